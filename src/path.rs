@@ -1,10 +1,11 @@
 //! Dotted paths, which name every setting and every result.
 
 use std::fmt;
+use std::sync::Arc;
 
-/// A path such as `queue."pay.q".ready`, held as its parts.
+/// A path such as `queue."pay.q".ready`, held as its parts. Copies share them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Path(pub Vec<String>);
+pub struct Path(pub Arc<[String]>);
 
 impl Path {
     pub fn new(parts: &[&str]) -> Self {
@@ -30,6 +31,10 @@ impl Path {
     /// This path followed by one part, which may contain dots.
     pub fn child(&self, name: &str) -> Self {
         Self(self.0.iter().cloned().chain([name.to_string()]).collect())
+    }
+
+    pub fn followed_by(&self, rest: &Self) -> Self {
+        Self(self.0.iter().chain(rest.0.iter()).cloned().collect())
     }
 
     /// The path as it reads with its quotes left out.

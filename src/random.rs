@@ -175,6 +175,21 @@ impl TimeTaken {
         matches!(self, Self::Fixed(0))
     }
 
+    /// In seconds squared.
+    pub fn variance(&self) -> f64 {
+        let mean_square = match self {
+            Self::Fixed(_) => return 0.0,
+            Self::Exponential(mean) => 2.0 * mean * mean,
+            Self::Uniform(low, high) => (low * low + low * high + high * high) / 3.0,
+            Self::LogNormal(knots) => log_normal_mean(&Vec::from_iter(knots.iter().map(|&(z, log)| (z, 2.0 * log)))),
+            Self::Samples(samples) => {
+                samples.iter().map(|&time| time as f64 * time as f64).sum::<f64>() / samples.len() as f64
+            }
+            Self::Between(ends, _) => return ends.0.variance().max(ends.1.variance()),
+        };
+        (mean_square / (SECOND * SECOND) as f64 - self.mean_seconds() * self.mean_seconds()).max(0.0)
+    }
+
     pub fn mean_seconds(&self) -> f64 {
         let nanos = match self {
             Self::Fixed(time) => *time as f64,

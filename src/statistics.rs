@@ -32,14 +32,18 @@ impl Moments {
         if self.count == 0 { f64::NAN } else { self.mean }
     }
 
-    /// Student's 95% interval for the mean.
-    pub fn interval(&self, quantiles: &mut Quantiles) -> (f64, f64) {
+    /// Half the width of Student's 95% interval for the mean.
+    pub fn margin(&self, quantiles: &mut Quantiles) -> f64 {
         if self.squares <= 0.0 {
-            return (self.mean(), self.mean());
+            return 0.0;
         }
         let count = self.count as f64;
-        let half = quantiles.for_runs(self.count) * libm::sqrt(self.squares / (count - 1.0) / count);
-        (self.mean - half, self.mean + half)
+        quantiles.for_runs(self.count) * libm::sqrt(self.squares / (count - 1.0) / count)
+    }
+
+    pub fn interval(&self, quantiles: &mut Quantiles) -> (f64, f64) {
+        let margin = self.margin(quantiles);
+        (self.mean() - margin, self.mean() + margin)
     }
 
     /// The same, within the values that a result of this unit can have.

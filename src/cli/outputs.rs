@@ -61,7 +61,10 @@ impl Outputs {
             let problem = Problem::new(format!("--trace would write over {}, which is not a trace", path.display()));
             return Err(problem.help("name a file of its own, as in --trace trace.jsonl"));
         }
-        let file = std::fs::File::create(path).map_err(|error| Problem::new(unwritable(path, error).cause))?;
+        let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let file = folder
+            .and_then(|()| std::fs::File::create(path))
+            .map_err(|error| Problem::new(unwritable(path, error).cause))?;
         Ok(Some(Trace::new(Box::new(file), scenario)))
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use queuelab::experiment::{Trial, compare, run_all};
+use queuelab::experiment::{Trial, check_size, compare, run_all};
 use queuelab::failure::Failure;
 use queuelab::results::{Inquiry, Study};
 use queuelab::scenario::{BASE, ScenarioFile};
@@ -30,6 +30,7 @@ pub fn run(paths: &[PathBuf], shared: &Shared) -> Result<Passed, Failure> {
         }
         titles.push(Some(trials[first].scenario.name.clone()).filter(|name| !name.is_empty()).unwrap_or(label));
     }
+    check_size(&trials)?;
     let outputs = Outputs::new(shared, if files.len() == 1 { &files[0].stem } else { "comparison" }, paths)?;
     let trace = outputs.open_trace(&trials[0].scenario)?;
     shared.start_threads()?;

@@ -1,9 +1,11 @@
 //! The `sweep` and `plan` commands, which run one file at many settings.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use queuelab::experiment::{Question, grid, run_all};
-use queuelab::failure::Failure;
+use queuelab::experiment::{Question, grid, run_grid};
+use queuelab::failure::{Failure, Stopped};
 use queuelab::problem::Problem;
 use queuelab::results::{Inquiry, Outcome, Plan, Study};
 use queuelab::scenario::range::Range;
@@ -22,12 +24,32 @@ pub fn study(file: &ScenarioFile, variants: Vec<Outcome>, inquiry: Inquiry) -> S
 pub fn sweep(path: PathBuf, vary: &[String], shared: &Shared) -> Result<Passed, Failure> {
     let file = ScenarioFile::open(&path)?;
     let varied = vary.iter().map(|text| Override::parse("--vary", text)).collect::<Result<Vec<_>, _>>()?;
-    let (sweep, trials) = grid(&file, &shared.variants(&file, false), &shared.overrides()?, &varied)?;
+    let (mut sweep, trials) = grid(&file, &shared.variants(&file, false), &shared.overrides()?, &varied)?;
     let outputs = Outputs::new(shared, &file.stem, &[path])?;
     let trace = outputs.open_trace(&trials[0].scenario)?;
     shared.start_threads()?;
-    let variants = with_progress(|progress| run_all(&trials, trace, progress))?;
-    outputs.deliver(&study(&file, variants, Inquiry::Sweep(sweep)))
+    let interrupted = watch_for_interruption()?;
+    let variants = with_progress(|progress| run_grid(&mut sweep, &trials, trace, progress, &interrupted))?;
+    let (finished, all) = (variants.len(), trials.len());
+    drop(trials);
+    let passed = outputs.deliver(&study(&file, variants, Inquiry::Sweep(sweep)))?;
+    let cause = format!("the sweep was interrupted after {finished} of {all} points");
+    if finished < all {
+        Err(Stopped { cause, fix: "the report covers those points".into() }.into())
+    } else {
+        Ok(passed)
+    }
+}
+
+/// A flag that the first Ctrl-C or SIGTERM sets. The second ends the process.
+fn watch_for_interruption() -> Result<Arc<AtomicBool>, Problem> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 3, interrupted.clone())
+            .and_then(|_| signal_hook::flag::register(signal, interrupted.clone()))
+            .map_err(|error| Problem::new(format!("cannot listen for Ctrl-C: {error}")))?;
+    }
+    Ok(interrupted)
 }
 
 pub fn plan(path: PathBuf, goal: &Goal, shared: &Shared) -> Result<Passed, Failure> {

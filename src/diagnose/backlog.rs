@@ -19,7 +19,7 @@ pub struct Backlog<'a> {
     /// A running total of the messages that came in batches.
     batched: Vec<f64>,
     /// The most messages that arrive together.
-    burst: f64,
+    pub burst: f64,
     /// Whether it is the delay queue of a dead-letter loop.
     pub delays: bool,
 }

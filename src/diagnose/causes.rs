@@ -28,6 +28,7 @@ pub fn explain(run: &Run, backlog: &Backlog, rows: &Rows) -> Vec<Finding> {
         || is_starved
         || repeats::spins_in(run, backlog.queue, rows)
         || groups::loops_in(run, consumer, rows)
+        || prefetch::hoards_in(run, consumer, rows)
         || consumers().any(|(index, _)| repeats::storms_in(run, index, rows) || prefetch::has_leaked(run, index, rows));
     if !explained {
         found.extend(groups::hot_partition(run, consumer, rows));
@@ -116,7 +117,7 @@ fn memory_alarm(run: &Run, backlog: &Backlog, rows: &Rows) -> Option<Finding> {
 }
 
 fn broker_bound(run: &Run, backlog: &Backlog, rows: &Rows) -> Option<Finding> {
-    let (settings, queue) = (&run.scenario.queues[backlog.queue], &backlog.part);
+    let (settings, queue) = (&run.settings_in(rows).queues[backlog.queue], &backlog.part);
     let one_lane = load::busiest_shard(run, backlog.queue).map_or(1.0 / settings.shards as f64, |(_, share)| share);
     let delivering = queue.gain("delivered", rows) / run.seconds(rows);
     let at_limit = delivering * one_lane >= 0.95 * settings.rate && !repeats::spins_in(run, backlog.queue, rows);

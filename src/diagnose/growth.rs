@@ -1,10 +1,11 @@
 //! Decides whether a backlog is still growing when the run ends.
 
 use super::backlog::{Backlog, rises};
-use super::load;
 use super::run::*;
+use super::{load, luck};
+use crate::path::Path;
 use crate::results::Finding;
-use crate::time::NEVER;
+use crate::time::{NEVER, seconds};
 
 /// Growth counts from so many messages, and standard deviations of the arrivals.
 const MESSAGES: f64 = 10.0;
@@ -49,6 +50,57 @@ pub fn of_service(run: &Run, index: usize) -> Option<Finding> {
         let advice = "it will not drain by itself, so bound the line with `max_waiting` or cut the calls";
         run.finding("growing-backlog", &service, rows.start, evidence, advice)
     })
+}
+
+/// A producer that makes more than its `rate_limit` lets it send.
+pub fn of_producer(run: &Run, index: usize) -> Option<Finding> {
+    let settings = &run.scenario.producers[index];
+    let (producer, burst) = (run.part(&["producer", &settings.name]), settings.burst as f64);
+    let noise = |rows: &Rows| (producer.gain("created", rows) * burst).sqrt();
+    let rows = climb(run, &|rows| producer.gain("waiting", rows), &noise)?;
+    let then = &run.settings_in(&tail(&rows, 4)).producers[index];
+    let is_chance = producer.gain("waiting", &rows) <= luck::in_any_line(producer.gain("created", &run.all()), burst);
+    (then.rate >= then.rate_limit || !is_chance).then(|| {
+        let evidence = format!(
+            "{} at {} at the end, behind its `rate_limit`, and the line grows by {}",
+            waits(producer.gain("waiting", &run.all()), "message"),
+            producer.name(),
+            rate(producer.gain("waiting", &rows) / run.seconds(&rows)),
+        );
+        let advice = "it will not drain by itself, so raise `rate_limit` or send less";
+        run.finding("growing-backlog", &producer, rows.start, evidence, advice)
+    })
+}
+
+/// Unfinished messages that no line holds: in an outbox, in a handler that never returns, or never settled.
+pub fn elsewhere(run: &Run) -> Option<Finding> {
+    let (scenario, total, tenth) = (run.scenario, run.part(&["total"]), run.seconds(&run.last(10)));
+    // A wait that outlasts much of the run fills up for most of it, and then stops.
+    let is_filling = scenario.producers.iter().any(|producer| seconds(producer.delay) > tenth)
+        || scenario.consumers.iter().any(|consumer| scenario.attempt_seconds(consumer) * consumer.full_batch() > tenth);
+    if is_filling || total.gain("unfinished", &run.all()) < MESSAGES {
+        return None;
+    }
+    let queues = (0..scenario.queues.len()).filter(|&queue| !scenario.queues[queue].parks);
+    let queues = queues.flat_map(|queue| ["ready", "prefetched", "incoming"].map(|name| run.queue(queue).column(name)));
+    let retries = (0..scenario.consumers.len()).map(|consumer| run.consumer(consumer).column("retrying"));
+    let calls = (0..scenario.services.len()).map(|service| run.service(service).column("waiting"));
+    let limited = scenario.producers.iter().map(|producer| run.part(&["producer", &producer.name]).column("waiting"));
+    let in_lines = sum(run.all(), queues.chain(retries).chain(calls).chain(limited));
+    let outside =
+        Vec::from_iter(total.column("unfinished").iter().zip(in_lines).map(|(all, own)| (all - own).max(0.0)));
+    let burst = scenario.producers.iter().map(|producer| producer.burst).max().unwrap_or(1) as f64;
+    let noise = |rows: &Rows| (total.gain("created", rows) * burst).sqrt();
+    // The handlers fill up at the start of every run, so only the second half shows a trend.
+    let is_lasting = gain(&outside, &run.last(2)) >= luck::in_any_line(total.gain("created", &run.last(2)), burst);
+    let rows = climb(run, &|rows| gain(&outside, rows), &noise).filter(|_| is_lasting)?;
+    let evidence = format!(
+        "{} are unfinished at the end, in outboxes or in consumers' hands, and they grow by {}",
+        some(gain(&outside, &run.all()), "message"),
+        rate(gain(&outside, &rows) / run.seconds(&rows)),
+    );
+    let advice = "it will not drain by itself, so remove its cause or shed load";
+    Some(Finding { subject: Path::default(), ..run.finding("growing-backlog", &total, rows.start, evidence, advice) })
 }
 
 fn waits(number: f64, noun: &str) -> String {

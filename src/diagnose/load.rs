@@ -4,30 +4,35 @@
 //! The two differ in their mean load, which the settings give without noise wherever the measurements bear them out.
 
 use super::backlog::Backlog;
-use super::groups;
 use super::run::*;
+use super::{groups, luck};
 use crate::scenario::{ServiceState, Via};
 use crate::time::Time;
 
 /// A stretch in which the settings change more often than this is judged by its measurements alone.
 const CHANGES_MAX: usize = 32;
 
-/// Whether a pile-up came while there was capacity to spare throughout.
+/// Whether a pile-up came while there was capacity to spare throughout, and is no larger than bad luck can make it.
 pub fn is_chance(run: &Run, backlog: &Backlog, rows: &Rows) -> bool {
     let changes = changes(run, rows);
     let sides = changes.iter().flat_map(|&change| [change - 1, change]);
-    let moments = sides.chain([run.start_of(rows.start), run.start_of(rows.end) - 1]);
+    let moments = sides.chain([run.start_of(rows.start), run.start_of(rows.end) - 1]).chain(trace_extremes(run, rows));
+    let mut loads = moments.map(|moment| load_at(run, backlog, rows, moment).filter(|load| *load < 0.999));
     changes.len() <= CHANGES_MAX
-        && moments
-            .chain(trace_extremes(run, rows))
-            .all(|moment| load_at(run, backlog, rows, moment).is_some_and(|load| load < 0.999))
+        && loads.try_fold(0.0, |most, load| Some(load?.max(most))).is_some_and(|load| {
+            backlog.growth(rows) + backlog.shed(run, rows) <= luck::in_a_queue(run, backlog, rows, load)
+        })
 }
 
-/// Whether demand exceeded capacity throughout a stretch in which nothing changed.
+/// Whether demand exceeded capacity throughout a stretch in which nothing changed, and the backlog bears that out.
 pub fn is_overload(run: &Run, backlog: &Backlog, rows: &Rows) -> bool {
     let mut ends = [run.start_of(rows.start), run.start_of(rows.end) - 1].into_iter().chain(trace_extremes(run, rows));
+    let is_borne_out = |load: f64| {
+        let excess = gain(&backlog.arrivals, rows) * (1.0 - 1.0 / load);
+        backlog.growth(rows) >= excess - luck::in_a_queue(run, backlog, rows, 1.0)
+    };
     changes(run, rows).is_empty()
-        && ends.all(|moment| load_at(run, backlog, rows, moment).is_some_and(|load| load > 1.001))
+        && ends.all(|moment| load_at(run, backlog, rows, moment).is_some_and(|load| load > 1.001 && is_borne_out(load)))
 }
 
 /// Whether a service was called faster than it could answer, by more than chance.
@@ -38,6 +43,7 @@ pub fn is_overrun(run: &Run, index: usize, rows: &Rows) -> bool {
     let measured = service.gain("calls", rows) - 5.0 * service.gain("calls", rows).sqrt();
     let capacity = service.column("capacity")[rows.clone()].iter().copied().fold(f64::INFINITY, f64::min);
     demand.max(measured / run.seconds(rows)) >= capacity
+        || service.gain("waiting", rows) > luck::at_a_service(run, index, rows)
 }
 
 /// Demand over capacity at the tightest point, or `None` if the settings of that moment do not describe the stretch.

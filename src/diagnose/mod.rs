@@ -7,6 +7,7 @@ mod downstream;
 mod groups;
 mod growth;
 mod load;
+mod luck;
 mod moments;
 mod prefetch;
 mod repeats;
@@ -45,6 +46,10 @@ pub fn findings(scenario: &Scenario, results: &Results, series: &Series) -> Vec<
         found.extend(prefetch::hoarding(run, consumer));
         found.extend(damage::unacked_leak(run, consumer));
         found.extend(damage::stale_writes(run, consumer));
+    }
+    found.extend((0..scenario.producers.len()).filter_map(|producer| growth::of_producer(run, producer)));
+    if found.iter().all(|finding| finding.kind != "growing-backlog") {
+        found.extend(growth::elsewhere(run));
     }
     found.extend(damage::silent_loss(run));
 

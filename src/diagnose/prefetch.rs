@@ -74,6 +74,14 @@ pub fn too_low(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, idle: f6
         })
 }
 
+/// Whether most of a pile-up sat in the windows of busy instances, beside idle ones.
+pub fn hoards_in(run: &Run, index: usize, rows: &Rows) -> bool {
+    let queue = run.queue(run.scenario.consumers[index].from[0]);
+    queue.gain("prefetched", rows) > queue.gain("ready", rows)
+        && run.consumer(index).mean("utilization", rows) <= 0.75
+        && hoarding(run, index).is_some()
+}
+
 pub fn hoarding(run: &Run, index: usize) -> Option<Finding> {
     let (consumer, settings) = (run.consumer(index), &run.scenario.consumers[index]);
     let (queue, shared) = (run.queue(settings.from[0]), &run.scenario.queues[settings.from[0]]);

@@ -4,10 +4,13 @@ mod agreement;
 mod compare;
 mod fit;
 mod plan;
+mod pooled;
+mod size;
 mod summary;
 mod sweep;
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 
@@ -15,11 +18,12 @@ pub use self::agreement::agreement;
 pub use self::compare::compare;
 pub use self::fit::{Fitting, Observed};
 pub use self::plan::Question;
+pub use self::size::check_size;
 pub(crate) use self::summary::Summary;
-pub use self::sweep::grid;
+pub use self::sweep::{grid, run_grid};
 use crate::expect::Expectation;
 use crate::failure::{Failure, Stopped};
-use crate::metrics::Trace;
+use crate::metrics::{Trace, blank_results};
 use crate::problem::Problem;
 use crate::random::Draw;
 use crate::results::{Measured, Outcome};
@@ -29,38 +33,46 @@ use crate::sim::{Watch, simulate};
 /// Is told each share of the whole work that gets done.
 pub type Progress<'a> = &'a (dyn Fn(f64) + Sync);
 
-/// Runs are folded in batches of this many, so that their series are not all in memory at once.
-const BATCH: u64 = 64;
-
 /// A named scenario that is ready to run: nothing about it can still turn out to be bad input.
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub name: String,
     pub scenario: Scenario,
     pub expectations: Vec<Expectation>,
+    size: size::Size,
 }
 
 impl Trial {
     pub fn new(name: impl Into<String>, scenario: Scenario) -> Result<Self, Problem> {
-        Ok(Self { name: name.into(), expectations: Expectation::all_of(&scenario)?, scenario })
+        let results = blank_results(&scenario)?;
+        let expectations = scenario.expect.iter().map(|condition| Expectation::new(condition, &results));
+        let (expectations, size) = (expectations.collect::<Result<_, _>>()?, size::Size::of(&scenario, &results));
+        size.check()?;
+        Ok(Self { name: name.into(), scenario, expectations, size })
     }
 
     /// Simulates all of the scenario's `runs`.
     pub fn run(&self) -> Result<Outcome, Stopped> {
-        self.run_watched(None, &|_| {})
+        self.run_watched(None, &|_| {}, None)
     }
 
-    fn run_watched(&self, trace: Option<Trace>, progress: Progress) -> Result<Outcome, Stopped> {
+    fn run_watched(
+        &self,
+        trace: Option<Trace>,
+        progress: Progress,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<Outcome, Stopped> {
         let (runs, trace) = (self.scenario.runs, Mutex::new(trace));
         let progress = |share: f64| progress(share / runs as f64);
         let one_run = |run: u64| {
             let seed = seed_of_run(self.scenario.seed, run);
             let trace = if run == 0 { trace.lock().expect("one thread locks it").take() } else { None };
-            simulate(&Scenario { seed, ..self.scenario.clone() }, Watch { trace, progress: Some(&progress) })
+            simulate(&Scenario { seed, ..self.scenario.clone() }, Watch { trace, progress: Some(&progress), cancel })
         };
         let mut summary: Option<Summary> = None;
-        for first in (0..runs).step_by(BATCH as usize) {
-            let batch = first as usize..runs.min(first + BATCH) as usize;
+        let together = self.size.runs_together();
+        for first in (0..runs as usize).step_by(together) {
+            let batch = first..(runs as usize).min(first + together);
             for measured in batch.into_par_iter().with_max_len(1).map(|run| one_run(run as u64)).collect::<Vec<_>>() {
                 match &mut summary {
                     Some(summary) => summary.add(measured?),
@@ -75,7 +87,9 @@ impl Trial {
     pub(crate) fn judge(&self, measured: Measured, per_run: Vec<Vec<f64>>) -> Outcome {
         let mut outcome =
             Outcome { name: self.name.clone(), scenario: self.scenario.clone(), measured, per_run, checks: Vec::new() };
-        outcome.checks = self.expectations.iter().map(|expectation| expectation.judge(&outcome)).collect();
+        outcome.checks =
+            self.expectations.iter().map(|expectation| expectation.judge(&outcome, &self.expectations)).collect();
+        outcome.measured.samples = Default::default();
         outcome
     }
 }
@@ -87,16 +101,26 @@ pub(crate) fn seed_of_run(seed: u64, run: u64) -> u64 {
 
 /// Runs every trial, tracing the first run of the first.
 pub fn run_all(trials: &[Trial], trace: Option<Trace>, progress: Progress) -> Result<Vec<Outcome>, Stopped> {
-    let progress = |share: f64| progress(share / trials.len() as f64);
-    let traces: Vec<Option<Trace>> =
-        [trace].into_iter().chain(std::iter::repeat_with(|| None)).take(trials.len()).collect();
-    let outcomes: Vec<Result<Outcome, Stopped>> = (trials.par_iter().zip(traces).with_max_len(1))
-        .map(|(trial, trace)| {
-            trial.run_watched(trace, &progress).map_err(|stopped| match trials.len() {
-                1 => stopped,
-                _ => Stopped { cause: format!("{}: {}", trial.name, stopped.cause), ..stopped },
-            })
-        })
-        .collect();
-    outcomes.into_iter().collect()
+    run_each(trials, trace, progress, None, |_, _| {}).into_iter().collect()
+}
+
+/// `trim` gets each outcome, with its index, as soon as it is known.
+fn run_each(
+    trials: &[Trial],
+    trace: Option<Trace>,
+    progress: Progress,
+    cancel: Option<&AtomicBool>,
+    trim: impl Fn(usize, &mut Outcome) + Sync,
+) -> Vec<Result<Outcome, Stopped>> {
+    let (progress, trace) = (|share: f64| progress(share / trials.len() as f64), Mutex::new(trace));
+    let run = |(index, trial): (usize, &Trial)| {
+        let trace = if index == 0 { trace.lock().expect("one thread locks it").take() } else { None };
+        let mut outcome = trial.run_watched(trace, &progress, cancel).map_err(|stopped| match trials.len() {
+            1 => stopped,
+            _ => Stopped { cause: format!("{}: {}", trial.name, stopped.cause), ..stopped },
+        })?;
+        trim(index, &mut outcome);
+        Ok(outcome)
+    };
+    trials.par_iter().enumerate().with_max_len(1).map(run).collect()
 }

@@ -1,6 +1,8 @@
-//! Folds the runs of one scenario into means, intervals and bands.
+//! Folds the runs of one scenario into means, merged percentiles, intervals and bands.
 
-use crate::results::Measured;
+use super::pooled::Pooled;
+use crate::path::Path;
+use crate::results::{Distribution, Measured};
 use crate::statistics::{Moments, Quantiles};
 
 /// Runs must be added in order, so that sums do not depend on which thread finished first.
@@ -10,26 +12,34 @@ pub struct Summary {
     per_run: Vec<Vec<f64>>,
     /// For each column of the series, each row.
     series: Vec<Vec<Moments>>,
-    curve: Vec<(f64, Moments)>,
+    /// For each `latency` path, and for each row of the series.
+    latencies: Vec<Pooled>,
+    steps: Vec<Pooled>,
 }
 
 impl Summary {
     pub fn new(first: Measured) -> Self {
         let per_run = vec![first.results.values()];
-        Self { first, per_run, series: Vec::new(), curve: Vec::new() }
+        Self { first, per_run, series: Vec::new(), latencies: Vec::new(), steps: Vec::new() }
     }
 
     pub fn add(&mut self, run: Measured) {
         if self.series.is_empty() {
             let start = |values: &[f64]| values.iter().map(|&value| Moments::from_iter([value])).collect();
             self.series = self.first.series.columns.values().map(|column| start(&column.values)).collect();
-            self.add_curve(&self.first.latency_curve.clone());
+            self.latencies = self.first.samples.values().map(|sample| Pooled::new(sample.latencies.clone())).collect();
+            self.steps = self.first.step_latencies.drain(..).map(Pooled::new).collect();
         }
         self.per_run.push(run.results.values());
         for (rows, column) in self.series.iter_mut().zip(run.series.columns.values()) {
             rows.iter_mut().zip(&column.values).for_each(|(row, &value)| row.add(value));
         }
-        self.add_curve(&run.latency_curve);
+        let known = self.first.samples.values_mut().zip(&mut self.latencies);
+        for ((merged, pooled), sample) in known.zip(run.samples.values()) {
+            merged.add(sample);
+            pooled.add(&sample.latencies);
+        }
+        self.steps.iter_mut().zip(&run.step_latencies).for_each(|(pooled, step)| pooled.add(step));
         for finding in run.findings {
             let findings = &mut self.first.findings;
             match findings.iter_mut().find(|known| (known.kind, &known.subject) == (finding.kind, &finding.subject)) {
@@ -39,16 +49,10 @@ impl Summary {
         }
     }
 
-    fn add_curve(&mut self, curve: &[(f64, f64)]) {
-        if self.curve.is_empty() {
-            self.curve = curve.iter().map(|point| (point.0, Moments::default())).collect();
-        }
-        self.curve.iter_mut().zip(curve).for_each(|(known, point)| known.1.add(point.1));
-    }
-
-    /// The means, and each run's own results.
+    /// The figures over all the runs, and each run's own results.
     pub fn finish(self) -> (Measured, Vec<Vec<f64>>) {
-        let Self { first: mut measured, per_run, series, curve } = self;
+        let Self { first: mut measured, per_run, series, latencies, steps } = self;
+        measured.step_latencies = Vec::new();
         if per_run.len() == 1 {
             return (measured, per_run);
         }
@@ -62,7 +66,24 @@ impl Summary {
             column.values = rows.iter().map(Moments::mean).collect();
             column.band = rows.iter().map(|row| row.bounded_interval(column.unit, quantiles)).collect();
         }
-        measured.latency_curve = curve.iter().map(|(quantile, moments)| (*quantile, moments.mean())).collect();
+        let total = Path::new(&["total"]);
+        for (owner, pooled) in measured.samples.keys().zip(latencies) {
+            for estimate in pooled.estimates(Distribution::figures, quantiles) {
+                let path = owner.child("latency").child(estimate.name);
+                measured.results.0[&path].value = estimate.value;
+                measured.intervals[&path] = estimate.interval;
+                if *owner == total {
+                    measured.pseudo_values.insert(path, estimate.pseudo_values);
+                }
+            }
+        }
+        for (row, pooled) in steps.iter().enumerate() {
+            for estimate in pooled.estimates(Distribution::step_figures, quantiles) {
+                let column = &mut measured.series.columns[&total.child("latency").child(estimate.name)];
+                (column.values[row], column.band[row]) = (estimate.value, estimate.interval);
+            }
+        }
+        measured.latency_curve = measured.samples[&total].latencies.curve();
         (measured, per_run)
     }
 }

@@ -1,12 +1,23 @@
 //! A grid of settings, across variants.
 
-use super::Trial;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indexmap::IndexSet;
+
+use super::size::Size;
+use super::{Progress, Trial, run_each};
+use crate::failure::Stopped;
+use crate::metrics::Trace;
+use crate::path::Path;
 use crate::problem::Problem;
-use crate::results::{Axis, Point, Sweep};
+use crate::results::{Axis, Outcome, Point, Sweep};
 use crate::scenario::range::sweep_values;
 use crate::scenario::{Override, ScenarioFile};
 
 const POINTS_MAX: usize = 10_000;
+/// A larger sweep keeps no series. They would take megabytes for each point, and longer to write than to simulate.
+const POINTS_WITH_SERIES: usize = 50;
 
 /// One trial for each variant and combination of values. The last axis changes fastest.
 pub fn grid(
@@ -33,6 +44,7 @@ pub fn grid(
         points = points.into_iter().flat_map(extend).collect();
         axes.push(Axis { path: option.path.clone(), unit, values });
     }
+    let mut size = Size::default();
     let trial = |point: &Point| {
         let chosen = varied
             .iter()
@@ -43,8 +55,48 @@ pub fn grid(
         let label =
             chosen.iter().map(|option| format!("{}={}", option.path, option.value)).collect::<Vec<_>>().join(", ");
         let name = if variants.len() == 1 { label } else { format!("{}: {label}", point.variant) };
-        Trial::new(name, file.scenario(&point.variant, &[overrides, &chosen].concat())?)
+        let trial = Trial::new(name, file.scenario(&point.variant, &[overrides, &chosen].concat())?)?;
+        size.add(&trial, points.len() <= POINTS_WITH_SERIES).map(|()| trial)
     };
     let trials = points.iter().map(trial).collect::<Result<_, _>>()?;
-    Ok((Sweep { axes, points }, trials))
+    Ok((Sweep { axes, points, unfinished: 0 }, trials))
+}
+
+/// Runs the trials of a [`grid`]. Once `cancel` is set, the sweep keeps only the points that have finished.
+pub fn run_grid(
+    sweep: &mut Sweep,
+    trials: &[Trial],
+    trace: Option<Trace>,
+    progress: Progress,
+    cancel: &AtomicBool,
+) -> Result<Vec<Outcome>, Stopped> {
+    let paths = Mutex::new(IndexSet::<Path>::new());
+    let trim = |index: usize, outcome: &mut Outcome| {
+        let measured = &mut outcome.measured;
+        if trials.len() > POINTS_WITH_SERIES {
+            // The first point's columns still give the header of `series.csv`.
+            measured.series.times = Vec::new();
+            measured.series.columns.retain(|_, column| {
+                (column.values, column.band) = (Vec::new(), Vec::new());
+                index == 0
+            });
+            measured.series.columns.shrink_to_fit();
+        }
+        // Points have the same paths, which would otherwise take most of the memory.
+        let mut paths = paths.lock().expect("no holder panics");
+        let mut shared = |path: Path| {
+            let index = paths.insert_full(path).0;
+            paths[index].clone()
+        };
+        measured.results.0 = measured.results.0.drain(..).map(|(path, figure)| (shared(path), figure)).collect();
+        measured.intervals = measured.intervals.drain(..).map(|(path, ends)| (shared(path), ends)).collect();
+    };
+    let outcomes = run_each(trials, trace, progress, Some(cancel), trim);
+    if !cancel.load(Ordering::Relaxed) || outcomes.iter().all(Result::is_err) {
+        return outcomes.into_iter().collect();
+    }
+    let finished = sweep.points.drain(..).zip(outcomes).filter_map(|(point, outcome)| Some((point, outcome.ok()?)));
+    let (points, outcomes): (Vec<_>, Vec<_>) = finished.unzip();
+    (sweep.points, sweep.unfinished) = (points, trials.len() - outcomes.len());
+    Ok(outcomes)
 }

@@ -10,7 +10,7 @@ mod idle;
 mod topology;
 mod windows;
 
-use crate::expect::Expectation;
+use crate::experiment::Trial;
 use crate::path::Path;
 use crate::problem::{Origin, Problem};
 use crate::scenario::{Override, Scenario, ScenarioFile};
@@ -70,7 +70,7 @@ pub fn check(file: &ScenarioFile, variants: &[String], overrides: &[Override]) -
     let mut lints = indexmap::IndexMap::new();
     for variant in variants {
         let scenario = file.scenario(variant, overrides)?;
-        Expectation::all_of(&scenario)?;
+        let Trial { scenario, .. } = Trial::new(variant, scenario)?;
         let locate = file.locator(variant, overrides)?;
         for &(name, rule) in RULES {
             for flaw in rule(&scenario) {

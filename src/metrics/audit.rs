@@ -62,6 +62,11 @@ impl Census {
         self.copies += copies;
     }
 
+    /// The queue that has a copy of a message, if any has.
+    pub(super) fn queue_of(&self, id: MessageId) -> Option<usize> {
+        Some(self.whereabouts[id as usize]).filter(|&queue| queue != NOWHERE).map(usize::from)
+    }
+
     /// The consumers that an unfinished message is waiting for.
     pub(super) fn awaiting(&self, id: MessageId, message: &Message) -> &[usize] {
         match self.whereabouts[id as usize] {

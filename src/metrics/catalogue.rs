@@ -25,6 +25,27 @@ pub enum Kind {
     Moment,
 }
 
+/// What a longer run does to a result, under a steady load.
+pub enum Accumulation {
+    /// It grows in step with the run.
+    Total,
+    /// It settles.
+    Steady,
+    /// It says when something happened.
+    Moment,
+}
+
+pub fn accumulation(scenario: &Scenario, path: &Path) -> Accumulation {
+    let path = if path.0[0] == "window" { &path.0[2..] } else { &path.0[..] };
+    let metrics = metrics(scenario, &Lanes::new(scenario));
+    match metrics.iter().find(|metric| *metric.path.0 == *path).map(|metric| metric.kind) {
+        Some(Kind::Total) => Accumulation::Total,
+        Some(Kind::Moment) => Accumulation::Moment,
+        None if path[0] == "alert" || path == ["total", "recovery_time"] => Accumulation::Moment,
+        _ => Accumulation::Steady,
+    }
+}
+
 /// A value, and for ratios its denominator.
 pub type Reading = (f64, f64);
 

@@ -154,6 +154,11 @@ impl Message {
         self.marks & POISON != 0
     }
 
+    /// Whether it is poison to no consumer that has tried it.
+    pub fn is_healthy(&self) -> bool {
+        self.marks & (POISON | FOUND_POISON) == 0
+    }
+
     pub fn version(&self) -> Version {
         (self.created, self.producer, self.number)
     }
@@ -188,6 +193,20 @@ impl Message {
     }
 }
 
+/// For each producer, its healthy messages from one span of time that are lost and that are parked.
+#[derive(Debug)]
+pub struct Dropped {
+    created: std::ops::Range<Time>,
+    pub lost: Vec<u64>,
+    pub parked: Vec<u64>,
+}
+
+impl Dropped {
+    pub fn new(created: std::ops::Range<Time>, producers: usize) -> Self {
+        Self { created, lost: vec![0; producers], parked: vec![0; producers] }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Ledger {
     messages: Pool<Message>,
@@ -203,6 +222,8 @@ pub struct Ledger {
     /// How many of the parked and of the lost were not poison.
     pub healthy_parked: u64,
     pub healthy_lost: u64,
+    /// The same for each span of time that has latencies of its own.
+    pub dropped: Vec<Dropped>,
     pub unfinished_peak: u64,
     /// For each consumer, the messages that await its next attempt.
     pub retrying: Vec<u64>,
@@ -218,8 +239,8 @@ impl std::ops::Index<MessageId> for Ledger {
 }
 
 impl Ledger {
-    pub fn new(consumers: usize) -> Self {
-        Self { retrying: vec![0; consumers], ..Self::default() }
+    pub fn new(consumers: usize, dropped: Vec<Dropped>) -> Self {
+        Self { retrying: vec![0; consumers], dropped, ..Self::default() }
     }
 
     /// How many messages still have a copy.
@@ -371,11 +392,16 @@ impl Ledger {
         let before = message.fate();
         change(message);
         let (after, copies) = (message.fate(), message.copies() + u64::from(message.marks & KEPT));
-        if message.marks & (POISON | FOUND_POISON) == 0 {
-            let is_lost = |fate| u64::from(matches!(fate, Fate::Lost(_)));
-            self.healthy_lost = self.healthy_lost + is_lost(after) - is_lost(before);
-            self.healthy_parked =
-                self.healthy_parked + u64::from(after == Fate::Parked) - u64::from(before == Fate::Parked);
+        if message.is_healthy() && before != after {
+            let change = |has: fn(Fate) -> bool| i64::from(has(after)) - i64::from(has(before));
+            let (lost, parked) = (change(|fate| matches!(fate, Fate::Lost(_))), change(|fate| fate == Fate::Parked));
+            let add = |count: &mut u64, change| *count = count.saturating_add_signed(change);
+            add(&mut self.healthy_lost, lost);
+            add(&mut self.healthy_parked, parked);
+            for dropped in self.dropped.iter_mut().filter(|dropped| dropped.created.contains(&message.created)) {
+                add(&mut dropped.lost[usize::from(message.producer)], lost);
+                add(&mut dropped.parked[usize::from(message.producer)], parked);
+            }
         }
         *self.fates.of(before) -= 1;
         *self.fates.of(after) += 1;

@@ -3,6 +3,7 @@
 mod alerts;
 mod audit;
 mod catalogue;
+mod cohort;
 mod latency;
 pub mod ledger;
 pub mod meters;
@@ -13,6 +14,7 @@ mod span;
 mod trace;
 
 pub use audit::Census;
+pub use catalogue::{Accumulation, accumulation};
 pub use recorder::{Recorder, Worker};
 pub use sampler::{Sampler, blank_results, result_over_time};
 pub use trace::Trace;

@@ -1,7 +1,8 @@
 //! The one place where clients and brokers report what happens to a message.
 
+use super::cohort::Cohort;
 use super::latency::{Latencies, StepLatencies};
-use super::ledger::{Fate, Ledger, Loss, Message};
+use super::ledger::{Dropped, Fate, Ledger, Loss, Message};
 use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter};
 use super::trace::{Detail, Trace};
 use crate::protocol::{Envelope, MessageId};
@@ -34,14 +35,6 @@ struct Success {
     last: bool,
 }
 
-/// The latencies of the messages created in a span of time.
-pub(super) struct Cohort {
-    pub created: std::ops::Range<Time>,
-    pub by_producer: Vec<Latencies>,
-    /// Empty if there is only one consumer, whose successes are then the producers' added up.
-    pub by_consumer: Vec<Latencies>,
-}
-
 /// The consumer instance that has a delivery, and the lane that it came from.
 #[derive(Clone, Copy, Debug)]
 pub struct Worker {
@@ -69,9 +62,11 @@ impl Recorder {
             queues[lanes.of(queue)].iter_mut().for_each(|shard| shard.sum = sum);
             queues.push(QueueMeter::default());
         }
+        let spans =
+            std::iter::once(scenario.warmup..NEVER).chain(scenario.windows.iter().map(|window| window.from..window.to));
         let meters = Meters {
             now: 0,
-            ledger: Ledger::new(consumers),
+            ledger: Ledger::new(consumers, spans.clone().map(|span| Dropped::new(span, producers)).collect()),
             last_success: NEVER,
             alarm: Default::default(),
             queues,
@@ -94,8 +89,7 @@ impl Recorder {
             by_producer: vec![empty.clone(); producers],
             by_consumer: vec![empty.clone(); if consumers == 1 { 0 } else { consumers }],
         };
-        let spans =
-            std::iter::once(scenario.warmup..NEVER).chain(scenario.windows.iter().map(|window| window.from..window.to));
+
         Self {
             meters,
             cohorts: spans.map(cohort).collect(),

@@ -3,33 +3,34 @@
 use super::alerts::Watcher;
 use super::audit::Census;
 use super::catalogue::{self, Kind, Metric, Reading};
-use super::latency::{self, Latencies};
-use super::ledger::Fate;
-use super::recorder::{Cohort, Recorder};
+use super::cohort::{Cohort, Ending};
+use super::recorder::Recorder;
 use super::recovery::Recovery;
 use super::span::{Span, Steps};
 use crate::path::Path;
 use crate::problem::{Origin, Problem};
-use crate::results::{FINDING_KINDS, Figure, Finding, Measured, Results, Series, find_result};
+use crate::results::{
+    Distribution, FINDING_KINDS, Figure, Finding, Measured, Results, STEP_PERCENTILES, Series, find_result,
+};
 use crate::scenario::Scenario;
 use crate::scenario::lanes::Lanes;
 use crate::time::{NEVER, Time};
 use crate::units::Unit;
-
-const STEP_LATENCIES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("max", 1.0)];
 
 /// Names what went wrong, from the results and the series at its usual step.
 type Diagnose = fn(&Scenario, &Results, &Series) -> Vec<Finding>;
 
 pub struct Sampler {
     metrics: Vec<Metric>,
-    /// The series' columns: one for each metric, then one for each of [`STEP_LATENCIES`].
+    /// The series' columns: one for each metric, then one for each of [`STEP_PERCENTILES`].
     names: Vec<(Path, Unit)>,
     /// The whole run, the run from `warmup` on, and then each window.
     spans: Vec<Span>,
     steps: Steps,
     /// A series at the usual step, if the scenario chose another: findings must not depend on that choice.
     usual_steps: Option<Steps>,
+    /// The latencies of each row, kept only if there are several runs to merge.
+    step_latencies: Option<Vec<Distribution>>,
     next_reading: Time,
     watchers: Vec<Watcher>,
     recovery: Option<Recovery>,
@@ -58,7 +59,7 @@ impl Sampler {
     /// Fails if an alert names no result.
     pub fn new(scenario: &Scenario, lanes: &Lanes) -> Result<Self, Problem> {
         let metrics = catalogue::metrics(scenario, lanes);
-        let latencies = STEP_LATENCIES.map(|figure| (Path::new(&["total", "latency", figure.0]), Unit::Seconds));
+        let latencies = STEP_PERCENTILES.map(|figure| (Path::new(&["total", "latency", figure.0]), Unit::Seconds));
         let names: Vec<_> = metrics.iter().map(|metric| (metric.path.clone(), metric.unit)).chain(latencies).collect();
         let spans = [(0, scenario.duration), (scenario.warmup, scenario.duration)].into_iter();
         let spans = spans.chain(scenario.windows.iter().map(|window| (window.from, window.to)));
@@ -68,6 +69,7 @@ impl Sampler {
             steps: steps(scenario.interval, names.len()),
             usual_steps: (scenario.interval != scenario.usual_interval)
                 .then(|| steps(scenario.usual_interval, metrics.len())),
+            step_latencies: (scenario.runs > 1).then(Vec::new),
             next_reading: 0,
             watchers: scenario
                 .alerts
@@ -125,19 +127,18 @@ impl Sampler {
         self.spans.iter_mut().for_each(|span| span.take(now, metrics, &readings));
         self.usual_steps.iter_mut().for_each(|steps| _ = steps.take(now, metrics, &readings));
         if self.steps.take(now, metrics, &readings) {
-            let latencies = recorder.step_latencies.take(STEP_LATENCIES.map(|figure| figure.1));
-            self.steps.columns[metrics.len()..]
-                .iter_mut()
-                .zip(latencies)
-                .for_each(|(column, value)| column.push(value));
+            let latencies = recorder.step_latencies.take();
+            let columns = self.steps.columns[metrics.len()..].iter_mut();
+            columns.zip(latencies.step_figures()).for_each(|(column, figure)| column.push(figure.1));
+            if let Some(kept) = &mut self.step_latencies {
+                kept.push(latencies);
+            }
         }
         self.plan_reading(now);
     }
 
-    pub fn finish(self, scenario: &Scenario, mut recorder: Recorder, census: &Census, diagnose: Diagnose) -> Measured {
-        let mut cohorts = std::mem::take(&mut recorder.cohorts);
-        cohorts.iter_mut().for_each(|cohort| age_unfinished(cohort, &recorder, census, scenario.consumers.len()));
-        let mut measured = Measured::default();
+    pub fn finish(self, scenario: &Scenario, recorder: Recorder, census: &Census, diagnose: Diagnose) -> Measured {
+        let mut measured = Measured { step_latencies: self.step_latencies.unwrap_or_default(), ..Measured::default() };
         let results = &mut measured.results;
         for (index, metric) in self.metrics.iter().enumerate() {
             let value = self.spans[usize::from(metric.kind == Kind::WarmRatio)].value(index, metric.kind);
@@ -147,64 +148,41 @@ impl Sampler {
             let figure = Figure { value: recovery.time_taken(), unit: Unit::Seconds };
             results.0.insert(Path::new(&["total", "recovery_time"]), figure);
         }
-        measured.latency_curve = add_latencies(results, &Path::default(), &cohorts[0], scenario).curve();
-        for ((window, span), cohort) in scenario.windows.iter().zip(&self.spans[2..]).zip(&cohorts[1..]) {
-            let prefix = Path::new(&["window", &window.name]);
-            for (index, metric) in self.metrics.iter().enumerate().filter(|(_, metric)| metric.kind != Kind::Moment) {
-                let figure = Figure { value: span.value(index, metric.kind), unit: metric.unit };
-                results.0.insert(Path([&prefix.0[..], &metric.path.0].concat()), figure);
-            }
-            add_latencies(results, &prefix, cohort, scenario);
-        }
-        self.watchers.into_iter().for_each(|watcher| watcher.report(&mut measured));
-
         measured.series = self.steps.into_series(&self.metrics, &self.names);
         if !measured.series.times.is_empty() {
             let usual = self.usual_steps.map(|steps| steps.into_series(&self.metrics, &self.names));
             measured.findings = diagnose(scenario, &measured.results, usual.as_ref().unwrap_or(&measured.series));
         }
+
+        let Recorder { meters, cohorts, .. } = recorder;
+        let add_latencies = |measured: &mut Measured, prefix: &Path, (cohort, dropped): (Cohort, _)| {
+            for (owner, sample) in cohort.samples(dropped, &Ending { scenario, meters: &meters, census, measured }) {
+                let owner = prefix.followed_by(&owner);
+                for (name, value) in sample.latencies.figures() {
+                    measured
+                        .results
+                        .0
+                        .insert(owner.child("latency").child(name), Figure { value, unit: Unit::Seconds });
+                }
+                measured.samples.insert(owner, sample);
+            }
+        };
+        let mut cohorts = cohorts.into_iter().zip(&meters.ledger.dropped);
+        add_latencies(&mut measured, &Path::default(), cohorts.next().expect("the first is the whole run's"));
+        measured.latency_curve = measured.samples[0].latencies.curve();
+        for ((window, span), cohort) in scenario.windows.iter().zip(&self.spans[2..]).zip(cohorts) {
+            let prefix = Path::new(&["window", &window.name]);
+            for (index, metric) in self.metrics.iter().enumerate().filter(|(_, metric)| metric.kind != Kind::Moment) {
+                let figure = Figure { value: span.value(index, metric.kind), unit: metric.unit };
+                measured.results.0.insert(prefix.followed_by(&metric.path), figure);
+            }
+            add_latencies(&mut measured, &prefix, cohort);
+        }
+        self.watchers.into_iter().for_each(|watcher| watcher.report(&mut measured));
         for kind in FINDING_KINDS {
             let value = f64::from(measured.findings.iter().any(|finding| finding.kind == *kind));
             measured.results.0.insert(Path::new(&["finding", kind]), Figure { value, unit: Unit::Count });
         }
         measured
     }
-}
-
-/// Unfinished messages count at the age that they have reached, so that a stuck system never looks fast.
-fn age_unfinished(cohort: &mut Cohort, recorder: &Recorder, census: &Census, consumers: usize) {
-    if consumers == 1 {
-        cohort.by_consumer.push(sum(&cohort.by_producer));
-    }
-    for (id, message) in recorder.meters.ledger.messages() {
-        if message.fate() == Fate::Unfinished && cohort.created.contains(&message.created) {
-            let age = recorder.meters.now - message.created;
-            cohort.by_producer[usize::from(message.producer)].record(age);
-            census.awaiting(id, message).iter().for_each(|&consumer| cohort.by_consumer[consumer].record(age));
-        }
-    }
-}
-
-fn sum(parts: &[Latencies]) -> Latencies {
-    let mut sum = parts[0].clone();
-    parts[1..].iter().for_each(|part| sum.add(part));
-    sum
-}
-
-/// Returns the latencies of all the cohort's messages.
-fn add_latencies(results: &mut Results, prefix: &Path, cohort: &Cohort, scenario: &Scenario) -> Latencies {
-    let mut add = |owner: Path, latencies: &Latencies| {
-        for (name, value) in latency::FIGURES.iter().zip(latencies.figures()) {
-            results.0.insert(owner.child("latency").child(name), Figure { value, unit: Unit::Seconds });
-        }
-    };
-    let overall = sum(&cohort.by_producer);
-    add(prefix.child("total"), &overall);
-    for (producer, latencies) in scenario.producers.iter().zip(&cohort.by_producer) {
-        add(prefix.child("producer").child(&producer.name), latencies);
-    }
-    for (consumer, latencies) in scenario.consumers.iter().zip(&cohort.by_consumer) {
-        add(prefix.child("consumer").child(&consumer.name), latencies);
-    }
-    overall
 }

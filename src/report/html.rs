@@ -87,7 +87,7 @@ fn verdict(study: &Study) -> Markup {
         section.verdict.failed[verdict.standing == Standing::Failed] {
             h2 { (verdict.headline) }
             @if let Some(caveat) = verdict.caveat { p { (caveat) } }
-            @if let Some(notice) = verdict::unmeasured(study) { p { b { (notice) } } }
+            @for notice in super::cautions::cautions(study) { p { b { (notice) } } }
             @if let Some(notice) = super::placeholders::notice(study) { p { b { (notice) } } }
             @for (variant, failure) in failures(study) { p { b { (variant) } ": " (failure) } }
         }

@@ -6,9 +6,12 @@ use serde_json::{Map, Value, json};
 use super::sweep::find_knees;
 use crate::path::Path;
 use crate::results::{
-    Agreement, Check, Comparison, Finding, Inquiry, Outcome, Plan, Probe, Search, Setting, Study, Verdict,
+    Agreement, Check, Comparison, Finding, Inquiry, Outcome, Plan, Probe, Search, Setting, Steadiness, Study, Verdict,
 };
 use crate::units::Unit;
+
+/// How many variants are printed at once.
+const BATCH: usize = 32;
 
 /// The study as `results.json`, with a final newline.
 pub fn json(study: &Study) -> String {
@@ -28,13 +31,18 @@ pub fn json(study: &Study) -> String {
                 json!({ "variant": knee.variant, "result": knee.result.to_string(), "at": at })
             });
             head["knees"] = knees.collect();
+            head["unfinished_points"] = json!(sweep.unfinished);
         }
     }
     // A sweep's points are most of the work, so each is printed by itself and then set into the list.
     let printed = |index| format!("    {:#}", variant(study, index)).replace('\n', "\n    ");
-    let variants: Vec<String> = (0..study.variants.len()).into_par_iter().map(printed).collect();
-    let head = format!("{head:#}");
-    format!("{},\n  \"variants\": [\n{}\n  ]\n}}\n", head.trim_end_matches("\n}"), variants.join(",\n"))
+    let mut text = format!("{},\n  \"variants\": [\n", format!("{head:#}").trim_end_matches("\n}"));
+    for batch in Vec::from_iter(0..study.variants.len()).chunks(BATCH) {
+        let variants: Vec<String> = batch.par_iter().copied().map(printed).collect();
+        text += if batch[0] == 0 { "" } else { ",\n" };
+        text += &variants.join(",\n");
+    }
+    text + "\n  ]\n}\n"
 }
 
 fn variant(study: &Study, index: usize) -> Value {
@@ -71,6 +79,7 @@ fn describe_outcome(outcome: &Outcome, object: &mut Value) {
     let measured = &outcome.measured;
     object["seed"] = json!(outcome.scenario.seed);
     object["runs"] = json!(outcome.runs());
+    object["too_short"] = json!(super::cautions::is_too_short(outcome));
     object["placeholders"] = settings(&outcome.scenario.placeholders);
     object["checks"] = outcome.checks.iter().map(check).collect();
     object["findings"] = measured.findings.iter().map(finding).collect();
@@ -110,6 +119,13 @@ fn describe_search(search: &Search, object: &mut Value) {
             json!({ "name": f.name, "working": f.working, "on_paper": f.on_paper.value, "simulated": f.simulated.value })
         })
         .collect();
+    object["confirmed_for"] = match search.steadiness {
+        Some(Steadiness::Settled(duration)) => json!(crate::time::seconds(duration)),
+        _ => Value::Null,
+    };
+    object["autoscaled"] = (search.fleets.iter())
+        .map(|fleet| json!({ "consumer": fleet.consumer, "mean": fleet.mean, "max": fleet.most, "at_end": fleet.at_the_end }))
+        .collect();
     object["tried"] = search.tried.iter().map(probe).collect();
 }
 
@@ -126,6 +142,7 @@ fn comparison(study: &Study, comparison: &Comparison) -> Value {
         let verdict = match difference.verdict {
             Verdict::Better => "better",
             Verdict::Worse => "worse",
+            Verdict::DropsWork => "drops work",
             Verdict::NoRealDifference => "no real difference",
         };
         json!({ "variant": variant.name, "mean": difference.mean, "interval": difference.interval, "verdict": verdict })
@@ -152,11 +169,12 @@ fn finding(finding: &Finding) -> Value {
 
 fn check(check: &Check) -> Value {
     json!({
-        "condition": check.condition,
-        "path": check.path.to_string(),
-        "actual": number(check.actual.value, check.actual.unit),
-        "judged": check.judged,
-        "passed": check.passed,
+            "condition": check.condition,
+            "path": check.path.to_string(),
+            "actual": number(check.actual.value, check.actual.unit),
+            "judged": check.judged,
+            "passed": check.passed,
+    "objection": check.objection.as_ref().map(|objection| &objection.text),
     })
 }
 

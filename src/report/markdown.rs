@@ -6,7 +6,7 @@ use super::section::{Section, answer, judgements};
 use super::svg::Drawing;
 use super::table::{Cell, Table, Tone};
 use super::text::{printable, prose, quoted_pieces};
-use super::verdict::{Verdict, assumptions, defaults, failures, setup, story, unmeasured};
+use super::verdict::{Verdict, assumptions, defaults, failures, setup, story};
 use super::{Drawings, told_one_by_one};
 use crate::results::Study;
 
@@ -20,7 +20,7 @@ pub fn page(study: &Study, drawings: &Drawings) -> String {
         escaped(&prose(&study.variants[0].scenario.description)),
         format!("**{}**", escaped(&verdict.headline)),
         escaped(&verdict.caveat.unwrap_or_default()),
-        escaped(&unmeasured(study).unwrap_or_default()),
+        escaped(&super::cautions::cautions(study).join(" ")),
         escaped(&super::placeholders::notice(study).unwrap_or_default()),
         facts(failures(study)),
     ];

@@ -3,6 +3,7 @@
 //! `verdict`, `section`, `figures`, `findings`, `comparison`, `sweep`, `plan`, `chart` and `topology::graph` decide
 //! what to say, as plain data. The other modules give that one format each.
 
+mod cautions;
 mod chart;
 mod comparison;
 mod directory;

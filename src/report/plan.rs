@@ -4,8 +4,8 @@ use super::section::Section;
 use super::sweep::label;
 use super::table::{Cell, Column, Row, Table};
 use super::text::{capitalised, clip, counted, listed, printable};
-use crate::results::{Formula, Plan, Probe, Search, Study};
-use crate::units::Unit;
+use crate::results::{Formula, Plan, Probe, Search, Steadiness, Study};
+use crate::units::{Unit, show_time};
 
 /// Less than this is the gap between one message and the next, and no room to use.
 const NO_HEADROOM: f64 = 0.01;
@@ -52,6 +52,13 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
             };
             facts.extend(search.answer.map(|_| ("Headroom".into(), headroom)));
         }
+        for fleet in &search.fleets {
+            let [mean, most, last] = [fleet.mean, fleet.most, fleet.at_the_end].map(|count| Unit::Count.show(count));
+            let name = clip(&fleet.consumer, 60);
+            let text = format!("The autoscaler of {name} ran {mean} on average, {most} at most and {last} at the end.");
+            facts.push(("Instances".into(), text));
+        }
+        facts.extend(search.steadiness.map(|steadiness| ("In the long run".into(), long_run(steadiness))));
         facts.push(("Tried".into(), effort(search, variant.runs())));
         Section {
             title: if plan.searches.len() > 1 {
@@ -69,6 +76,16 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
         }
     };
     study.variants.iter().zip(&plan.searches).map(section).collect()
+}
+
+fn long_run(steadiness: Steadiness) -> String {
+    match steadiness {
+        Steadiness::LoadEnds => "The load ends within the run, so no longer run was needed.".into(),
+        Steadiness::AmpleRoom => "The run ends with room to spare and no backlog, so no longer run was needed.".into(),
+        Steadiness::Settled(duration) => {
+            format!("The answer also passes in runs of {}, where the backlog has settled.", show_time(duration))
+        }
+    }
 }
 
 fn span(search: &Search, first: usize, last: usize) -> String {

@@ -10,12 +10,10 @@ use super::sweep::metrics;
 use super::text::printable;
 use super::verdict::has_several_runs;
 use crate::path::Path;
-use crate::results::{Inquiry, Outcome, Study, Sweep};
+use crate::results::{Outcome, Study, Sweep};
 
 /// How many variants' rows are held in memory at once.
 const BATCH: usize = 16;
-/// A larger sweep gets the header alone: its series would run to megabytes, and take longer to write than to simulate.
-const POINTS_WITH_SERIES: usize = 50;
 
 /// One row for each step of each variant. A figure that a variant lacks is an empty field.
 pub fn write_series(study: &Study, mut out: impl io::Write) -> io::Result<()> {
@@ -26,9 +24,6 @@ pub fn write_series(study: &Study, mut out: impl io::Write) -> io::Result<()> {
     paths.iter().try_for_each(|path| header.heading(path))?;
     header.end_row()?;
     out.write_all(&header.finish()?)?;
-    if matches!(study.inquiry, Inquiry::Sweep(_)) && study.variants.len() > POINTS_WITH_SERIES {
-        return Ok(());
-    }
     let rows = |variant: &Outcome| {
         let (mut sheet, series, name) = (Sheet::new(banded), &variant.measured.series, inert(&variant.name));
         let columns: Vec<_> = paths.iter().map(|&path| series.columns.get(path)).collect();

@@ -30,7 +30,7 @@ impl Metric {
 
     /// The mean, and its interval if there are several runs.
     pub fn read(&self, point: &Outcome) -> (f64, Option<(f64, f64)>) {
-        if self.path.0 == ["total", "dead"] {
+        if *self.path.0 == ["total", "dead"] {
             return dead_letters(point);
         }
         (point.measured.results.at(&self.path), point.measured.intervals.get(&self.path).copied())

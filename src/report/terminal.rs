@@ -11,7 +11,7 @@ use super::section::{Section, answer, judgements};
 use super::table::{Column, Table, Tone};
 use super::text::{clip, printable, prose};
 use super::told_one_by_one;
-use super::verdict::{Standing, Verdict, distinct, failures, has_several_runs, setup, story, unmeasured};
+use super::verdict::{Standing, Verdict, distinct, failures, has_several_runs, setup, story};
 use crate::path::Path;
 use crate::results::Study;
 use crate::units::show_time;
@@ -41,7 +41,7 @@ pub fn terminal(study: &Study) -> String {
     let mut out = styled(BOLD, &paragraph(&prose(&study.title)));
     out += &styled(style, &paragraph(&verdict.headline));
     out += &styled(DIM, &verdict.caveat.as_deref().map(paragraph).unwrap_or_default());
-    out += &styled(YELLOW, &unmeasured(study).as_deref().map(paragraph).unwrap_or_default());
+    out.extend(super::cautions::cautions(study).iter().map(|caution| styled(YELLOW, &paragraph(caution))));
     out += &styled(YELLOW, &super::placeholders::notice(study).as_deref().map(paragraph).unwrap_or_default());
     out += &styled(RED, &labelled(failures(study)));
     out.extend(answer(study).iter().map(section));
@@ -83,7 +83,7 @@ fn styled(style: Style, text: &str) -> String {
 fn basis(study: &Study) -> String {
     let mut text = format!("{}.", setup(study).join("; "));
     if has_several_runs(study) {
-        text += " Figures are means, and ± is their 95% interval.";
+        text += " Latencies cover all the runs, other figures are means, and ± is a 95% interval.";
     }
     if study.variants.iter().any(|variant| variant.scenario.warmup > 0) {
         let warmup = distinct(study, |variant| show_time(variant.scenario.warmup));

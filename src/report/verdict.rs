@@ -180,18 +180,6 @@ fn runs(study: &Study) -> String {
     if has_several_runs(study) { format!("{} runs", distinct(study, |v| v.runs().to_string())) } else { "run".into() }
 }
 
-/// Says which of the brokers in use are modelled from their source alone.
-pub fn unmeasured(study: &Study) -> Option<String> {
-    let kinds = study.variants.iter().map(|variant| variant.scenario.broker.kind).filter(|kind| kind.is_log());
-    match Vec::from_iter(IndexSet::<&str>::from_iter(kinds.map(|kind| kind.product())))[..] {
-        [] => None,
-        [one] => Some(format!("The {one} model follows the source and is not measured against a running broker.")),
-        _ => Some(
-            "The Kafka and RocketMQ models follow the source and are not measured against a running broker.".into(),
-        ),
-    }
-}
-
 /// The word for RabbitMQ, the one for a log broker, or the one for a study that has both.
 pub fn by_broker<T>(study: &Study, [rabbitmq, log, both]: [T; 3]) -> T {
     match study.variants.iter().filter(|variant| variant.scenario.broker.kind.is_log()).count() {
@@ -206,7 +194,7 @@ pub fn assumptions(study: &Study) -> Vec<String> {
     let mut lines =
         vec!["The figures are only as good as the rates, handler times and failures that the scenario states.".into()];
     lines.push(if has_several_runs(study) {
-        format!("Figures are means over {}. Bands and ± are their 95% intervals, by Student's t.", runs(study))
+        format!("Latencies are those of all the messages of {}, and other figures are means. Bands and ± are 95% intervals.", runs(study))
     } else {
         "Each variant ran once, so a small difference may be chance.".into()
     });
@@ -234,7 +222,7 @@ pub fn defaults(study: &Study) -> Vec<(String, String)> {
     let mut alike: IndexMap<(Path, &str), Vec<(&Path, usize)>> = IndexMap::new();
     for ((path, value), variants) in users {
         let mut pattern = path.clone();
-        if let [_, name, _, ..] = &mut pattern.0[..] {
+        if let [_, name, _, ..] = std::sync::Arc::make_mut(&mut pattern.0) {
             *name = "NAME".into();
         }
         alike.entry((pattern, value)).or_default().push((path, variants));

@@ -79,6 +79,8 @@ pub enum Verdict {
     Better,
     Worse,
     NoRealDifference,
+    /// A lower latency or backlog that comes with more healthy messages lost or parked.
+    DropsWork,
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +95,8 @@ pub struct Sweep {
     pub axes: Vec<Axis>,
     /// One for each of the study's variants.
     pub points: Vec<Point>,
+    /// How many more were left out because the sweep was interrupted.
+    pub unfinished: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +129,30 @@ pub struct Search {
     pub shown: usize,
     pub bottleneck: Option<Bottleneck>,
     pub formulas: Vec<Formula>,
+    /// `None` if there is no answer.
+    pub steadiness: Option<Steadiness>,
+    pub fleets: Vec<Fleet>,
+}
+
+/// How a plan's answer is known to hold beyond the end of the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steadiness {
+    /// No producer is still sending, so the run has the whole story.
+    LoadEnds,
+    /// The run ends with capacity to spare and no backlog.
+    AmpleRoom,
+    /// It also passed in runs of this length, in which the backlog had settled.
+    Settled(crate::time::Time),
+}
+
+/// The instances that an autoscaler really ran.
+#[derive(Clone, Debug)]
+pub struct Fleet {
+    pub consumer: String,
+    pub mean: f64,
+    /// In any run.
+    pub most: f64,
+    pub at_the_end: f64,
 }
 
 impl Search {

@@ -16,7 +16,7 @@ pub fn find_result<'a>(
     let unquoted = path.unquoted();
     let readings: Vec<&Path> = known.clone().filter(|known| known.unquoted().eq_ignore_ascii_case(&unquoted)).collect();
     let unknown = origin.problem(format!("there is no result `{text}`"));
-    let sibling = |name| Path(path.0[..path.0.len() - 1].to_vec()).child(name);
+    let sibling = |name| Path(path.0[..path.0.len() - 1].into()).child(name);
     match (&readings[..], path.last()) {
         ([only], _) => Ok(only),
         ([first, second, ..], _) => {

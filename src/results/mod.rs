@@ -3,6 +3,7 @@
 //! A value is an `f64`: infinity stands for `never`, and NaN for a figure that does not exist or cannot be seen, such
 //! as the latency of no messages. JSON shows both as `null`.
 
+mod distribution;
 mod finding;
 mod fit;
 mod inquiry;
@@ -10,6 +11,7 @@ mod lookup;
 
 use indexmap::IndexMap;
 
+pub use self::distribution::*;
 pub use self::finding::*;
 pub use self::fit::*;
 pub use self::inquiry::*;
@@ -46,7 +48,7 @@ impl Study {
 pub struct Outcome {
     pub name: String,
     pub scenario: Scenario,
-    /// With several runs, the means.
+    /// With several runs, the means, and the latencies of all their messages together.
     pub measured: Measured,
     /// For each run, its own results in the order of `measured.results`.
     pub per_run: Vec<Vec<f64>>,
@@ -81,6 +83,12 @@ pub struct Measured {
     pub series: Series,
     /// `total.latency` as (quantile, seconds), ascending from 0 to 0.99999. Empty if no message has a latency.
     pub latency_curve: Vec<(f64, f64)>,
+    /// By the path that has a `latency` under it. They are dropped once the conditions have been judged.
+    pub samples: IndexMap<Path, LatencySample>,
+    /// For each row of the series, if there are other runs to merge them with.
+    pub step_latencies: Vec<Distribution>,
+    /// The jackknife's stand-ins for each run's own value of a `total.latency` figure. Empty with one run.
+    pub pseudo_values: IndexMap<Path, Vec<f64>>,
 }
 
 /// One `expect` line, judged.
@@ -89,7 +97,6 @@ pub struct Check {
     /// The condition as the user wrote it.
     pub condition: String,
     pub path: Path,
-    /// With several runs, the mean.
     pub actual: Figure,
     /// What had to meet the condition: the lowest and highest run if `in_every_run`, and otherwise the 95% interval.
     pub judged: (f64, f64),
@@ -97,17 +104,29 @@ pub struct Check {
     /// The values that meet it, ends included.
     pub allowed: (f64, f64),
     pub passed: bool,
+    /// Why it fails although the figure meets it.
+    pub objection: Option<Objection>,
+}
+
+/// A figure looks good only because healthy messages never succeeded.
+#[derive(Clone, Debug)]
+pub struct Objection {
+    /// A clause that follows the figure.
+    pub text: String,
+    /// Of the messages.
+    pub share: f64,
 }
 
 impl Check {
     /// What was found, with the spread over runs if there is one.
     pub fn found(&self) -> String {
         let (low, high) = (self.actual.unit.show(self.judged.0), self.actual.unit.show(self.judged.1));
-        match (low == high, self.in_every_run) {
+        let found = match (low == high, self.in_every_run) {
             (true, _) => self.actual.to_string(),
             (false, true) => format!("{low} to {high} over the runs"),
             (false, false) => format!("{} (95% interval {low} to {high})", self.actual),
-        }
+        };
+        self.objection.iter().fold(found, |found, objection| format!("{found}, {}", objection.text))
     }
 }
 

@@ -15,6 +15,8 @@
 
 mod watchdog;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use self::watchdog::Watchdog;
 use crate::broker::Broker;
 use crate::broker::kafka::Kafka;
@@ -40,12 +42,22 @@ pub struct Watch<'a> {
     pub trace: Option<Trace>,
     /// Is told, now and then, the share of the run that has passed since it was last told.
     pub progress: Option<&'a (dyn Fn(f64) + Sync)>,
+    /// Once this is set, the run stops with no results.
+    pub cancel: Option<&'a AtomicBool>,
 }
 
 pub fn simulate(scenario: &Scenario, watch: Watch) -> Result<Measured, Stopped> {
+    let progress = |share: f64| {
+        watch.progress.inspect(|progress| progress(share));
+        match watch.cancel.is_some_and(|cancel| cancel.load(Ordering::Relaxed)) {
+            true => Err(Stopped { cause: "the run was interrupted".into(), fix: String::new() }),
+            false => Ok(()),
+        }
+    };
+    progress(0.0)?;
     let mut world = World::new(scenario);
     world.recorder.trace = watch.trace.map(Box::new);
-    let progress = watch.progress.unwrap_or(&|_| {});
+
     match scenario.broker.kind {
         Kind::RabbitMq => Engine::new(world, RabbitMq::new).run(scenario, progress),
         Kind::Kafka => Engine::new(world, Kafka::new).run(scenario, progress),
@@ -70,7 +82,7 @@ impl<B: Broker> Engine<B> {
         Self { world, clients, broker }
     }
 
-    fn run(mut self, scenario: &Scenario, progress: &dyn Fn(f64)) -> Result<Measured, Stopped> {
+    fn run(mut self, scenario: &Scenario, progress: impl Fn(f64) -> Result<(), Stopped>) -> Result<Measured, Stopped> {
         let mut timeline = Timeline::new(&mut self.world.scenario);
         let mut sampler = Sampler::new(scenario, &self.world.lanes)
             .map_err(|problem| Stopped { cause: problem.message, fix: problem.hints.concat() })?;
@@ -94,7 +106,7 @@ impl<B: Broker> Engine<B> {
                     self.clients.react(&mut self.world, &happenings);
                 }
             }
-            progress((self.world.now - began) as f64 / scenario.duration as f64);
+            progress((self.world.now - began) as f64 / scenario.duration as f64)?;
             if self.world.now == scenario.duration {
                 return self.finish(scenario, sampler);
             }

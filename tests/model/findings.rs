@@ -290,7 +290,7 @@ fn healthy_levers_raise_nothing() {
             "queue.next = {}; consumer.c.to = next; consumer.d = { from = 'next', prefetch = 5, processing = '5ms' }",
         ],
     );
-    finds("", &["producer.p = { rate = 1000, rate_limit = 100 }"]);
+    finds("", &["producer.p = { rate = 1000, rate_limit = 100, count = 5000 }"]);
     finds("", &["queue.r = {}; producer.other = { to = 'r', rate = 80 }; consumer.c.from = ['q', 'r']"]);
 }
 

@@ -10,7 +10,7 @@ use crate::support::{Run, run_file};
 
 const CASES: u64 = 300;
 
-fn cases() -> u64 {
+pub fn cases() -> u64 {
     std::env::var("QUEUELAB_CASES").map_or(CASES, |cases| cases.parse().expect("a number of cases"))
 }
 

@@ -2,46 +2,79 @@
 
 use crate::support::*;
 
-fn assert_all_pass(folder: &str) {
-    for file in files_in(folder, "toml") {
-        let ran = Desk::new().run(&["run", file.to_str().unwrap(), "--json"]);
-        for variant in ran.json()["variants"].as_array().unwrap() {
-            assert!(!variant["checks"].as_array().unwrap().is_empty(), "{} checks nothing", file.display());
-            assert_eq!(variant["passed"], true, "{} {}: {:#}", file.display(), variant["name"], variant["checks"]);
-        }
-        assert_eq!(ran.status, 0);
+fn assert_passes(file: &str) {
+    let ran = Desk::new().run(&["run", file, "--json"]);
+    for variant in ran.json()["variants"].as_array().unwrap() {
+        assert!(!variant["checks"].as_array().unwrap().is_empty(), "{file} checks nothing");
+        assert_eq!(variant["passed"], true, "{file} {}: {:#}", variant["name"], variant["checks"]);
     }
+    assert_eq!(ran.status, 0);
+}
+
+/// The first line of a case says when it holds:
+///
+/// | Line | It holds when |
+/// |---|---|
+/// | `# exit 2\|3: WORD` | `run` exits with one of those, and its error has that word |
+/// | `# plan ARGS -> VALUE` | `plan` answers that value |
+/// | `# memory MB: COMMAND ARGS` | The command succeeds with no more memory than that |
+/// | Any other | `run` meets `expect` in every variant |
+fn assert_holds(file: &str) {
+    let text = std::fs::read_to_string(file).unwrap();
+    let line = text.lines().next().unwrap();
+    if let Some(wanted) = line.strip_prefix("# exit ") {
+        let (statuses, word) = wanted.split_once(": ").unwrap_or((wanted, ""));
+        let ran = Desk::new().run(&["run", file]);
+        assert!(statuses.contains(&ran.status.to_string()), "{file}: {} {}", ran.status, ran.err);
+        assert!(ran.err.contains(word) && ran.err.len() < 2000, "{file}: {}", ran.err);
+    } else if let Some((options, value)) = line.strip_prefix("# plan ").and_then(|rest| rest.split_once(" -> ")) {
+        let json =
+            Desk::new().run(&Vec::from_iter(["plan", file, "--json"].into_iter().chain(options.split(' ')))).json();
+        let answer = json["answer"].as_object().unwrap().values().next().unwrap();
+        assert_eq!(answer.to_string(), value, "{file}: {:#}", json["variants"][0]["tried"]);
+    } else if let Some((megabytes, command)) = line.strip_prefix("# memory ").and_then(|rest| rest.split_once(": ")) {
+        let script = format!("ulimit -d $(({megabytes} * 1024)) && exec \"$0\" {command} \"$1\" --jobs 2");
+        let desk = Desk::new();
+        let mut shell = std::process::Command::new("sh");
+        let output =
+            shell.current_dir(desk.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_queuelab"), file]).output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "{file}: {}", String::from_utf8_lossy(&output.stderr));
+    } else {
+        assert_passes(file);
+    }
+}
+
+fn assert_all_hold(folder: &str) {
+    files_in(folder, "toml").iter().for_each(|file| assert_holds(file.to_str().unwrap()));
 }
 
 #[test]
 fn queueing_theory_and_measured_rabbitmq() {
-    assert_all_pass("tests/cases/core");
+    assert_all_hold("tests/cases/core");
 }
 
 #[test]
 fn the_on_call_playbook() {
-    assert_all_pass("tests/cases/playbook");
+    assert_all_hold("tests/cases/playbook");
 }
 
 #[test]
 fn kafka_and_rocketmq() {
-    assert_all_pass("tests/cases/logs");
+    assert_all_hold("tests/cases/logs");
 }
 
 #[test]
 fn built_in_scenarios_teach_what_they_claim() {
-    assert_all_pass("scenarios");
+    assert_all_hold("scenarios");
 }
 
-/// The first line of each is `# exit 2|3: word`: the statuses that are right, and a word that the message must hold.
+#[test]
+fn plans_gates_intervals_and_defaults() {
+    assert_all_hold("tests/cases/answers");
+}
+
 #[test]
 fn bad_and_extreme_files() {
-    for file in files_in("tests/cases/bad", "toml") {
-        let text = std::fs::read_to_string(&file).unwrap();
-        let wanted = text.lines().next().unwrap().strip_prefix("# exit ").unwrap();
-        let (statuses, word) = wanted.split_once(": ").unwrap_or((wanted, ""));
-        let ran = Desk::new().run(&["run", file.to_str().unwrap()]);
-        assert!(statuses.contains(&ran.status.to_string()), "{}: {} {}", file.display(), ran.status, ran.err);
-        assert!(ran.err.contains(word) && ran.err.len() < 2000, "{}: {}", file.display(), ran.err);
-    }
+    assert_all_hold("tests/cases/bad");
 }

@@ -223,3 +223,59 @@ fn several_files_compare_side_by_side() {
     let json = desk.write("a.toml", SMALL).write("b.toml", outage()).run(&["run", "a.toml", "b.toml", "--json"]).json();
     assert_eq!((&json["variants"][0]["name"], &json["variants"][1]["name"]), (&json!("a"), &json!("b")));
 }
+
+/// M/M/1 at 90% load. Latency is exponential with a mean of 100 ms, so its p99 is 461 ms.
+const BUSY: &str = "duration = '1m'
+broker = { rtt = 0, queue_rate = 'unlimited' }
+queue.q = {}
+producer.p = { to = 'q', rate = 90 }
+consumer.c = { from = 'q', prefetch = 1, processing = { exponential = '10ms' } }
+";
+
+/// A model of the same queue by Lindley's recursion gives 85 in 100 for runs of one minute, and 93 for five.
+#[test]
+fn the_interval_of_a_percentile_holds_the_true_value_about_nine_times_in_ten() {
+    let file = queuelab::scenario::ScenarioFile::parse(&format!("runs = 20\n{}", BUSY.replace("1m", "3m"))).unwrap();
+    let covers = |seed: &u64| {
+        let scenario = queuelab::scenario::Scenario { seed: *seed, ..file.scenario("base", &[]).unwrap() };
+        let outcome = queuelab::experiment::Trial::new("base", scenario).unwrap().run().unwrap();
+        let (low, high) = outcome.measured.intervals[&queuelab::path::Path::new(&["total", "latency", "p99"])];
+        (low..high).contains(&(0.1 * 100f64.ln()))
+    };
+    let covered = (0..100).filter(covers).count();
+
+    assert!(covered >= 85, "{covered}");
+}
+
+#[test]
+fn runs_that_are_too_short_for_their_load_say_so() {
+    let says_so = |options: &[&str]| {
+        let said = Desk::new().run_with_input(&[&["run", "-"], options].concat(), BUSY).out;
+        assert_eq!(run_text(BUSY, options).json()["variants"][0]["too_short"], said.contains("too short"));
+        said.contains("too short")
+    };
+    assert!(says_so(&[]) && says_so(&["--runs", "20"]));
+    assert!(!says_so(&["--set", "duration=20m", "--runs", "5"]) && !says_so(&["--set", "producer.p.rate=50"]));
+}
+
+#[test]
+fn a_plan_runs_longer_only_where_the_load_goes_on_with_little_room() {
+    let confirmed_for = |settings: &[&str]| small_plan(settings)["confirmed_for"].take();
+    assert_eq!(confirmed_for(&[]), Value::Null);
+    assert_eq!(confirmed_for(&["producer.app.rate=85"]), 100.0);
+    assert_eq!(confirmed_for(&["producer.app={rate=85, stop='9s'}"]), Value::Null);
+    // The longer run keeps the load that a ramp has reached, and leaves out what would come after the end.
+    let ramp = "event.ramp={at=0, over='20s', set.producer.app.rate=98}";
+
+    assert_eq!(
+        confirmed_for(&[ramp, "event.later={at='30s', crash='consumer.worker'}", "producer.app.rate=80"]),
+        100.0
+    );
+}
+
+#[test]
+fn a_plan_says_how_many_instances_an_autoscaler_ran() {
+    let plan = small_plan(&["duration=10m", "producer.app.rate=250", "consumer.worker.autoscale={max=50, target=20}"]);
+    let figure = |name: &str| plan["autoscaled"][0][name].as_f64().unwrap();
+    assert!(figure("mean") > 2.7 && figure("mean") < figure("max") && figure("max") <= 50.0, "{}", plan["autoscaled"]);
+}

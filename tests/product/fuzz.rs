@@ -97,7 +97,7 @@ proptest! {
 
     #[test]
     fn any_path_survives_printing(parts in prop::collection::vec("(?s).{0,4}|[a.'\" =\\\\]{0,4}", 1..4)) {
-        let path = Path(parts);
+        let path = Path(parts.into());
         prop_assert_eq!(Path::parse(&path.to_string()), Ok(path));
     }
 

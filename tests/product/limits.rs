@@ -85,3 +85,39 @@ fn a_closed_pipe_changes_no_exit_status() {
         assert_eq!(ended.code(), Some(status), "{line}");
     }
 }
+
+#[test]
+fn a_study_too_large_to_hold_is_refused() {
+    let wide = SMALL.replace("[queue.jobs]", "[queue.jobs]\nshards = 5000");
+    on_text("sweep", wide.clone(), &["--vary", "seed=1..1000"]).assert_refused(&["limit of 5,000,000 results"]);
+    run_text(wide, &["--runs", "10000"]).assert_refused(&["limit of 300,000,000 values"]);
+}
+
+#[test]
+fn a_trace_gets_its_folder() {
+    let desk = Desk::new();
+    assert_eq!(desk.run_with_input(&["run", "-", "--trace", "new/folder/trace.jsonl"], SMALL).status, 0);
+    assert!(desk.read("new/folder/trace.jsonl").contains("succeed"));
+}
+
+/// On one thread the points run in order. The trace shows that the first has finished, and the second takes days.
+#[cfg(unix)]
+#[test]
+fn an_interrupted_sweep_keeps_its_finished_points() {
+    let desk = Desk::new();
+    desk.write("s.toml", SMALL);
+    let sweep = ["sweep", "s.toml", "--vary", "duration=1s,3000d", "--jobs", "1", "--trace", "t.jsonl", "--out", "out"];
+    let mut command = Command::new(env!("CARGO_BIN_EXE_queuelab"));
+    let mut child = command.current_dir(desk.path("")).args(sweep).stdout(std::process::Stdio::null()).spawn().unwrap();
+    while !desk.path("t.jsonl").metadata().is_ok_and(|file| file.len() > 0) {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    assert_eq!(child.wait().unwrap().code(), Some(3));
+    let json: serde_json::Value = serde_json::from_str(&desk.read("out/results.json")).unwrap();
+    assert_eq!(
+        (&json["variants"][0]["results"]["total"]["succeeded"], &json["unfinished_points"]),
+        (&10.into(), &1.into())
+    );
+    assert!(desk.read("out/report.html").contains("interrupted"));
+}

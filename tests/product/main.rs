@@ -7,6 +7,7 @@ mod decisions;
 mod docs;
 mod fit;
 mod fuzz;
+mod gates;
 mod import;
 mod input;
 mod library;

@@ -52,6 +52,7 @@ fn outcome(name: &str, rows: u32) -> Outcome {
         in_every_run: false,
         allowed: (0.0, f64::INFINITY),
         passed: true,
+        objection: None,
     }];
     let mut outcome =
         Outcome { name: name.into(), scenario, measured: Measured::default(), per_run: vec![Vec::new()], checks };

@@ -24,6 +24,13 @@ pub fn bottleneck(outcome: &Outcome) -> Option<Bottleneck> {
     busiest.map(|(resource, utilization)| Bottleneck { resource, utilization: utilization.min(1.0) })
 }
 
+/// The use of the busiest resource in the last quarter of the run.
+pub fn load_at_the_end(outcome: &Outcome) -> f64 {
+    let (scenario, series) = (&outcome.scenario, &outcome.measured.series);
+    let rows = series.times.len() * 3 / 4..series.times.len();
+    Stretch { scenario, series, rows }.uses().iter().fold(0.0, |most, resource| resource.1.max(most))
+}
+
 /// In rows. Half of an event fits inside it, wherever the rows fall.
 fn stretch_length(scenario: &Scenario, series: &Series, rows: &Range<usize>) -> usize {
     let events = scenario.events.iter().filter(|event| event.at < scenario.duration);

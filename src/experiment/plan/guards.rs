@@ -1,7 +1,7 @@
 //! What a plan refuses even though `expect` is met: a backlog that grows, and speed bought by dropping messages.
 
-use crate::expect::Expectation;
-use crate::metrics::ledger::Loss;
+use crate::expect::{Conditions, Expectation, Fate};
+use crate::failure::Stopped;
 use crate::path::Path;
 use crate::results::{Check, Outcome};
 use crate::units::Unit;
@@ -12,7 +12,11 @@ pub struct Miss {
     pub distance: f64,
 }
 
-pub fn misses(outcome: &Outcome, expectations: &[Expectation]) -> Vec<Miss> {
+pub fn misses(ran: &Result<Outcome, Stopped>, expectations: &[Expectation]) -> Vec<Miss> {
+    let outcome = match ran {
+        Ok(outcome) => outcome,
+        Err(stopped) => return vec![Miss { reason: stopped.cause.clone(), distance: f64::INFINITY }],
+    };
     let results = &outcome.measured.results;
     let share = |count: f64| count / results.value("total.messages");
     let mut misses: Vec<Miss> = outcome.checks.iter().filter(|check| !check.passed).map(unmet).collect();
@@ -21,8 +25,8 @@ pub fn misses(outcome: &Outcome, expectations: &[Expectation]) -> Vec<Miss> {
         let reason = format!("the backlog is still growing at the end, at {}", Unit::Count.show(unfinished));
         misses.push(Miss { reason, distance: share(unfinished) + f64::EPSILON });
     }
-    let bounds = Bounded { outcome, expectations };
-    for (fate, bounded) in [("lost", bounds.loss()), ("parked", bounds.parking())] {
+    let limits = Conditions::limits(outcome, expectations);
+    for (fate, bounded) in [Fate::Lost, Fate::Parked].map(|fate| (fate.words().1, limits.cover(fate))) {
         let healthy = results.value(&format!("total.healthy.{fate}"));
         if healthy > 0.0 && !bounded {
             let count = Unit::Count.show(healthy);
@@ -43,6 +47,7 @@ fn unmet(check: &Check) -> Miss {
     // Against a limit of 0 every miss is total, so the size of the miss itself has to rank them.
     let distance = if limit.abs() < f64::MIN_POSITIVE { libm::log1p(found.abs()) / 20.0 } else { distance };
     let distance = if distance.is_finite() { distance + f64::EPSILON } else { 1.0 };
+    let distance = check.objection.as_ref().map_or(distance, |objection| objection.share);
     Miss { reason: format!("expected {}, got {}", check.condition, check.found()), distance }
 }
 
@@ -69,60 +74,4 @@ fn backlog_grows(outcome: &Outcome) -> bool {
         quarter(&backlog, 3) > 1.2 * quarter(&backlog, 0) + 1.0 && quarter(&backlog, 3) > 0.9 * quarter(&backlog, 2);
     let still_arriving = quarter(&created, 3) > quarter(&created, 2);
     results.value("finding.growing-backlog") >= 0.5 || flat_out && rises && still_arriving
-}
-
-/// Which kinds of dropped message the user's own expectations put a limit on.
-struct Bounded<'a> {
-    outcome: &'a Outcome,
-    expectations: &'a [Expectation],
-}
-
-impl Bounded<'_> {
-    fn caps(&self, wanted: impl Fn(&[&str]) -> bool) -> bool {
-        self.expectations
-            .iter()
-            .any(|expectation| expectation.bounds.high.is_finite() && wanted(&parts(&expectation.path)))
-    }
-
-    fn demands_success(&self) -> bool {
-        self.expectations.iter().any(|expectation| {
-            let counts_successes = matches!(parts(&expectation.path)[..], ["total", "success_rate" | "succeeded"]);
-            counts_successes && expectation.bounds.low > f64::MIN_POSITIVE
-        })
-    }
-
-    /// Whether every cause that occurred under `total.GROUP` has a limit.
-    fn caps_each_cause(&self, group: &str) -> bool {
-        let occurred = |cause: &&&str| self.outcome.measured.results.at(&Path::new(&["total", group, cause])) > 0.0;
-        let mut causes = Loss::NAMES.iter().filter(occurred).peekable();
-        causes.peek().is_some()
-            && causes.all(|cause| {
-                self.caps(|path| match path {
-                    ["total", "dead", capped] | ["queue", _, "dead", capped] => capped == cause,
-                    ["total", "lost_by", capped] => capped == cause && group == "lost_by",
-                    ["producer", _, capped @ ("refused" | "unroutable")] => capped == cause,
-                    _ => false,
-                })
-            })
-    }
-
-    fn loss(&self) -> bool {
-        self.demands_success()
-            || self.caps(|path| matches!(path, ["total", "lost"] | ["total", "healthy", "lost"]))
-            || self.caps_each_cause("lost_by")
-    }
-
-    fn parking(&self) -> bool {
-        let parks = |name: &str| self.outcome.scenario.queues.iter().any(|queue| queue.name == name && queue.parks);
-        let is_parking_depth = |path: &[&str]| matches!(path, ["queue", name, "entered" | "ready" | "depth" | "ready_max" | "depth_max"] if parks(name));
-        self.demands_success()
-            || self.caps(|path| {
-                matches!(path, ["total", "parked"] | ["total", "healthy", "parked"]) || is_parking_depth(path)
-            })
-            || self.caps_each_cause("dead")
-    }
-}
-
-fn parts(path: &Path) -> Vec<&str> {
-    path.0.iter().map(String::as_str).collect()
 }

@@ -35,7 +35,7 @@ pub fn of_inquiry(study: &Study) -> Vec<Drawing> {
     metrics.retain(|metric| {
         let shown = |point| metric.unit.show(metric.value(point));
         let first = shown(&study.variants[0]);
-        metric.path.0 == ["total", "latency", "p99"] || study.variants.iter().any(|point| shown(point) != first)
+        *metric.path.0 == ["total", "latency", "p99"] || study.variants.iter().any(|point| shown(point) != first)
     });
     let lead = |metric: &Metric| ["p99", "success_rate", "goodput"].iter().position(|&key| key == metric.path.last());
     metrics.sort_by_key(|metric| (!metric.expected, lead(metric).unwrap_or(usize::MAX)));

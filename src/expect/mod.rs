@@ -1,10 +1,12 @@
 //! Matches conditions to results, and judges them.
 
-use crate::metrics::blank_results;
+mod fates;
+
+pub use self::fates::{Conditions, Fate};
 use crate::path::Path;
 use crate::problem::Problem;
 use crate::results::{Check, Outcome, Results, find_result};
-use crate::scenario::Scenario;
+
 use crate::scenario::condition::{Bounds, Comparison, Condition};
 use crate::units::Unit;
 
@@ -14,17 +16,12 @@ pub struct Expectation {
     pub text: String,
     pub path: Path,
     pub bounds: Bounds,
+    comparison: Comparison,
     /// Whether each run must meet it, and not the 95% interval of their mean.
     in_every_run: bool,
 }
 
 impl Expectation {
-    /// Fails if a condition or an alert of the scenario names no result.
-    pub fn all_of(scenario: &Scenario) -> Result<Vec<Self>, Problem> {
-        let results = blank_results(scenario)?;
-        scenario.expect.iter().map(|condition| Self::new(condition, &results)).collect()
-    }
-
     /// `results` need only have the paths and units that the run will have.
     pub fn new(condition: &Condition, results: &Results) -> Result<Self, Problem> {
         let path = find_result(&condition.subject, results.0.keys(), &condition.origin)?.clone();
@@ -38,11 +35,13 @@ impl Expectation {
         if bounds.low <= 0.0 && bounds.high >= most {
             return Err(condition.origin.problem(format!("`{}` cannot fail, so it checks nothing", condition.text)));
         }
-        let in_every_run = condition.comparison == Comparison::Equal || path.last().ends_with("_max");
-        Ok(Self { text: condition.text.clone(), path, bounds, in_every_run })
+        let is_maximum = path.last() == "max" || path.last().ends_with("_max");
+        let in_every_run = condition.comparison == Comparison::Equal || is_maximum;
+        Ok(Self { text: condition.text.clone(), path, bounds, comparison: condition.comparison, in_every_run })
     }
 
-    pub fn judge(&self, outcome: &Outcome) -> Check {
+    /// `all` are the scenario's conditions, which may allow for lost, parked or stuck messages.
+    pub fn judge(&self, outcome: &Outcome, all: &[Self]) -> Check {
         let actual = outcome.measured.results.0[&self.path];
         let runs = outcome.each_run(&self.path);
         let extreme = |pick: fn(f64, f64) -> f64| runs.iter().copied().fold(f64::NAN, pick);
@@ -51,6 +50,8 @@ impl Expectation {
             Some(&interval) if !self.in_every_run && actual.value.is_finite() => interval,
             _ => (extreme(f64::min), extreme(f64::max)),
         };
+        let holds = self.bounds.hold(judged.0) && self.bounds.hold(judged.1) && !runs.iter().any(|run| run.is_nan());
+        let objection = holds.then(|| fates::objection(self, all, outcome)).flatten();
         Check {
             condition: self.text.clone(),
             path: self.path.clone(),
@@ -58,7 +59,8 @@ impl Expectation {
             judged,
             in_every_run: self.in_every_run || actual.value.is_infinite(),
             allowed: (self.bounds.low, self.bounds.high),
-            passed: self.bounds.hold(judged.0) && self.bounds.hold(judged.1) && !runs.iter().any(|run| run.is_nan()),
+            passed: holds && objection.is_none(),
+            objection,
         }
     }
 }
