@@ -35,6 +35,20 @@ cases! {
         counts: "total.unfinished=3 consumer.c.tried=1",
     }
 
+    a_fast_spin_leaves_the_free_slots_to_healthy_messages {
+        scenario: "duration='4s'; queue.q={}; producer.bad={to='q', count=30, poison='100%'}
+            producer.m={to='q', count=100, rate='200/s', start='1s'}
+            consumer.c={from='q', instances=4, threads=10, prefetch=10, processing='100us'}",
+        counts: "total.succeeded=100 total.unfinished=30",
+    }
+
+    a_fast_spin_in_every_slot_starves_healthy_messages {
+        scenario: "duration='3s'; queue.q={}; producer.bad={to='q', count=50, poison='100%'}
+            producer.m={to='q', count=100, rate='200/s', start='1s'}
+            consumer.c={from='q', instances=4, threads=10, prefetch=10, processing='100us'}",
+        counts: "total.succeeded=0 total.unfinished=150",
+    }
+
     a_quorum_queue_with_no_limit_requeues_to_the_tail {
         scenario: "duration='4s'; queue.q={type='quorum', delivery_limit='unlimited'}
             producer.m={to='q', count=3, poison='100%'}

@@ -126,3 +126,16 @@ fn delayed_retry_backs_off_with_failures_only() {
     QUORUM[2].run(&[delayed]).at("deliver", "0 1 2 3 4 ...");
     QUORUM[2].run(&[delayed, BY_REJECT]).at("deliver", "0 1 3 6 9");
 }
+
+#[test]
+fn a_spin_faster_than_the_queue_starves_only_the_slots_that_it_fills() {
+    let spin = "duration='1s'; broker.queue_rate=2000; broker.rtt='1ms'; producer.p={to='q', poison='100%'};
+        producer.m={to='q', count=100, rate=200, arrivals='constant', start='100ms'};
+        consumer.c={from='q', instances=4, threads=10, prefetch=10, processing='100us'}";
+    for broker in [CLASSIC[1], QUORUM[2]] {
+        for (poison, succeeded) in [(30, 100), (39, 100), (40, 0), (50, 0)] {
+            let run = broker.run(&[spin, &format!("producer.p.count={poison}")]);
+            run.has(&format!("total.succeeded={succeeded} queue.q.delivered=2000~2"));
+        }
+    }
+}

@@ -81,6 +81,10 @@ impl Subscription {
     pub fn has_room(&self) -> bool {
         self.unacked.len() < self.window as usize
     }
+
+    pub fn free_slots(&self) -> u64 {
+        u64::from(self.window).saturating_sub(self.unacked.len() as u64)
+    }
 }
 
 impl LaneState {
@@ -191,6 +195,13 @@ impl RabbitMq {
 
     #[inline(never)]
     fn settle_negatively(&mut self, world: &mut World, id: SubscriptionId, receipt: u32, outcome: Outcome) {
+        if matches!(outcome, Outcome::Nack | Outcome::Requeue) {
+            // A real queue fills every free slot before it reads the next requeue. So what only `queue_rate` has held
+            // back stays ahead of this message, and a spin cannot starve the slots that it leaves free.
+            let state = &mut self.lanes[self.subscriptions[id as usize].worker().lane];
+            let free = state.turns.free_slots(&self.subscriptions, state.ready.length);
+            state.ready.assign(free, &world.recorder.meters.ledger);
+        }
         let subscription = &mut self.subscriptions[id as usize];
         let (worker, mut taken) = (subscription.worker(), subscription.unacked[receipt as usize].taken);
         subscription.unacked.free(receipt as usize);
@@ -282,6 +293,7 @@ impl RabbitMq {
             std::mem::take(&mut subscription.unacked).iter().map(|entry| *entry.1).collect();
         unacked.sort_unstable_by_key(|unacked| unacked.tag);
         unacked.into_iter().for_each(|unacked| self.take_back(world, worker, unacked.taken, how));
+        self.lanes[worker.lane].ready.unassign(&world.recorder.meters.ledger);
         worker.lane
     }
 

@@ -60,6 +60,8 @@ enum Order {
 
 #[derive(Debug)]
 pub struct Ready {
+    /// Messages that have a prefetch slot and wait only for `queue_rate`. No returned message overtakes them.
+    assigned: VecDeque<Taken>,
     /// The highest priority in use. A quorum queue keeps all its returned messages here.
     top: Level,
     /// The other priorities in use, lowest first.
@@ -91,6 +93,7 @@ impl Ready {
         let in_use = Vec::from_iter(priorities().collect::<std::collections::BTreeSet<u8>>());
         let level = |priority| in_use.partition_point(|&lower| lower < priority) as u8;
         Self {
+            assigned: VecDeque::new(),
             top: Level::default(),
             lower: in_use[1..].iter().map(|_| Level::default()).collect(),
             level_of: if in_use.len() > 1 { priorities().map(level).collect() } else { Vec::new() },
@@ -138,6 +141,27 @@ impl Ready {
         }
     }
 
+    /// Fixes the order of the next `count` messages.
+    pub fn assign(&mut self, count: u64, ledger: &Ledger) {
+        while (self.assigned.len() as u64) < count
+            && let Some(taken) = self.pop_from(self.next_level(ledger))
+        {
+            self.assigned.push_back(taken);
+            self.length += 1;
+        }
+    }
+
+    /// The slots that messages were assigned to may have gone, so they count as returned.
+    pub fn unassign(&mut self, ledger: &Ledger) {
+        while let Some(taken) = self.pop_assigned() {
+            self.put_back(taken, ledger);
+        }
+    }
+
+    fn pop_assigned(&mut self) -> Option<Taken> {
+        self.assigned.pop_front().inspect(|_| self.length -= 1)
+    }
+
     /// Takes an entry that is delivered without waiting.
     #[inline(always)]
     pub fn pass_through(&mut self, entry: Entry) -> Taken {
@@ -175,13 +199,16 @@ impl Ready {
 
     #[inline(always)]
     pub fn pop(&mut self, ledger: &Ledger) -> Option<Taken> {
-        if self.is_one_line() { self.pop_fresh() } else { self.pop_from(self.next_level(ledger)) }
+        if self.is_one_line() {
+            return self.pop_fresh();
+        }
+        self.pop_assigned().or_else(|| self.pop_from(self.next_level(ledger)))
     }
 
-    /// Whether there are no priorities and no returned messages to go first.
+    /// Whether there are no priorities, and no returned or assigned messages to go first.
     #[inline(always)]
     pub fn is_one_line(&self) -> bool {
-        self.lower.is_empty() && self.top.returned.is_empty()
+        self.lower.is_empty() && self.top.returned.is_empty() && self.assigned.is_empty()
     }
 
     #[inline(always)]
@@ -192,21 +219,27 @@ impl Ready {
         Some(self.pass_through(entry))
     }
 
-    /// The first deadline that the queue would notice, and its level. Only a head can expire.
+    /// The first deadline that the queue would notice, and its level unless it is assigned. Only a head can expire.
     #[inline(never)]
-    pub fn next_deadline(&self, ledger: &Ledger) -> (Time, usize) {
+    pub fn next_deadline(&self, ledger: &Ledger) -> (Time, Option<usize>) {
+        if let Some(taken) = self.assigned.front() {
+            return (taken.entry.deadline, None);
+        }
         let deadline = |level: usize| {
-            (self.lower.get(level).unwrap_or(&self.top).head().map_or(NEVER, |entry| entry.deadline), level)
+            (self.lower.get(level).unwrap_or(&self.top).head().map_or(NEVER, |entry| entry.deadline), Some(level))
         };
         match self.order {
-            Order::Strict => (0..=self.lower.len()).map(deadline).min().unwrap_or((NEVER, 0)),
+            Order::Strict => (0..=self.lower.len()).map(deadline).min().unwrap_or((NEVER, None)),
             _ => deadline(self.next_level(ledger)),
         }
     }
 
     pub fn pop_expired(&mut self, now: Time, ledger: &Ledger) -> Option<Taken> {
-        let (deadline, level) = self.next_deadline(ledger);
-        if deadline <= now { self.pop_from(level) } else { None }
+        match self.next_deadline(ledger) {
+            (deadline, _) if deadline > now => None,
+            (_, Some(level)) => self.pop_from(level),
+            (_, None) => self.pop_assigned(),
+        }
     }
 
     /// Takes out the entries that are `unwanted`, and leaves the others in order.
@@ -218,6 +251,7 @@ impl Ready {
                 false
             }
         };
+        self.assigned.retain(|taken| keeps(&taken.entry));
         for level in self.lower.iter_mut().chain([&mut self.top]) {
             level.returned.retain(|_, taken| keeps(&taken.entry));
             level.fresh.retain(&mut keeps);
@@ -232,10 +266,12 @@ impl Ready {
             let returned = if self.order == Order::Classic { 1 } else { usize::MAX };
             level.returned.values().take(returned).map(|taken| &taken.entry).chain(level.fresh.front())
         });
-        candidates.map(|entry| entry.enqueued).min()
+        candidates.chain(self.assigned.iter().map(|taken| &taken.entry)).map(|entry| entry.enqueued).min()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.levels().flat_map(|level| level.returned.values().map(|taken| &taken.entry).chain(&level.fresh))
+        let waiting =
+            self.levels().flat_map(|level| level.returned.values().map(|taken| &taken.entry).chain(&level.fresh));
+        self.assigned.iter().map(|taken| &taken.entry).chain(waiting)
     }
 }

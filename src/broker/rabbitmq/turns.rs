@@ -40,6 +40,16 @@ impl Turns {
         self.last = id;
     }
 
+    /// How many more messages the subscriptions in line have room for, counted up to `most`.
+    pub fn free_slots(&self, subscriptions: &[Subscription], most: u64) -> u64 {
+        let (mut free, mut id) = (0, self.first);
+        while let Some(subscription) = subscriptions.get(id as usize).filter(|_| free < most) {
+            free += subscription.free_slots();
+            id = subscription.link.behind;
+        }
+        free.min(most)
+    }
+
     /// Takes the next subscription that has room out of the line. Those that a message finds full lose their place.
     #[inline(always)]
     pub fn next(&mut self, subscriptions: &mut [Subscription]) -> Option<SubscriptionId> {
