@@ -41,11 +41,15 @@ fn a_restart_in_the_alarm_loses_the_stalled_publishes_unless_an_outbox_has_them(
 
 #[test]
 fn a_missed_ack_holds_its_slot_until_the_timeout_at_the_next_minute() {
-    for broker in brokers() {
-        let times_out = broker.version != "4.3" || broker.kind == "quorum";
-        let forgetful = broker.run(&[FORGETFUL]);
-        forgetful.at("succeed m#1", if times_out { "0 65 125" } else { "0" }).has("queue.q.unacked=1 queue.q.ready=1");
+    for broker in brokers().filter(|broker| broker.version != "4.3") {
+        broker.run(&[FORGETFUL]).at("succeed m#1", "0 65 125").has("queue.q.unacked=1 queue.q.ready=1");
     }
+}
+
+#[test]
+fn on_4_3_only_a_quorum_queue_times_out_and_it_does_so_on_time() {
+    CLASSIC[2].run(&[FORGETFUL]).at("requeue", "");
+    QUORUM[2].run(&[FORGETFUL, "producer.m.start='300ms'"]).at("requeue", "1.3 7.3 13.3 ...");
 }
 
 #[test]

@@ -98,3 +98,17 @@ fn dead_letters_ignore_the_limit_of_a_quorum_queue() {
         broker.run(&[flood, REFUSE]).has(&format!("queue.q.ready={kept} total.lost={}", 200 - kept));
     }
 }
+
+#[test]
+fn delayed_retries_count_towards_the_limits() {
+    let failing = "queue.q.delayed_retry.min='5m'; producer.m={to='q', rate=10, arrivals='constant', size=100};
+        consumer.c={from='q', prefetch=1, failure='100%'}";
+    for limit in ["queue.q.max_length=10", "queue.q.max_bytes=1000"] {
+        let refusing = [failing, limit, "queue.q.overflow='reject-publish'"];
+        QUORUM[2].run(&refusing).has("queue.q.entered=11 producer.m.refused=89");
+        QUORUM[2].run(&[&refusing.join(";"), "event.e={at='5s', purge='q'}"]).has("queue.q.entered=22");
+        // Ten are delayed when the consumer leaves, so no later message has room.
+        let leaves = "event.e={at='950ms', set.consumer.c.instances=0}";
+        QUORUM[2].run(&[failing, limit, leaves]).has("queue.q.dead.maxlen=90");
+    }
+}

@@ -10,13 +10,11 @@ use crate::metrics::ledger::Loss;
 use crate::pool::Pool;
 use crate::protocol::{Command, MessageId, NO_RECEIPT, Notice, Outcome, SubscriptionId};
 use crate::scenario::{UNLIMITED, Version};
-use crate::time::{MINUTE, NEVER, Time};
+use crate::time::{MILLISECOND, MINUTE, NEVER, Time};
 use crate::world::World;
 
 /// What a quorum queue makes of an unlimited prefetch.
 const QUORUM_PREFETCH_MAX: u64 = 2000;
-/// How often channels are checked against the consumer timeout.
-const TIMEOUT_TICK: Time = MINUTE;
 
 /// What every delivery needs comes first, in one cache line.
 #[repr(C, align(64))]
@@ -232,9 +230,10 @@ impl RabbitMq {
             self.destroy(world, lane, Loss::QueueExpired, |_, _| true);
         } else if let Some((least, most)) = delayed_retry {
             let wait = least.saturating_mul(taken.failures.max(1).into()).min(most);
+            self.lanes[lane].begin_delay(world, &taken.entry);
             self.timers.set(world.now + wait, Timer::Rested(self.resting.insert((lane, taken)) as u32));
-        } else if self.lanes[lane].quorum && limit == UNLIMITED && how != Outcome::GiveBack {
-            // With no limit to end a loop, a quorum queue writes the message again at the tail.
+        } else if self.lanes[lane].quorum && limit == UNLIMITED && counts && how != Outcome::GiveBack {
+            // With no limit to end a loop, a quorum queue writes a failed message again at the tail.
             self.lanes[lane].push(world, Entry { enqueued: world.now, ..taken.entry });
         } else {
             self.lanes[lane].put_back(world, taken);
@@ -303,22 +302,28 @@ impl RabbitMq {
             && (world.scenario.broker.version < Version::V4_3 || self.lanes[subscription.worker().lane].quorum)
     }
 
-    /// Skips the ticks at which nothing can have timed out.
+    /// Skips the checks at which nothing can have timed out.
     pub(super) fn plan_timeout_check(&mut self, world: &World) {
         let watched = self.subscriptions.iter().filter(|subscription| self.can_time_out(world, subscription));
         let oldest = watched.map(Subscription::oldest_delivery).fold(world.now, Time::min);
         if let Some(deadline) =
             oldest.checked_add(world.scenario.broker.consumer_timeout).filter(|deadline| *deadline != NEVER)
         {
-            self.timers.set((deadline.max(world.now) + 1).next_multiple_of(TIMEOUT_TICK), Timer::Overdue);
+            let due = match world.scenario.broker.version {
+                // The queue sets a timer for the deadline itself, in whole milliseconds.
+                Version::V4_3 => deadline.max(world.now + 1).next_multiple_of(MILLISECOND),
+                _ => (deadline.max(world.now) + 1).next_multiple_of(MINUTE),
+            };
+            self.timers.set(due, Timer::Overdue);
         }
     }
 
     #[inline(never)]
     pub(super) fn close_overdue_channels(&mut self, world: &mut World) {
-        let delivered_before = world.now.saturating_sub(world.scenario.broker.consumer_timeout);
+        let is_exact = world.scenario.broker.version == Version::V4_3;
+        let delivered_before = (world.now + Time::from(is_exact)).saturating_sub(world.scenario.broker.consumer_timeout);
         // On 4.3 a timeout, like a nack, does not count towards the delivery limit.
-        let how = if world.scenario.broker.version == Version::V4_3 { Outcome::Nack } else { Outcome::GiveBack };
+        let how = if is_exact { Outcome::Nack } else { Outcome::GiveBack };
         for id in 0..self.subscriptions.len() {
             let subscription = &self.subscriptions[id];
             if self.can_time_out(world, subscription) && subscription.oldest_delivery() < delivered_before {

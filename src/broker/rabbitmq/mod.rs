@@ -159,6 +159,7 @@ impl Broker for RabbitMq {
             Some(Timer::Delayed(index)) => self.release_delayed(world, index as usize),
             Some(Timer::Rested(index)) => {
                 let (lane, taken) = self.resting.remove(index as usize);
+                self.lanes[lane].end_delay(world, &taken.entry);
                 self.lanes[lane].put_back(world, taken);
                 self.tend(world, lane);
             }

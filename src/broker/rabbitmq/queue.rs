@@ -11,7 +11,7 @@ use super::{RabbitMq, Timer};
 use crate::metrics::ledger::Loss;
 use crate::protocol::SubscriptionId;
 use crate::scenario::dial::Owner;
-use crate::scenario::{Overflow, Scenario, UNLIMITED, Version};
+use crate::scenario::{Overflow, Queue, Scenario, UNLIMITED, Version};
 use crate::time::{NEVER, SECOND, Time, from_nanos};
 use crate::timers::Timers;
 use crate::world::World;
@@ -24,7 +24,9 @@ pub struct LaneState {
     /// What it does when full: `None` drops the head.
     refusal: Option<Refusal>,
     pub ready: Ready,
-    /// Of the ready messages, if it `weighs` them.
+    /// How many returned messages wait for a delayed retry. They count towards the limits.
+    delayed: u64,
+    /// Of the ready and the delayed messages, if it `weighs` them.
     bytes: u64,
     /// Whether it has a byte limit at any time in the run.
     weighs: bool,
@@ -78,6 +80,7 @@ impl LaneState {
             parks: settings.parks,
             refusal,
             ready: Ready::new(settings, scenario),
+            delayed: 0,
             bytes: 0,
             weighs,
             expires: false,
@@ -129,9 +132,24 @@ impl LaneState {
     pub fn is_full(&mut self, world: &World, entry: &Entry) -> bool {
         let settings = &world.scenario.queues[self.queue];
         match self.refusal {
-            Some(Refusal::Late(_)) => self.ready.length > settings.max_length || self.bytes > settings.max_bytes,
+            Some(Refusal::Late(_)) => self.is_over_limit(settings),
             _ => self.refuses(world, entry),
         }
+    }
+
+    #[inline(always)]
+    fn is_over_limit(&self, settings: &Queue) -> bool {
+        self.ready.length + self.delayed > settings.max_length || self.bytes > settings.max_bytes
+    }
+
+    pub fn begin_delay(&mut self, world: &World, entry: &Entry) {
+        self.delayed += 1;
+        self.bytes += self.weight(world, entry);
+    }
+
+    pub fn end_delay(&mut self, world: &World, entry: &Entry) {
+        self.delayed -= 1;
+        self.bytes -= self.weight(world, entry);
     }
 
     /// Whether the entry is at rest here: nobody consumes it, and no TTL leads it on.
@@ -277,7 +295,7 @@ impl RabbitMq {
             late.follow(
                 world.now,
                 &world.scenario.queues[state.queue],
-                state.ready.length + state.held.len() as u64,
+                state.ready.length + state.delayed + state.held.len() as u64,
                 state.bytes,
             );
         }
@@ -306,8 +324,7 @@ impl RabbitMq {
     fn drop_excess_head(&mut self, world: &mut World, lane: usize) -> bool {
         let state = &mut self.lanes[lane];
         let settings = &world.scenario.queues[state.queue];
-        let excess =
-            state.refusal.is_none() && (state.ready.length > settings.max_length || state.bytes > settings.max_bytes);
+        let excess = state.refusal.is_none() && state.is_over_limit(settings);
         if excess {
             self.drop_head(world, lane);
         }
@@ -347,6 +364,7 @@ impl RabbitMq {
             self.resting.retain(|_, (home, Taken { entry, .. })| {
                 let goes = *home == lane && doomed(world, entry);
                 if goes {
+                    self.lanes[lane].end_delay(world, entry);
                     world.recorder.left_ready(lane, entry.enqueued);
                     entries.push(*entry);
                 }
