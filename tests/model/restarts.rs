@@ -32,6 +32,32 @@ fn a_power_loss_takes_what_a_classic_queue_has_not_synced() {
 }
 
 #[test]
+fn a_kill_takes_what_a_classic_queue_has_not_written() {
+    let unconfirmed = "producer.m={to='q', rate=10, arrivals='constant', confirm=false, count=50}";
+    let stop = |how: &str| format!("event.down={{at='5s', restart='{how}'}}");
+    for (how, lost) in [("clean", 0), ("kill", 50), ("power-loss", 50)] {
+        for (broker, lost) in answers(lost, [0; 3]) {
+            broker.run(&[unconfirmed, &stop(how)]).has(&format!("total.lost_by.restart={lost}"));
+        }
+    }
+    let confirmed = "producer.n={to='q', count=1, start='2950ms'}";
+    let dead_letters = "producer.m.to='r'; producer.m.confirm=true; queue.r={type='quorum', ttl=0, dead_letter='q'}";
+    let at_least_once = "queue.r={overflow='reject-publish', dead_letter_strategy='at-least-once'}";
+    // The last publish is at 0.9 s, and the deliveries and acks after it keep the queue from being idle.
+    let busy = "producer.m.count=10; consumer.c={from='q', prefetch=1, processing='900ms'}";
+    for (settings, lost) in [
+        ("producer.m.count=40", 0),
+        (confirmed, 20),
+        ("producer.m.count=5000; producer.m.burst=5000; producer.m.start='4500ms'", 5000 - 4096),
+        (dead_letters, 50),
+        (&format!("{dead_letters}; {at_least_once}"), 0),
+        (busy, 5),
+    ] {
+        run(&[unconfirmed, &stop("kill"), settings]).has(&format!("total.lost_by.restart={lost}"));
+    }
+}
+
+#[test]
 fn what_is_not_durable_is_gone_until_a_consumer_declares_it() {
     // m1 is done before the stop and m2 is sent in the downtime. The consumer is back at 4 s, between m3 and m4.
     let steady = "producer.m={exchange='x', rate='40/min', arrivals='constant', count=4}; exchange.x.type='fanout'";

@@ -108,6 +108,7 @@ impl LaneState {
             self.turns.join(subscriptions, id);
         }
         self.next_delivery = now + self.spacing;
+        self.note_activity(now);
         world.recorder.delivered_after(worker, envelope.message, now - taken.entry.enqueued);
         world.notify(Notice::Deliver { subscription: id, receipt, envelope });
         if receipt == NO_RECEIPT {
@@ -170,6 +171,7 @@ impl RabbitMq {
         if subscription.blocked {
             return self.memory.stall(Command::Settle { subscription: id, receipt, outcome });
         }
+        self.lanes[subscription.worker().lane].note_activity(world.now);
         if outcome != Outcome::Ack {
             let lane = subscription.worker().lane;
             self.settle_negatively(world, id, receipt, outcome);

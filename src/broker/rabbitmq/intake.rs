@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::ready::Entry;
 use crate::growth::extra_room;
-use crate::scenario::Queue;
+use crate::scenario::{Queue, Scenario};
 use crate::time::{MICROSECOND, NEVER, Time};
 
 /// How long a quorum queue's "full" takes to reach its publishers: about one commit to its log.
@@ -25,6 +25,15 @@ pub enum Sender {
 }
 
 impl Sender {
+    /// Whether the broker owes it a confirm for each publish.
+    pub fn asks_for_confirms(self, scenario: &Scenario) -> bool {
+        match self {
+            Self::Producer(producer) => scenario.producers[producer as usize].confirm,
+            Self::Outbox(_) | Self::Consumer(_) | Self::Replay => true,
+            Self::DelayedExchange => false,
+        }
+    }
+
     pub fn unconfirmed(self) -> Self {
         if let Self::Outbox(producer) = self { Self::Producer(producer) } else { self }
     }

@@ -44,6 +44,7 @@ impl RabbitMq {
         self.router.forget_paths();
         // Only now, because what the restart takes past a delivery limit was not in its target when the broker stopped.
         self.route_dead_letters(world);
+        self.lanes.iter_mut().flat_map(|lane| &mut lane.write_buffer).for_each(|buffer| buffer.clear());
         self.memory.starved_lanes.clear();
         self.review_alarm(world);
         self.timers.retain(|_, timer| !matches!(timer, Timer::Intake(_) | Timer::Overdue | Timer::Unused(_)));
@@ -58,10 +59,12 @@ impl RabbitMq {
             self.delete(world, lane, Loss::Restart);
         } else if !state.quorum {
             let unsynced = if how == Restart::PowerLoss { world.scenario.broker.sync_interval } else { 0 };
+            let buffer = state.write_buffer.as_mut().filter(|_| how != Restart::Clean);
+            let unwritten = buffer.map(|buffer| buffer.unwritten(world.now));
             self.destroy(world, lane, Loss::Restart, |world, entry| {
                 let producer =
                     &world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)];
-                !producer.persistent || unsynced > 0 && world.now - entry.enqueued <= unsynced
+                !producer.persistent || unwritten.as_ref().is_some_and(|unwritten| unwritten(entry)) || unsynced > 0 && world.now - entry.enqueued <= unsynced
             });
         }
     }

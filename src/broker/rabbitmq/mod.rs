@@ -12,6 +12,7 @@ mod queue;
 mod ready;
 mod router;
 mod turns;
+mod write_buffer;
 
 use std::collections::VecDeque;
 

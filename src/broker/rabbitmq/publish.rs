@@ -50,7 +50,7 @@ impl RabbitMq {
         let state = &mut self.lanes[lane];
         if state.takes_any_publish(world.now) && !self.memory.alarm && matches!(sender, Sender::Producer(_)) {
             state.intake.free_at = world.now + state.spacing;
-            self.enqueue(world, lane, entry());
+            self.enqueue(world, lane, entry(), settings.confirm);
         } else {
             self.offer(world, lane, sender, entry());
         }
@@ -212,7 +212,10 @@ impl RabbitMq {
             Cause::Death(_) if !world.queue_of(lane).quorum && self.lanes[lane].refuses(world, &entry) => {
                 self.refuse(world, lane, entry);
             }
-            Cause::Death(_) => self.enqueue(world, lane, entry),
+            Cause::Death(_) => {
+                let is_confirmed = self.lanes[self.router.last_death(entry.route)].holds_dead_letters;
+                self.enqueue(world, lane, entry, is_confirmed);
+            }
         }
     }
 
@@ -271,7 +274,7 @@ impl RabbitMq {
             if let Sender::Outbox(_) = sender {
                 self.confirms.accept(world, entry.envelope.message);
             }
-            return self.enqueue(world, lane, entry);
+            return self.enqueue(world, lane, entry, sender.asks_for_confirms(&world.scenario));
         }
         if let Sender::Producer(producer) | Sender::Outbox(producer) = sender {
             world.recorder.meters.producers[producer as usize].refused += 1;

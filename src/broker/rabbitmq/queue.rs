@@ -7,11 +7,12 @@ use super::intake::{Intake, LateRefusal};
 use super::memory::Memory;
 use super::ready::{Entry, Ready, Taken};
 use super::turns::Turns;
+use super::write_buffer::WriteBuffer;
 use super::{RabbitMq, Timer};
 use crate::metrics::ledger::Loss;
 use crate::protocol::SubscriptionId;
 use crate::scenario::dial::Owner;
-use crate::scenario::{Overflow, Queue, Scenario, UNLIMITED, Version};
+use crate::scenario::{Overflow, Queue, Restart, Scenario, UNLIMITED, Version};
 use crate::time::{NEVER, SECOND, Time, from_nanos};
 use crate::timers::Timers;
 use crate::world::World;
@@ -52,6 +53,8 @@ pub struct LaneState {
     pub holds_dead_letters: bool,
     /// The dead letters that no target has taken yet.
     pub held: VecDeque<(Entry, Loss)>,
+    /// Only a classic queue has one, and only if the run has a restart that could lose it.
+    pub write_buffer: Option<Box<WriteBuffer>>,
 }
 
 enum Refusal {
@@ -70,7 +73,9 @@ impl LaneState {
         };
         let is_limited = |key, limit| limit != UNLIMITED || scenario.is_turned(Owner::Queue, queue, key);
         let weighs = is_limited("max_bytes", settings.max_bytes);
+        let is_killed = scenario.events.iter().any(|event| event.restart.is_some_and(|how| how != Restart::Clean));
         Self {
+            write_buffer: (is_killed && !settings.quorum).then(Box::default),
             has_rules: weighs
                 || settings.parks
                 || is_limited("max_length", settings.max_length)
@@ -100,6 +105,13 @@ impl LaneState {
 
     pub fn follow_rate(&mut self, scenario: &Scenario) {
         self.spacing = scenario.broker.queue_rate.map_or(self.spacing, |rate| from_nanos(SECOND as f64 / rate));
+    }
+
+    #[inline(always)]
+    pub fn note_activity(&mut self, now: Time) {
+        if let Some(buffer) = &mut self.write_buffer {
+            buffer.note_activity(now);
+        }
     }
 
     #[inline(always)]
@@ -230,8 +242,14 @@ impl LaneState {
 impl RabbitMq {
     /// The entry's `deadline` comes in as its own TTL.
     #[inline(always)]
-    pub(super) fn enqueue(&mut self, world: &mut World, lane: usize, entry: Entry) {
+    pub(super) fn enqueue(&mut self, world: &mut World, lane: usize, entry: Entry, is_confirmed: bool) {
         let (state, now) = (&mut self.lanes[lane], world.now);
+        if let Some(buffer) = &mut state.write_buffer {
+            buffer.note_activity(now);
+            if world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)].persistent {
+                buffer.add(now, entry.envelope.message, is_confirmed);
+            }
+        }
         let mut entry = Entry { enqueued: now, ..entry };
         if state.has_rules || entry.deadline != NEVER {
             let ttl = world.scenario.queues[state.queue].ttl.min(entry.deadline);

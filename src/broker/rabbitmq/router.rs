@@ -86,6 +86,11 @@ impl Router {
         })
     }
 
+    /// The lane that a dead letter has just left.
+    pub fn last_death(&self, route: u32) -> usize {
+        self.routes[route as usize].deaths[0].0 as usize
+    }
+
     /// Whether a dead letter has died in `lane` before, with no rejection then or since.
     pub fn is_cycle(&self, route: u32, lane: usize) -> bool {
         let deaths = &self.routes[route as usize].deaths;
