@@ -15,6 +15,7 @@ pub struct Dedup {
     /// When, and at which stage of its pipeline.
     succeeded_at: FxHashMap<Identity, (Time, u8)>,
     oldest_first: VecDeque<(Time, Identity)>,
+    window: Time,
 }
 
 impl Dedup {
@@ -24,12 +25,18 @@ impl Dedup {
         (now - then < window).then_some(stage)
     }
 
-    pub fn remember(&mut self, message: &Message, stage: u8, now: Time, window: Time) {
-        while let Some((then, identity)) = self.oldest_first.pop_front_if(|oldest| now - oldest.0 >= window) {
+    /// Forgets what has left the window so far, so that a longer one does not bring it back.
+    pub fn set_window(&mut self, now: Time, window: Time) {
+        while let Some((then, identity)) = self.oldest_first.pop_front_if(|oldest| now - oldest.0 >= self.window) {
             if self.succeeded_at.get(&identity).is_some_and(|latest| latest.0 == then) {
                 self.succeeded_at.remove(&identity);
             }
         }
+        self.window = window;
+    }
+
+    pub fn remember(&mut self, message: &Message, stage: u8, now: Time, window: Time) {
+        self.set_window(now, window);
         self.succeeded_at.insert((message.producer, message.number), (now, stage));
         self.oldest_first.push_back((now, (message.producer, message.number)));
     }

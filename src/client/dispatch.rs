@@ -3,7 +3,7 @@
 use super::fleet::{Delivery, State};
 use super::{Clients, Timer};
 use crate::protocol::Outcome;
-use crate::time::NEVER;
+use crate::time::{NEVER, Time};
 use crate::timers::{NO_TICKET, Ticket};
 use crate::world::World;
 
@@ -11,8 +11,8 @@ use crate::world::World;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Gathering {
     NotBegun,
-    Until(Ticket),
-    TimeUp,
+    Waiting { since: Time, timer: Ticket },
+    TimeUp { since: Time },
 }
 
 impl Clients {
@@ -110,12 +110,10 @@ impl Clients {
         if instance.busy >= instance.slots || instance.inbox.is_empty() || is_broken(instance) {
             return false;
         }
-        let (size, wait) = settings.batch.as_ref().map_or((1, 0), |batch| (batch.size as usize, batch.wait));
-        if instance.inbox.len() < size && instance.gathering != Gathering::TimeUp {
+        let size = settings.batch.as_ref().map_or(1, |batch| batch.size as usize);
+        if instance.inbox.len() < size && !matches!(instance.gathering, Gathering::TimeUp { .. }) {
             if instance.gathering == Gathering::NotBegun {
-                let timer = Timer::Gathered(index as u32);
-                instance.gathering =
-                    Gathering::Until(if wait == NEVER { NO_TICKET } else { self.timers.set(world.now + wait, timer) });
+                self.wait_for_batch(world, index, world.now);
             }
             return false;
         }
@@ -129,6 +127,22 @@ impl Clients {
             self.start_batch(world, index, &deliveries);
         }
         true
+    }
+
+    fn wait_for_batch(&mut self, world: &World, index: usize, since: Time) {
+        let instance = &mut self.fleet.instances[index];
+        let timer = match world.scenario.consumers[instance.consumer].batch.as_ref().map_or(0, |batch| batch.wait) {
+            NEVER => NO_TICKET,
+            wait => self.timers.set((since + wait).max(world.now), Timer::Gathered(index as u32)),
+        };
+        instance.gathering = Gathering::Waiting { since, timer };
+    }
+
+    /// A new `batch.wait` counts from when the batch began to gather.
+    pub(super) fn follow_batch_wait(&mut self, world: &World, index: usize) {
+        if let Gathering::Waiting { since, .. } | Gathering::TimeUp { since } = self.fleet.instances[index].gathering {
+            self.wait_for_batch(world, index, since);
+        }
     }
 
     fn skip_duplicate(&mut self, world: &mut World, consumer: usize, delivery: Delivery) -> bool {
@@ -145,8 +159,10 @@ impl Clients {
 
     pub(super) fn stop_gathering(&mut self, world: &mut World, index: usize, ticket: Ticket) {
         let instance = &mut self.fleet.instances[index];
-        if instance.gathering == Gathering::Until(ticket) {
-            instance.gathering = Gathering::TimeUp;
+        if let Gathering::Waiting { since, timer } = instance.gathering
+            && timer == ticket
+        {
+            instance.gathering = Gathering::TimeUp { since };
             self.feed(world, index);
         }
     }

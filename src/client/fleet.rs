@@ -10,6 +10,7 @@ use super::{Clients, Timer};
 use crate::metrics::Worker;
 use crate::protocol::{Command, Envelope, Outcome, SubscriptionId};
 use crate::scenario::{Consumer, UNLIMITED, Via};
+use crate::time::Time;
 use crate::timeline::Occurrence;
 use crate::world::World;
 
@@ -72,6 +73,8 @@ pub struct Instance {
     place: usize,
     /// Empty while it waits to reconnect.
     subscriptions: Range<SubscriptionId>,
+    /// When it last lost its channel, or a failure crashed it.
+    disconnected_at: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -192,6 +195,7 @@ impl Fleet {
             on_timers: 0,
             place,
             subscriptions: 0..0,
+            disconnected_at: 0,
         });
         self.subscribe(world, self.instances.len() - 1);
         self.instances.len() - 1
@@ -259,7 +263,34 @@ impl Clients {
             }
             "autoscale.min" | "autoscale.max" => self.follow_bounds(world, consumer),
             "batch.size" => running.into_iter().for_each(|instance| self.feed(world, instance)),
+            "batch.wait" => running.into_iter().for_each(|instance| self.follow_batch_wait(world, instance)),
+            "reconnect" => self.follow_reconnect(world, consumer, &running),
+            "dedup.window" => {
+                let window = world.scenario.consumers[consumer].dedup.expect("an event cannot switch `dedup` on");
+                self.consumers[consumer].dedup.set_window(world.now, window);
+            }
             _ => {}
+        }
+    }
+
+    /// A new `reconnect` counts from when each instance went away.
+    fn follow_reconnect(&mut self, world: &World, consumer: usize, running: &[usize]) {
+        let instances = &self.fleet.instances;
+        self.timers.retain(|_, timer| match timer {
+            Timer::Reconnect(index) | Timer::Revive(index) => instances[index as usize].consumer != consumer,
+            _ => true,
+        });
+        let wait = world.scenario.consumers[consumer].reconnect;
+        let due = |index: usize| (instances[index].disconnected_at + wait).max(world.now);
+        for &index in running.iter().filter(|&&index| instances[index].subscriptions.is_empty()) {
+            self.timers.set(due(index), Timer::Reconnect(index as u32));
+        }
+        for (outage, _) in &self.fleet.outages {
+            if let Outage::Poisoned(index) = *outage
+                && instances[index].consumer == consumer
+            {
+                self.timers.set(due(index), Timer::Revive(index as u32));
+            }
         }
     }
 
@@ -289,7 +320,7 @@ impl Clients {
         self.timers
             .set(world.now + world.scenario.consumers[instance.consumer].reconnect, Timer::Reconnect(index as u32));
         world.recorder.meters.consumers[instance.consumer].disconnects += 1;
-        instance.gathering = Gathering::NotBegun;
+        (instance.gathering, instance.disconnected_at) = (Gathering::NotBegun, world.now);
         for delivery in instance.inbox.take_all() {
             self.fleet.abandon(world, delivery, None);
         }
@@ -356,6 +387,7 @@ impl Clients {
         self.close(world, &[index]);
         if state == State::Running {
             self.fleet.places[consumer][place] = Place { instance: None, crashes: 1 };
+            self.fleet.instances[index].disconnected_at = world.now;
             self.fleet.outages.push((Outage::Poisoned(index), vec![(consumer, place)]));
             self.timers.set(world.now + world.scenario.consumers[consumer].reconnect, Timer::Revive(index as u32));
             self.staff(world, consumer);

@@ -25,14 +25,24 @@ pub struct Services {
 struct Bucket {
     spent: f64,
     as_of: Time,
+    /// The `rate_limit` since then.
+    rate: f64,
 }
 
 impl Bucket {
+    fn size(settings: &Service) -> f64 {
+        settings.rate_burst.map_or(settings.rate_limit.max(1.0), |burst| burst as f64)
+    }
+
+    fn refill(&mut self, now: Time, settings: &Service) {
+        let earned = if self.rate.is_finite() { seconds(now - self.as_of) * self.rate } else { self.spent };
+        self.spent = (self.spent - earned).clamp(0.0, Self::size(settings));
+        (self.as_of, self.rate) = (now, settings.rate_limit);
+    }
+
     fn take(&mut self, now: Time, settings: &Service) -> bool {
-        let size = settings.rate_burst.map_or(settings.rate_limit.max(1.0), |burst| burst as f64);
-        self.spent = (self.spent - seconds(now - self.as_of) * settings.rate_limit).clamp(0.0, size);
-        self.as_of = now;
-        let has_token = self.spent + 1.0 <= size + 1e-6;
+        self.refill(now, settings);
+        let has_token = self.spent + 1.0 <= Self::size(settings) + 1e-6;
         self.spent += f64::from(has_token);
         has_token
     }
@@ -193,6 +203,7 @@ impl Services {
         service: usize,
     ) -> Vec<(usize, Answer)> {
         record_capacity(world, service);
+        self.buckets[service].refill(world.now, &world.scenario.services[service]);
         let state = world.scenario.services[service].state;
         if std::mem::replace(&mut self.states[service], state) != state {
             for (index, call) in self.calls.iter_mut().filter(|(_, call)| call.service as usize == service) {

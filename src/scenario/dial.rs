@@ -142,6 +142,10 @@ impl Dial {
             (Some(Field::State(field)), Level::State(value)) => *field = value,
             _ => unreachable!("a level comes from the dial that it is set on"),
         }
+        // Each queue holds its own rate, because the default depends on its type.
+        if let ("queue_rate", Some(rate)) = (self.key(), scenario.broker.queue_rate) {
+            scenario.queues.iter_mut().for_each(|queue| queue.rate = rate);
+        }
     }
 }
 

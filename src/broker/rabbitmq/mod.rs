@@ -185,9 +185,7 @@ impl Broker for RabbitMq {
                 (Owner::Queue, _) if self.downtime.is_none() => {
                     world.lanes.of(dial.index).for_each(|lane| self.tend(world, lane))
                 }
-                (Owner::Broker, "queue_rate") => {
-                    self.lanes.iter_mut().for_each(|lane| lane.follow_rate(&world.scenario))
-                }
+                (Owner::Broker, "queue_rate") => self.follow_queue_rate(world),
                 (Owner::Broker, "memory_limit") => self.memory.follow_limit(world),
                 (Owner::Broker, "consumer_timeout") if self.downtime.is_none() => {
                     self.timers.retain(|_, timer| !matches!(timer, Timer::Overdue));

@@ -103,8 +103,13 @@ impl LaneState {
         }
     }
 
-    pub fn follow_rate(&mut self, scenario: &Scenario) {
-        self.spacing = scenario.broker.queue_rate.map_or(self.spacing, |rate| from_nanos(SECOND as f64 / rate));
+    /// The gaps since the last publish and the last delivery take the new length too, unless they are over.
+    fn follow_rate(&mut self, world: &World) {
+        let spacing = from_nanos(SECOND as f64 / world.scenario.queues[self.queue].rate);
+        for end in [&mut self.next_delivery, &mut self.intake.free_at].into_iter().filter(|end| **end > world.now) {
+            *end = *end - self.spacing + spacing;
+        }
+        self.spacing = spacing;
     }
 
     #[inline(always)]
@@ -318,6 +323,23 @@ impl RabbitMq {
             );
         }
         world.recorder.read_gauges(lane);
+    }
+
+    pub(super) fn follow_queue_rate(&mut self, world: &mut World) {
+        self.lanes.iter_mut().for_each(|lane| lane.follow_rate(world));
+        if self.downtime.is_some() {
+            return;
+        }
+        // A lane that the memory alarm holds up finds that out again when its timer fires.
+        self.memory.starved_lanes.clear();
+        self.timers.retain(|_, timer| !matches!(timer, Timer::Intake(_)));
+        for lane in 0..self.lanes.len() {
+            let intake = &self.lanes[lane].intake;
+            if !intake.is_empty() {
+                self.timers.set(intake.free_at.max(world.now), Timer::Intake(lane as u32));
+            }
+            self.tend(world, lane);
+        }
     }
 
     pub(super) fn tend_on_timer(&mut self, world: &mut World, lane: usize) {
