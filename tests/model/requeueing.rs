@@ -23,9 +23,7 @@ fn requeue_position() {
         QUORUM[0].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=5"]).order("deliver next", front);
         QUORUM[0].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", "m1 m2");
         QUORUM[1].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", tail);
-    }
-    for (how, order) in [("", front), (BY_REJECT, tail)] {
-        QUORUM[2].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", order);
+        QUORUM[2].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", front);
     }
 }
 

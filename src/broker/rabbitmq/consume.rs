@@ -220,7 +220,8 @@ impl RabbitMq {
         let lane = worker.lane;
         let settings = world.queue_of(lane);
         let (limit, delayed_retry) = (settings.delivery_limit.unwrap_or(UNLIMITED), settings.delayed_retry);
-        let counts = how != Outcome::Nack || world.scenario.broker.version < Version::V4_3;
+        let is_before_4_3 = world.scenario.broker.version < Version::V4_3;
+        let counts = how != Outcome::Nack || is_before_4_3;
         taken.failures = taken.failures.saturating_add(counts.into());
         if counts && u64::from(taken.failures) > limit {
             world.recorder.left_unacked(lane);
@@ -234,8 +235,8 @@ impl RabbitMq {
             let wait = least.saturating_mul(taken.failures.max(1).into()).min(most);
             self.lanes[lane].begin_delay(world, &taken.entry);
             self.timers.set(world.now + wait, Timer::Rested(self.resting.insert((lane, taken)) as u32));
-        } else if self.lanes[lane].quorum && limit == UNLIMITED && counts && how != Outcome::GiveBack {
-            // With no limit to end a loop, a quorum queue writes a failed message again at the tail.
+        } else if self.lanes[lane].quorum && limit == UNLIMITED && is_before_4_3 && how != Outcome::GiveBack {
+            // With no limit to end a loop, a quorum queue writes the message again at the tail.
             self.lanes[lane].push(world, Entry { enqueued: world.now, ..taken.entry });
         } else {
             self.lanes[lane].put_back(world, taken);
