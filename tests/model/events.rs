@@ -61,7 +61,9 @@ fn a_crash_with_an_ack_on_the_wire_loses_nothing() {
 #[test]
 fn a_new_batch_wait_reaches_a_batch_that_is_gathering() {
     let gathering = "producer.m={to='q', count=3}; consumer.c={from='q', prefetch=10, batch.size=10}";
-    for (old, new, start) in [("unlimited", "1s", "2 ..."), ("9s", "3s", "3 ..."), ("3s", "7s", "7 ..."), ("3s", "unlimited", "")] {
+    for (old, new, start) in
+        [("unlimited", "1s", "2 ..."), ("9s", "3s", "3 ..."), ("3s", "7s", "7 ..."), ("3s", "unlimited", "")]
+    {
         let waits = format!("consumer.c.batch.wait='{old}'; event.e={{at='2s', set.consumer.c.batch.wait='{new}'}}");
         run(&[gathering, &waits]).at("start", start);
     }

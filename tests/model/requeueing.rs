@@ -134,7 +134,8 @@ fn a_spin_faster_than_the_queue_starves_only_the_slots_that_it_fills() {
         producer.m={to='q', count=100, rate=200, arrivals='constant', start='100ms'};
         consumer.c={from='q', instances=4, threads=10, prefetch=10, processing='100us'}";
     for broker in [CLASSIC[1], QUORUM[2]] {
-        for (poison, succeeded) in [(30, 100), (39, 100), (40, 0), (50, 0)] {
+        // Each of the 40 slots turns 50 times a second, so a single free one passes 45 messages in 0.9 s.
+        for (poison, succeeded) in [(30, 100), (39, 45), (40, 0), (50, 0)] {
             let run = broker.run(&[spin, &format!("producer.p.count={poison}")]);
             run.has(&format!("total.succeeded={succeeded} queue.q.delivered=2000~2"));
         }

@@ -44,6 +44,7 @@ fn a_kill_takes_what_a_classic_queue_has_not_written() {
     let dead_letters = "producer.m.to='r'; producer.m.confirm=true; queue.r={type='quorum', ttl=0, dead_letter='q'}";
     let at_least_once = "queue.r={overflow='reject-publish', dead_letter_strategy='at-least-once'}";
     // The last publish is at 0.9 s, and the deliveries and acks after it keep the queue from being idle.
+    // The handler that is running at the kill still finishes the sixth message.
     let busy = "producer.m.count=10; consumer.c={from='q', prefetch=1, processing='900ms'}";
     for (settings, lost) in [
         ("producer.m.count=40", 0),
@@ -51,7 +52,7 @@ fn a_kill_takes_what_a_classic_queue_has_not_written() {
         ("producer.m.count=5000; producer.m.burst=5000; producer.m.start='4500ms'", 5000 - 4096),
         (dead_letters, 50),
         (&format!("{dead_letters}; {at_least_once}"), 0),
-        (busy, 5),
+        (busy, 4),
     ] {
         run(&[unconfirmed, &stop("kill"), settings]).has(&format!("total.lost_by.restart={lost}"));
     }

@@ -324,7 +324,8 @@ impl RabbitMq {
     #[inline(never)]
     pub(super) fn close_overdue_channels(&mut self, world: &mut World) {
         let is_exact = world.scenario.broker.version == Version::V4_3;
-        let delivered_before = (world.now + Time::from(is_exact)).saturating_sub(world.scenario.broker.consumer_timeout);
+        let delivered_before =
+            (world.now + Time::from(is_exact)).saturating_sub(world.scenario.broker.consumer_timeout);
         // On 4.3 a timeout, like a nack, does not count towards the delivery limit.
         let how = if is_exact { Outcome::Nack } else { Outcome::GiveBack };
         for id in 0..self.subscriptions.len() {

@@ -64,7 +64,9 @@ impl RabbitMq {
             self.destroy(world, lane, Loss::Restart, |world, entry| {
                 let producer =
                     &world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)];
-                !producer.persistent || unwritten.as_ref().is_some_and(|unwritten| unwritten(entry)) || unsynced > 0 && world.now - entry.enqueued <= unsynced
+                !producer.persistent
+                    || unwritten.as_ref().is_some_and(|unwritten| unwritten(entry))
+                    || unsynced > 0 && world.now - entry.enqueued <= unsynced
             });
         }
     }

@@ -251,7 +251,8 @@ impl RabbitMq {
         let (state, now) = (&mut self.lanes[lane], world.now);
         if let Some(buffer) = &mut state.write_buffer {
             buffer.note_activity(now);
-            if world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)].persistent {
+            if world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)].persistent
+            {
                 buffer.add(now, entry.envelope.message, is_confirmed);
             }
         }
