@@ -117,8 +117,13 @@ impl Dial {
         DIALS.iter().find(|kind| kind.owner == owner && kind.key == key).map(|kind| Self { owner, index, kind })
     }
 
+    /// Every setting that an event may change.
+    pub fn all() -> impl Iterator<Item = (Owner, &'static str)> {
+        DIALS.iter().map(|kind| (kind.owner, kind.key))
+    }
+
     pub fn keys(owner: Owner) -> impl Iterator<Item = &'static str> {
-        DIALS.iter().filter(move |kind| kind.owner == owner).map(|kind| kind.key)
+        Self::all().filter(move |setting| setting.0 == owner).map(|setting| setting.1)
     }
 
     pub fn key(&self) -> &'static str {

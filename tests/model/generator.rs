@@ -20,6 +20,54 @@ const LATE_START: u32 = 58_500;
 const TIMES_TAKEN: &[&str] =
     &["'15ms'", "{exponential='30ms'}", "{uniform=['5ms', '80ms']}", "{p50='10ms', p99='200ms'}"];
 
+/// What events set. `logs` has the settings of Kafka and RocketMQ, and a test holds both to all that can change.
+const CHANGES: &[(&str, &[&str])] = &[
+    ("broker.rtt", &["0", "'50ms'"]),
+    ("broker.queue_rate", &["5", "1000", "'unlimited'"]),
+    ("broker.memory_limit", &["1000", "100000"]),
+    ("broker.consumer_timeout", SPANS),
+    ("queue.q0.shards", &["1", "4"]),
+    ("queue.q1.shards", &["1", "4"]),
+    ("queue.q0.ttl", SPANS),
+    ("queue.q0.max_length", &["1", "50"]),
+    ("queue.q0.max_bytes", &["700", "50000"]),
+    ("queue.q0.delivery_limit", &["0", "5"]),
+    ("producer.p0.rate", &["0", "200"]),
+    ("producer.p0.poison", SHARES),
+    ("producer.p0.ttl", SPANS),
+    ("producer.p0.rate_limit", &["5", "500"]),
+    ("producer.p0.resend", &["'40ms'", "'700ms'"]),
+    ("consumer.c0.instances", &["0", "1", "5"]),
+    ("consumer.c0.threads", &["1", "4"]),
+    ("consumer.c0.prefetch", &["0", "1", "5"]),
+    ("consumer.c0.processing", TIMES_TAKEN),
+    ("consumer.c0.failure", SHARES),
+    ("consumer.c0.poison", SHARES),
+    ("consumer.c0.retry.attempts", &["1", "4"]),
+    ("consumer.c0.retry.base", SPANS),
+    ("consumer.c0.retry.cap", SPANS),
+    ("consumer.c0.store.hop", &["0", "'20ms'"]),
+    ("consumer.c0.missed_acks", SHARES),
+    ("consumer.c0.reconnect", SPANS),
+    ("consumer.c0.batch.size", &["1", "5"]),
+    ("consumer.c0.batch.wait", &["0", "'150ms'", "'unlimited'"]),
+    ("consumer.c0.batch.overhead", TIMES_TAKEN),
+    ("consumer.c0.dedup.window", &["'20ms'", "'700ms'"]),
+    ("consumer.c0.autoscale.min", &["1", "3"]),
+    ("consumer.c0.autoscale.max", &["3", "8"]),
+    ("service.s.latency", TIMES_TAKEN),
+    ("service.s.concurrency", &["1", "8"]),
+    ("service.s.max_waiting", &["0", "10"]),
+    ("service.s.failure", SHARES),
+    ("service.s.contention", &["0.05", "0.5"]),
+    ("service.s.knee", &["2", "10"]),
+    ("service.s.rate_limit", &["5", "500"]),
+    ("service.s.rate_burst", &["1", "20"]),
+];
+/// An event may change these where the file does not state them.
+const HAVE_DEFAULTS: &[&str] =
+    &["memory_limit", "ttl", "max_length", "max_bytes", "poison", "failure", "concurrency", "contention", "rate_limit"];
+
 pub struct Generated {
     pub text: String,
     pub settings: Table,
@@ -48,6 +96,11 @@ pub fn generate(seed: u64) -> Generated {
     writer.service();
     (0..writer.random.random_range(1..=3)).for_each(|index| writer.consumer(index, version, &dead_letters));
     (0..writer.random.random_range(0..=5)).for_each(|index| writer.event(index));
+    for index in 0..writer.random.random_range(0..=4) {
+        writer.timing(&format!("change{index}"));
+        writer.maybe(0.7, "for", SPANS);
+        writer.change();
+    }
     Generated { settings: writer.text.parse().unwrap(), text: writer.text }
 }
 
@@ -61,8 +114,7 @@ struct Writer {
 impl Writer {
     /// A setting that has been written.
     fn written(&self, path: &str) -> Option<Value> {
-        let settings = Value::Table(self.text.parse().unwrap());
-        path.split('.').try_fold(&settings, |table, key| table.get(key)).cloned()
+        find(&Value::Table(self.text.parse().unwrap()), path).cloned()
     }
 
     fn moment(&mut self, key: &str, offsets: &[u32]) {
@@ -98,8 +150,9 @@ impl Writer {
         self.maybe(0.5, "queue_rate", &["'unlimited'", "100"]);
         self.maybe(0.25, "memory_limit", &["3000", "30000"]);
         self.maybe(0.3, "sync_interval", SPANS);
-        self.maybe(if self.start > 0 { 0.8 } else { 0.0 }, "consumer_timeout", SPANS);
-        self.set("version", &["'3.13'", "'4.2'", "'4.3'"])
+        let version = self.set("version", &["'3.13'", "'4.2'", "'4.3'"]);
+        self.maybe(if self.start > 0 || version == "'4.3'" { 0.7 } else { 0.0 }, "consumer_timeout", SPANS);
+        version
     }
 
     fn bindings(&mut self) {
@@ -254,10 +307,14 @@ impl Writer {
         }
     }
 
-    fn event(&mut self, index: usize) {
-        self.table(&format!("event.e{index}"));
+    fn timing(&mut self, event: &str) {
+        self.table(&format!("event.{event}"));
         self.moment("at", &[0, 300, 1000, 1010]);
         self.maybe(0.4, "every", &["'250ms'", "'900ms'"]);
+    }
+
+    fn event(&mut self, index: usize) {
+        self.timing(&format!("e{index}"));
         if self.maybe(0.08, "purge", QUEUES) {
             return;
         }
@@ -270,38 +327,39 @@ impl Writer {
         } else if !self.maybe(0.3, "restart", &["'clean'", "'kill'", "'power-loss'"])
             && !self.maybe(0.25, "set.service.s.state", &["'down'", "'hung'"])
         {
-            self.turn_dial();
+            self.change();
         }
     }
 
-    /// The limits of queues and prefetch stay as they are, because the checker takes them as fixed.
-    fn turn_dial(&mut self) {
-        let mut dials: Vec<(&str, &[&str])> = vec![
-            ("broker.rtt", &["0", "'50ms'"]),
-            ("broker.memory_limit", &["1000", "100000"]),
-            ("broker.consumer_timeout", SPANS),
-            ("producer.p0.rate", &["0", "200"]),
-            ("producer.p0.rate_limit", &["5", "500"]),
-            ("producer.p0.resend", &["'40ms'", "'700ms'"]),
-            ("queue.q0.shards", &["1", "4"]),
-            ("queue.q1.shards", &["1", "4"]),
-            ("consumer.c0.processing", TIMES_TAKEN),
-            ("consumer.c0.missed_acks", SHARES),
-            ("consumer.c0.batch.size", &["1", "5"]),
-            ("consumer.c0.dedup.window", &["'20ms'"]),
-            ("consumer.c0.autoscale.min", &["1", "3"]),
-            ("consumer.c0.autoscale.max", &["3", "8"]),
-            ("service.s.latency", TIMES_TAKEN),
-            ("service.s.rate_limit", &["5", "500"]),
-        ];
-        dials.retain(|dial| self.written(dial.0).is_some());
-        dials.push(("consumer.c0.failure", SHARES));
-        if self.written("consumer.c0.autoscale").is_none() {
-            dials.push(("consumer.c0.instances", &["0", "1", "5"]));
-            dials.push(("consumer.c0.threads", &["1", "4"]));
-        }
-        let (path, values) = dials[self.random.random_range(0..dials.len())];
-        self.set(&format!("set.{path}"), values);
-        self.maybe(if path.ends_with("window") { 0.0 } else { 0.3 }, "over", SPANS);
+    fn change(&mut self) {
+        let is_scaled = self.written("consumer.c0.autoscale").is_some();
+        let via = self.written("consumer.c0.retry.via");
+        let via = via.as_ref().and_then(Value::as_str);
+        let waits = !matches!(via, None | Some("republish" | "dead-letter"));
+        let has_acks = self.written("consumer.c0.auto_ack").is_none();
+        let is_spring = self.written("consumer.c0.autoscale.kind").is_some();
+        let settings = Value::Table(self.text.parse().unwrap());
+        let is_written = |path: &str| find(&settings, path).is_some();
+        let can_change = |path: &str| match path.splitn(3, '.').last().unwrap() {
+            "instances" => !is_scaled,
+            "threads" => !is_spring,
+            "prefetch" | "missed_acks" => has_acks,
+            "retry.attempts" => via.is_some_and(|via| via != "delay-tiers"),
+            "retry.cap" => waits,
+            "batch.wait" | "batch.overhead" => is_written("consumer.c0.batch"),
+            "autoscale.min" => is_scaled,
+            key => HAVE_DEFAULTS.contains(&key) || is_written(path),
+        };
+        let changes = Vec::from_iter(CHANGES.iter().filter(|change| can_change(change.0)));
+        let &(path, values) = changes[self.random.random_range(0..changes.len())];
+        let value = self.set(&format!("set.{path}"), values);
+        let start = find(&settings, path).map(|start| start.as_str());
+        let is_bounded = value != "'unlimited'" && start.is_some_and(|start| start != Some("unlimited"));
+        self.maybe(if is_bounded && !path.ends_with("prefetch") { 0.3 } else { 0.0 }, "over", SPANS);
     }
+}
+
+/// The value at a dotted path.
+pub fn find<'a>(table: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(table, |table, key| table.get(key))
 }

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use queuelab::path::Path;
+use queuelab::scenario::ScenarioFile;
+use queuelab::scenario::dial::Dial;
 use rayon::prelude::*;
 
-use crate::checker::check;
+use crate::checker::{check, seconds};
 use crate::generator::{Generated, generate, logs, mended};
-use crate::support::{Run, run_file};
+use crate::support::{Event, Run, run_file};
 
 const CASES: u64 = 300;
 
@@ -39,19 +42,118 @@ fn random_scenarios_balance_keep_their_limits_and_repeat() {
 }
 
 #[test]
+fn random_scenarios_change_every_setting_that_an_event_may_change() {
+    let changes = |generated: Generated| {
+        let scenario = ScenarioFile::parse(&generated.text).and_then(|file| file.scenario("base", &[]));
+        let events = scenario.unwrap_or_else(|problem| panic!("{}\n{}", problem.styled(), generated.text)).events;
+        Vec::from_iter(events.into_iter().flat_map(|event| event.changes).map(|change| change.dial))
+    };
+    let scenarios = (0..CASES).into_par_iter().flat_map_iter(|seed| [generate(seed), logs::generate(seed)]);
+    let changed: Vec<Dial> = scenarios.flat_map_iter(changes).collect();
+    let missed = Vec::from_iter(
+        Dial::all().filter(|&(owner, key)| !changed.iter().any(|dial| (dial.owner, dial.key()) == (owner, key))),
+    );
+    assert!(missed.is_empty(), "no random scenario changes {missed:?}");
+}
+
+#[test]
 fn random_scenarios_drain_once_their_faults_stop() {
-    (0..cases()).into_par_iter().for_each(|seed| {
-        let scenario = mended::generate(seed);
-        let run = run_file(&scenario.text, "base", "");
-        check_identities(&run);
-        // An outbox, and a queue that dead-letters at least once, keep what has nowhere to go.
-        if !scenario.uses("dead_letter_strategy") {
-            queues(&run).for_each(|queue| _ = run.has(&format!("{queue}.ready=0 {queue}.unacked=0")));
-            if !scenario.uses("resend") {
-                run.has("total.unfinished=0");
-            }
+    (0..cases()).into_par_iter().for_each(|seed| _ = check_drain(&mended::generate(seed)));
+}
+
+/// Few random scenarios are too slow to drain, so these make sure that each such outcome is checked.
+#[test]
+fn what_is_too_slow_to_drain_works_at_its_limit() {
+    let resending = "producer.p={to='q', count=300, resend='1s'}\nqueue.q={}\nconsumer.c={from='q', prefetch=5}";
+    let starved = "producer.p={to='q', count=2000}\nqueue.q={}
+        consumer.c={from='q', prefetch=2, batch={size=20, wait='1s'}}";
+    for (settings, rate) in [(resending, 5), (starved, 100)] {
+        let text = format!("duration='12m'\ninterval='1m'\nbroker.queue_rate={rate}\n{settings}");
+        assert_eq!(check_drain(&Generated { settings: text.parse().unwrap(), text }), 1);
+    }
+}
+
+/// Returns how many queues are too slow to have drained.
+fn check_drain(scenario: &Generated) -> usize {
+    let run = run_file(&scenario.text, "base", "");
+    check_identities(&run);
+    let is_slow =
+        |queue: &String| is_held_by_its_rate(scenario, &run, queue) || is_held_by_a_batch(scenario, &run, queue);
+    let (slow, others): (Vec<_>, Vec<_>) = queues(&run).partition(is_slow);
+    if !slow.is_empty() {
+        // The others may hold what a slow one has just passed on, but nothing waits in them for long.
+        for queue in others.iter().filter(|queue| !is_picked_after(scenario, lane(queue), &slow)) {
+            run.has(&format!("{queue}.oldest=0~60"));
         }
+    } else if !scenario.uses("dead_letter_strategy") {
+        // An outbox, and a queue that dead-letters at least once, keep what has nowhere to go.
+        others.iter().for_each(|queue| _ = run.has(&format!("{queue}.ready=0 {queue}.unacked=0")));
+        if !scenario.uses("resend") {
+            run.has("total.unfinished=0");
+        }
+    }
+    slow.len()
+}
+
+fn lane(queue: &str) -> &str {
+    queue.split('"').nth(1).unwrap()
+}
+
+fn tables<'a>(scenario: &'a Generated, section: &str) -> &'a toml::Table {
+    scenario.settings[section].as_table().unwrap()
+}
+
+fn gain_in_last_minute(run: &Run, path: [&str; 3]) -> f64 {
+    (60.0 * run.series.rate(&Path::new(&path)).last().unwrap()).round()
+}
+
+/// Whether a level was above 0 both before and after the last minute.
+fn lasts(run: &Run, queue: &str, level: &str) -> bool {
+    run.series.at(&Path::new(&["queue", lane(queue), level])).iter().rev().take(2).all(|&value| value > 0.0)
+}
+
+/// An outbox that resends faster than `queue_rate` piles up hours of copies. They must then move at that rate.
+fn is_held_by_its_rate(scenario: &Generated, run: &Run, queue: &str) -> bool {
+    let rate = scenario.settings["broker"].get("queue_rate").and_then(toml::Value::as_integer);
+    let resends = tables(scenario, "producer").values().any(|producer| producer.get("resend").is_some());
+    let Some(least) = rate.filter(|_| resends).map(|rate| 60.0 * rate as f64 - 1.0) else { return false };
+    let gain = |name| gain_in_last_minute(run, ["queue", lane(queue), name]);
+    if lasts(run, queue, "incoming") {
+        let refused =
+            tables(scenario, "producer").keys().map(|name| gain_in_last_minute(run, ["producer", name, "refused"]));
+        let taken = gain("entered") + refused.sum::<f64>();
+        assert!(taken >= least, "{queue} took {taken} publishes in a minute\n{}", run.source);
+        return true;
+    }
+    // Dead letters are not paced on their way in, so they pile up in the queue itself.
+    lasts(run, queue, "ready") && gain("delivered") >= least
+}
+
+/// A batch that its prefetch cannot fill spends its whole wait on a few messages. It must then start after each wait.
+fn is_held_by_a_batch(scenario: &Generated, run: &Run, queue: &str) -> bool {
+    let last_minute = run.series.start_of(run.series.times.len() - 1);
+    let starved_waits = tables(scenario, "consumer").iter().filter_map(|(name, consumer)| {
+        let (batch, prefetch) = (consumer.get("batch")?, consumer["prefetch"].as_integer()?);
+        let is_served =
+            run.events(&format!("deliver {name}")).any(|event| event.queue == lane(queue) && event.t > last_minute);
+        (is_served && (1..batch["size"].as_integer()?).contains(&prefetch)).then_some(seconds(batch.get("wait")?))
     });
+    let Some(wait) = starved_waits.reduce(f64::max).filter(|_| lasts(run, queue, "depth")) else { return false };
+    // On average, the round trip, the batch's overhead and the store add less than 0.15 s to each wait.
+    let delivered = gain_in_last_minute(run, ["queue", lane(queue), "delivered"]);
+    assert!(delivered >= (60.0 / (wait + 0.15)).floor(), "{queue} delivered {delivered} in a minute\n{}", run.source);
+    true
+}
+
+/// Whether its single active consumer may be one that takes from a slow queue first, and so never gets to it.
+fn is_picked_after(scenario: &Generated, name: &str, slow: &[String]) -> bool {
+    let prefers_a_slow_queue = |consumer: &toml::Value| {
+        consumer.get("pick").and_then(toml::Value::as_str) == Some("in-order")
+            && consumer["from"][1].as_str() == Some(name)
+            && slow.iter().any(|queue| consumer["from"][0].as_str() == Some(lane(queue)))
+    };
+    scenario.get("queue", name, "single_active_consumer").is_some()
+        && tables(scenario, "consumer").values().any(prefers_a_slow_queue)
 }
 
 #[test]
@@ -127,16 +229,47 @@ fn check_causes(scenario: &Generated, run: &Run) {
 fn check_causes_on_logs(scenario: &Generated, run: &Run) {
     let uses = |keys: &str| keys.split(' ').any(|key| scenario.uses(key));
     let is_kafka = uses("kind='kafka'");
-    let skips_new_partitions = uses("set.topic") && uses("offset_reset='latest'");
+    let skips_new_partitions = uses("set.topic.t0.partitions") && uses("offset_reset='latest'");
     let allowed = [
         ("restart", uses("restart") && !is_kafka),
         ("purged", uses("purge")),
-        ("retention", uses("retention")),
-        ("swallowed", uses("on_failure='ack' on_poison='ack' dedup")),
+        ("retention", uses("retention set.topic.t0.retention")),
+        ("swallowed", uses("on_failure='ack' on_poison='ack'")),
         ("rejected", is_kafka && uses("on_failure='reject' on_poison='reject'")),
         // A rewind to a time that the group has not reached moves it forward.
         ("skipped", uses("commit='before' rewind.to='8s'") || skips_new_partitions),
     ];
     let explained = allowed.iter().filter(|cause| cause.1).map(|cause| sum(run, "total.lost_by", cause.0));
-    run.has(&format!("total.lost={}", explained.sum::<f64>()));
+    let by_dedup = if uses("on_failure='ack' on_poison='ack'") { 0 } else { swallowed_by_dedup(scenario, run) };
+    run.has(&format!("total.lost={}", explained.sum::<f64>() + by_dedup as f64));
+}
+
+/// Counts the messages that passed a stage with `dedup`, got no further than the next topic, and were then swallowed
+/// because that stage took their return for a duplicate.
+fn swallowed_by_dedup(scenario: &Generated, run: &Run) -> usize {
+    let is_stage = |name: &str| ["dedup", "to"].iter().all(|key| scenario.get("consumer", name, key).is_some());
+    let swallowed = run.events("lost").filter(|lost| lost.reason == "swallowed");
+    let explained = swallowed.filter(|lost| {
+        let mut history = run.trace.iter().filter(|event| event.message == lost.message && event.t <= lost.t);
+        let Some(passed) = history.find(|event| event.event == "succeed" && is_stage(&event.consumer)) else {
+            return false;
+        };
+        let is_dropped = |event: &Event| matches!(&*event.event, "dead" | "remove") && event.queue.starts_with("t1");
+        history.clone().any(is_dropped)
+            && history.any(|event| event.event == "deliver" && event.consumer == passed.consumer)
+    });
+    explained.count()
+}
+
+/// Few random scenarios lose a message in this way, so this makes sure that the outcome is checked.
+#[test]
+fn dedup_swallows_a_rewound_message_that_a_later_stage_lost() {
+    let text = "duration='1m'\nbroker={kind='kafka'}\ntopic.t0.partitions=1\ntopic.t1.partitions=1
+        producer.p={to='t0', count=3, start='5s'}
+        consumer.c0={from='t0', to='t1', dedup.window='1h'}
+        consumer.c1={from='t1', failure='100%', on_failure='reject'}
+        event.e={at='20s', rewind={consumer='c0', to=0}}";
+    let run = run_file(text, "base", "");
+    run.has("total.lost=3 total.lost_by.swallowed=3");
+    assert_eq!(swallowed_by_dedup(&Generated { settings: text.parse().unwrap(), text: text.into() }, &run), 3);
 }

@@ -26,6 +26,7 @@ pub fn generate(seed: u64) -> Generated {
     let groups = writer.random.random_range(1..=3);
     (0..groups).for_each(|index| writer.group(index, index + 1 == groups, is_kafka));
     (0..writer.random.random_range(1..=6)).for_each(|index| writer.log_event(index, groups, is_kafka));
+    (0..writer.random.random_range(0..=2)).for_each(|index| writer.log_change(index, is_kafka));
     writer.text += "[event.mended]\nat='100s'\n";
     for index in 0..groups {
         writer.text += &format!("set.consumer.c{index}={{failure=0, poison=0, processing='1ms'}}\n");
@@ -89,6 +90,31 @@ impl Writer {
         let is_orderly = self.maybe(0.5, "orderly", &["true"]);
         self.maybe(if is_orderly { 0.0 } else { 0.5 }, "consume_timeout", &["'200ms'", "'2s'"]);
         !is_orderly
+    }
+
+    fn log_change(&mut self, index: usize, is_kafka: bool) {
+        self.table(&format!("event.change{index}"));
+        self.moment("at", &[0, 2000, 8000, 15_000]);
+        self.set("for", OUTAGES);
+        let mut changes: Vec<(&str, &[&str])> = vec![
+            ("broker.rtt", &["0", "'200ms'"]),
+            ("topic.t0.retention", &["'1s'", "'1h'"]),
+            ("consumer.c0.reconnect", &["'100ms'", "'20s'"]),
+        ];
+        if is_kafka {
+            changes.push(("consumer.c0.max_poll_records", &["1", "50"]));
+            changes.push(("consumer.c0.max_poll_interval", &["'500ms'", "'1m'"]));
+            changes.push(("consumer.c0.session_timeout", &["'6s'", "'30s'"]));
+        } else {
+            changes.push(("consumer.c0.max_reconsume_times", &["0", "3"]));
+            changes.push(("producer.p0.delay", &["0", "'10s'"]));
+        }
+        if self.written("consumer.c0.batch").is_some() {
+            changes.push(("consumer.c0.batch.size", &["1", "9"]));
+            changes.push(("consumer.c0.batch.wait", &["0", "'5s'"]));
+        }
+        let (path, values) = changes[self.random.random_range(0..changes.len())];
+        self.set(&format!("set.{path}"), values);
     }
 
     fn log_event(&mut self, index: usize, groups: usize, is_kafka: bool) {

@@ -9,11 +9,12 @@ const MENDED_AT: &str = "62s";
 pub fn generate(seed: u64) -> Generated {
     // Messages that are never settled, or never fill a batch, rightly stay for ever.
     let text = super::generate(seed).text.replace("'forget'", "'requeue'").replace("wait='unlimited'", "wait='1s'");
-    let text = text.replace("c0.missed_acks", "c0.failure");
-    // Behind a slow queue, an outbox piles up hours of copies.
-    let lasting = ["poison", "missed_acks", "queue_rate=100"];
+    // These faults stay with a message after their event has ended.
+    let text = text.replace("c0.missed_acks", "c0.failure").replace("producer.p0.poison", "consumer.c0.poison");
+    let lasting = ["poison", "missed_acks"];
     let lines = text.lines().filter(|line| !lasting.iter().any(|key| line.starts_with(key)));
     let mut settings: Table = Vec::from_iter(lines).join("\n").parse().unwrap();
+    settings.insert("interval".into(), "1m".into());
     let end = std::mem::replace(&mut settings["duration"], "12m".into());
     let mut cure =
         String::from("broker.memory_limit='unlimited'\nservice.s={failure=0, latency='1ms', rate_limit='unlimited'}\n");
@@ -22,10 +23,12 @@ pub fn generate(seed: u64) -> Generated {
         // What can never be routed is sent again for ever, which would only lengthen the trace.
         cure.extend(producer.contains_key("resend").then(|| format!("producer.{name}.resend='2m'\n")));
     }
-    for (name, consumer) in tables(&mut settings, "consumer") {
-        // A batch that its prefetch can never fill spends its whole wait on a few messages.
-        let batch = if consumer.contains_key("batch") { ", batch.wait=0" } else { "" };
-        cure += &format!("consumer.{name}={{failure=0, processing='1ms'{batch}}}\n");
+    for (name, _) in tables(&mut settings, "consumer") {
+        cure += &format!("consumer.{name}={{failure=0, processing='1ms'}}\n");
+    }
+    // 4.3 enforces even a timeout that is shorter than the round trip, so that no ack ever arrives in time.
+    if settings["broker"]["version"].as_str() == Some("4.3") {
+        cure += "broker.consumer_timeout='30m'\n";
     }
     for (_, event) in tables(&mut settings, "event") {
         if event.contains_key("every") {
