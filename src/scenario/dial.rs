@@ -117,8 +117,13 @@ impl Dial {
         DIALS.iter().find(|kind| kind.owner == owner && kind.key == key).map(|kind| Self { owner, index, kind })
     }
 
+    /// Every setting that an event may change.
+    pub fn all() -> impl Iterator<Item = (Owner, &'static str)> {
+        DIALS.iter().map(|kind| (kind.owner, kind.key))
+    }
+
     pub fn keys(owner: Owner) -> impl Iterator<Item = &'static str> {
-        DIALS.iter().filter(move |kind| kind.owner == owner).map(|kind| kind.key)
+        Self::all().filter(move |setting| setting.0 == owner).map(|setting| setting.1)
     }
 
     pub fn key(&self) -> &'static str {
@@ -141,6 +146,10 @@ impl Dial {
             (Some(Field::Taken(field)), Level::Taken(value)) => *field = value,
             (Some(Field::State(field)), Level::State(value)) => *field = value,
             _ => unreachable!("a level comes from the dial that it is set on"),
+        }
+        // Each queue holds its own rate, because the default depends on its type.
+        if let ("queue_rate", Some(rate)) = (self.key(), scenario.broker.queue_rate) {
+            scenario.queues.iter_mut().for_each(|queue| queue.rate = rate);
         }
     }
 }

@@ -23,6 +23,7 @@ fn requeue_position() {
         QUORUM[0].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=5"]).order("deliver next", front);
         QUORUM[0].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", "m1 m2");
         QUORUM[1].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", tail);
+        QUORUM[2].run(&[GIVEN_BACK, how, "queue.q.delivery_limit=-1"]).order("deliver next", front);
     }
 }
 
@@ -125,4 +126,18 @@ fn delayed_retry_backs_off_with_failures_only() {
         consumer.c={from='q', prefetch=1}";
     QUORUM[2].run(&[delayed]).at("deliver", "0 1 2 3 4 ...");
     QUORUM[2].run(&[delayed, BY_REJECT]).at("deliver", "0 1 3 6 9");
+}
+
+#[test]
+fn a_spin_faster_than_the_queue_starves_only_the_slots_that_it_fills() {
+    let spin = "duration='1s'; broker.queue_rate=2000; broker.rtt='1ms'; producer.p={to='q', poison='100%'};
+        producer.m={to='q', count=100, rate=200, arrivals='constant', start='100ms'};
+        consumer.c={from='q', instances=4, threads=10, prefetch=10, processing='100us'}";
+    for broker in [CLASSIC[1], QUORUM[2]] {
+        // Each of the 40 slots turns 50 times a second, so a single free one passes 45 messages in 0.9 s.
+        for (poison, succeeded) in [(30, 100), (39, 45), (40, 0), (50, 0)] {
+            let run = broker.run(&[spin, &format!("producer.p.count={poison}")]);
+            run.has(&format!("total.succeeded={succeeded} queue.q.delivered=2000~2"));
+        }
+    }
 }

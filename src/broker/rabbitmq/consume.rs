@@ -10,13 +10,11 @@ use crate::metrics::ledger::Loss;
 use crate::pool::Pool;
 use crate::protocol::{Command, MessageId, NO_RECEIPT, Notice, Outcome, SubscriptionId};
 use crate::scenario::{UNLIMITED, Version};
-use crate::time::{MINUTE, NEVER, Time};
+use crate::time::{MILLISECOND, MINUTE, NEVER, Time};
 use crate::world::World;
 
 /// What a quorum queue makes of an unlimited prefetch.
 const QUORUM_PREFETCH_MAX: u64 = 2000;
-/// How often channels are checked against the consumer timeout.
-const TIMEOUT_TICK: Time = MINUTE;
 
 /// What every delivery needs comes first, in one cache line.
 #[repr(C, align(64))]
@@ -81,6 +79,10 @@ impl Subscription {
     pub fn has_room(&self) -> bool {
         self.unacked.len() < self.window as usize
     }
+
+    pub fn free_slots(&self) -> u64 {
+        u64::from(self.window).saturating_sub(self.unacked.len() as u64)
+    }
 }
 
 impl LaneState {
@@ -106,6 +108,7 @@ impl LaneState {
             self.turns.join(subscriptions, id);
         }
         self.next_delivery = now + self.spacing;
+        self.note_activity(now);
         world.recorder.delivered_after(worker, envelope.message, now - taken.entry.enqueued);
         world.notify(Notice::Deliver { subscription: id, receipt, envelope });
         if receipt == NO_RECEIPT {
@@ -168,6 +171,7 @@ impl RabbitMq {
         if subscription.blocked {
             return self.memory.stall(Command::Settle { subscription: id, receipt, outcome });
         }
+        self.lanes[subscription.worker().lane].note_activity(world.now);
         if outcome != Outcome::Ack {
             let lane = subscription.worker().lane;
             self.settle_negatively(world, id, receipt, outcome);
@@ -191,6 +195,13 @@ impl RabbitMq {
 
     #[inline(never)]
     fn settle_negatively(&mut self, world: &mut World, id: SubscriptionId, receipt: u32, outcome: Outcome) {
+        if matches!(outcome, Outcome::Nack | Outcome::Requeue) {
+            // A real queue fills every free slot before it reads the next requeue. So what only `queue_rate` has held
+            // back stays ahead of this message, and a spin cannot starve the slots that it leaves free.
+            let state = &mut self.lanes[self.subscriptions[id as usize].worker().lane];
+            let free = state.turns.free_slots(&self.subscriptions, state.ready.length);
+            state.ready.assign(free, &world.recorder.meters.ledger);
+        }
         let subscription = &mut self.subscriptions[id as usize];
         let (worker, mut taken) = (subscription.worker(), subscription.unacked[receipt as usize].taken);
         subscription.unacked.free(receipt as usize);
@@ -209,7 +220,8 @@ impl RabbitMq {
         let lane = worker.lane;
         let settings = world.queue_of(lane);
         let (limit, delayed_retry) = (settings.delivery_limit.unwrap_or(UNLIMITED), settings.delayed_retry);
-        let counts = how != Outcome::Nack || world.scenario.broker.version < Version::V4_3;
+        let is_before_4_3 = world.scenario.broker.version < Version::V4_3;
+        let counts = how != Outcome::Nack || is_before_4_3;
         taken.failures = taken.failures.saturating_add(counts.into());
         if counts && u64::from(taken.failures) > limit {
             world.recorder.left_unacked(lane);
@@ -221,8 +233,9 @@ impl RabbitMq {
             self.destroy(world, lane, Loss::QueueExpired, |_, _| true);
         } else if let Some((least, most)) = delayed_retry {
             let wait = least.saturating_mul(taken.failures.max(1).into()).min(most);
+            self.lanes[lane].begin_delay(world, &taken.entry);
             self.timers.set(world.now + wait, Timer::Rested(self.resting.insert((lane, taken)) as u32));
-        } else if self.lanes[lane].quorum && limit == UNLIMITED && how != Outcome::GiveBack {
+        } else if self.lanes[lane].quorum && limit == UNLIMITED && is_before_4_3 && how != Outcome::GiveBack {
             // With no limit to end a loop, a quorum queue writes the message again at the tail.
             self.lanes[lane].push(world, Entry { enqueued: world.now, ..taken.entry });
         } else {
@@ -282,6 +295,7 @@ impl RabbitMq {
             std::mem::take(&mut subscription.unacked).iter().map(|entry| *entry.1).collect();
         unacked.sort_unstable_by_key(|unacked| unacked.tag);
         unacked.into_iter().for_each(|unacked| self.take_back(world, worker, unacked.taken, how));
+        self.lanes[worker.lane].ready.unassign(&world.recorder.meters.ledger);
         worker.lane
     }
 
@@ -291,22 +305,29 @@ impl RabbitMq {
             && (world.scenario.broker.version < Version::V4_3 || self.lanes[subscription.worker().lane].quorum)
     }
 
-    /// Skips the ticks at which nothing can have timed out.
+    /// Skips the checks at which nothing can have timed out.
     pub(super) fn plan_timeout_check(&mut self, world: &World) {
         let watched = self.subscriptions.iter().filter(|subscription| self.can_time_out(world, subscription));
         let oldest = watched.map(Subscription::oldest_delivery).fold(world.now, Time::min);
         if let Some(deadline) =
             oldest.checked_add(world.scenario.broker.consumer_timeout).filter(|deadline| *deadline != NEVER)
         {
-            self.timers.set((deadline.max(world.now) + 1).next_multiple_of(TIMEOUT_TICK), Timer::Overdue);
+            let due = match world.scenario.broker.version {
+                // The queue sets a timer for the deadline itself, in whole milliseconds.
+                Version::V4_3 => deadline.max(world.now + 1).next_multiple_of(MILLISECOND),
+                _ => (deadline.max(world.now) + 1).next_multiple_of(MINUTE),
+            };
+            self.timers.set(due, Timer::Overdue);
         }
     }
 
     #[inline(never)]
     pub(super) fn close_overdue_channels(&mut self, world: &mut World) {
-        let delivered_before = world.now.saturating_sub(world.scenario.broker.consumer_timeout);
+        let is_exact = world.scenario.broker.version == Version::V4_3;
+        let delivered_before =
+            (world.now + Time::from(is_exact)).saturating_sub(world.scenario.broker.consumer_timeout);
         // On 4.3 a timeout, like a nack, does not count towards the delivery limit.
-        let how = if world.scenario.broker.version == Version::V4_3 { Outcome::Nack } else { Outcome::GiveBack };
+        let how = if is_exact { Outcome::Nack } else { Outcome::GiveBack };
         for id in 0..self.subscriptions.len() {
             let subscription = &self.subscriptions[id];
             if self.can_time_out(world, subscription) && subscription.oldest_delivery() < delivered_before {

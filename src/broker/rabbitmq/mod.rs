@@ -12,6 +12,7 @@ mod queue;
 mod ready;
 mod router;
 mod turns;
+mod write_buffer;
 
 use std::collections::VecDeque;
 
@@ -159,6 +160,7 @@ impl Broker for RabbitMq {
             Some(Timer::Delayed(index)) => self.release_delayed(world, index as usize),
             Some(Timer::Rested(index)) => {
                 let (lane, taken) = self.resting.remove(index as usize);
+                self.lanes[lane].end_delay(world, &taken.entry);
                 self.lanes[lane].put_back(world, taken);
                 self.tend(world, lane);
             }
@@ -183,9 +185,7 @@ impl Broker for RabbitMq {
                 (Owner::Queue, _) if self.downtime.is_none() => {
                     world.lanes.of(dial.index).for_each(|lane| self.tend(world, lane))
                 }
-                (Owner::Broker, "queue_rate") => {
-                    self.lanes.iter_mut().for_each(|lane| lane.follow_rate(&world.scenario))
-                }
+                (Owner::Broker, "queue_rate") => self.follow_queue_rate(world),
                 (Owner::Broker, "memory_limit") => self.memory.follow_limit(world),
                 (Owner::Broker, "consumer_timeout") if self.downtime.is_none() => {
                     self.timers.retain(|_, timer| !matches!(timer, Timer::Overdue));

@@ -7,11 +7,12 @@ use super::intake::{Intake, LateRefusal};
 use super::memory::Memory;
 use super::ready::{Entry, Ready, Taken};
 use super::turns::Turns;
+use super::write_buffer::WriteBuffer;
 use super::{RabbitMq, Timer};
 use crate::metrics::ledger::Loss;
 use crate::protocol::SubscriptionId;
 use crate::scenario::dial::Owner;
-use crate::scenario::{Overflow, Scenario, UNLIMITED, Version};
+use crate::scenario::{Overflow, Queue, Restart, Scenario, UNLIMITED, Version};
 use crate::time::{NEVER, SECOND, Time, from_nanos};
 use crate::timers::Timers;
 use crate::world::World;
@@ -24,7 +25,9 @@ pub struct LaneState {
     /// What it does when full: `None` drops the head.
     refusal: Option<Refusal>,
     pub ready: Ready,
-    /// Of the ready messages, if it `weighs` them.
+    /// How many returned messages wait for a delayed retry. They count towards the limits.
+    delayed: u64,
+    /// Of the ready and the delayed messages, if it `weighs` them.
     bytes: u64,
     /// Whether it has a byte limit at any time in the run.
     weighs: bool,
@@ -50,6 +53,8 @@ pub struct LaneState {
     pub holds_dead_letters: bool,
     /// The dead letters that no target has taken yet.
     pub held: VecDeque<(Entry, Loss)>,
+    /// Only a classic queue has one, and only if the run has a restart that could lose it.
+    pub write_buffer: Option<Box<WriteBuffer>>,
 }
 
 enum Refusal {
@@ -68,7 +73,9 @@ impl LaneState {
         };
         let is_limited = |key, limit| limit != UNLIMITED || scenario.is_turned(Owner::Queue, queue, key);
         let weighs = is_limited("max_bytes", settings.max_bytes);
+        let is_killed = scenario.events.iter().any(|event| event.restart.is_some_and(|how| how != Restart::Clean));
         Self {
+            write_buffer: (is_killed && !settings.quorum).then(Box::default),
             has_rules: weighs
                 || settings.parks
                 || is_limited("max_length", settings.max_length)
@@ -78,6 +85,7 @@ impl LaneState {
             parks: settings.parks,
             refusal,
             ready: Ready::new(settings, scenario),
+            delayed: 0,
             bytes: 0,
             weighs,
             expires: false,
@@ -95,8 +103,20 @@ impl LaneState {
         }
     }
 
-    pub fn follow_rate(&mut self, scenario: &Scenario) {
-        self.spacing = scenario.broker.queue_rate.map_or(self.spacing, |rate| from_nanos(SECOND as f64 / rate));
+    /// The gaps since the last publish and the last delivery take the new length too, unless they are over.
+    fn follow_rate(&mut self, world: &World) {
+        let spacing = from_nanos(SECOND as f64 / world.scenario.queues[self.queue].rate);
+        for end in [&mut self.next_delivery, &mut self.intake.free_at].into_iter().filter(|end| **end > world.now) {
+            *end = *end - self.spacing + spacing;
+        }
+        self.spacing = spacing;
+    }
+
+    #[inline(always)]
+    pub fn note_activity(&mut self, now: Time) {
+        if let Some(buffer) = &mut self.write_buffer {
+            buffer.note_activity(now);
+        }
     }
 
     #[inline(always)]
@@ -129,9 +149,24 @@ impl LaneState {
     pub fn is_full(&mut self, world: &World, entry: &Entry) -> bool {
         let settings = &world.scenario.queues[self.queue];
         match self.refusal {
-            Some(Refusal::Late(_)) => self.ready.length > settings.max_length || self.bytes > settings.max_bytes,
+            Some(Refusal::Late(_)) => self.is_over_limit(settings),
             _ => self.refuses(world, entry),
         }
+    }
+
+    #[inline(always)]
+    fn is_over_limit(&self, settings: &Queue) -> bool {
+        self.ready.length + self.delayed > settings.max_length || self.bytes > settings.max_bytes
+    }
+
+    pub fn begin_delay(&mut self, world: &World, entry: &Entry) {
+        self.delayed += 1;
+        self.bytes += self.weight(world, entry);
+    }
+
+    pub fn end_delay(&mut self, world: &World, entry: &Entry) {
+        self.delayed -= 1;
+        self.bytes -= self.weight(world, entry);
     }
 
     /// Whether the entry is at rest here: nobody consumes it, and no TTL leads it on.
@@ -212,8 +247,15 @@ impl LaneState {
 impl RabbitMq {
     /// The entry's `deadline` comes in as its own TTL.
     #[inline(always)]
-    pub(super) fn enqueue(&mut self, world: &mut World, lane: usize, entry: Entry) {
+    pub(super) fn enqueue(&mut self, world: &mut World, lane: usize, entry: Entry, is_confirmed: bool) {
         let (state, now) = (&mut self.lanes[lane], world.now);
+        if let Some(buffer) = &mut state.write_buffer {
+            buffer.note_activity(now);
+            if world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)].persistent
+            {
+                buffer.add(now, entry.envelope.message, is_confirmed);
+            }
+        }
         let mut entry = Entry { enqueued: now, ..entry };
         if state.has_rules || entry.deadline != NEVER {
             let ttl = world.scenario.queues[state.queue].ttl.min(entry.deadline);
@@ -277,11 +319,28 @@ impl RabbitMq {
             late.follow(
                 world.now,
                 &world.scenario.queues[state.queue],
-                state.ready.length + state.held.len() as u64,
+                state.ready.length + state.delayed + state.held.len() as u64,
                 state.bytes,
             );
         }
         world.recorder.read_gauges(lane);
+    }
+
+    pub(super) fn follow_queue_rate(&mut self, world: &mut World) {
+        self.lanes.iter_mut().for_each(|lane| lane.follow_rate(world));
+        if self.downtime.is_some() {
+            return;
+        }
+        // A lane that the memory alarm holds up finds that out again when its timer fires.
+        self.memory.starved_lanes.clear();
+        self.timers.retain(|_, timer| !matches!(timer, Timer::Intake(_)));
+        for lane in 0..self.lanes.len() {
+            let intake = &self.lanes[lane].intake;
+            if !intake.is_empty() {
+                self.timers.set(intake.free_at.max(world.now), Timer::Intake(lane as u32));
+            }
+            self.tend(world, lane);
+        }
     }
 
     pub(super) fn tend_on_timer(&mut self, world: &mut World, lane: usize) {
@@ -306,8 +365,7 @@ impl RabbitMq {
     fn drop_excess_head(&mut self, world: &mut World, lane: usize) -> bool {
         let state = &mut self.lanes[lane];
         let settings = &world.scenario.queues[state.queue];
-        let excess =
-            state.refusal.is_none() && (state.ready.length > settings.max_length || state.bytes > settings.max_bytes);
+        let excess = state.refusal.is_none() && state.is_over_limit(settings);
         if excess {
             self.drop_head(world, lane);
         }
@@ -347,6 +405,7 @@ impl RabbitMq {
             self.resting.retain(|_, (home, Taken { entry, .. })| {
                 let goes = *home == lane && doomed(world, entry);
                 if goes {
+                    self.lanes[lane].end_delay(world, entry);
                     world.recorder.left_ready(lane, entry.enqueued);
                     entries.push(*entry);
                 }
