@@ -88,7 +88,7 @@ pub enum Outcome {
     Requeue,
     /// `basic.reject` without requeue.
     Reject,
-    /// The same, as one trip through a retry loop that the consumer counts.
+    /// The same, as one trip through a retry loop that the consumer counts. On Kafka it is a seek that counts.
     RejectToRetry,
     /// Handed back unworked by a consumer that is stopping.
     GiveBack,

@@ -108,6 +108,8 @@ pub enum Phase {
     },
     Storing(Visit),
     Sleeping,
+    /// Holds its thread for the wait before a seek back.
+    Seeking,
     /// Waits for a retry without a thread.
     OnTimer,
     /// Is in a batch, whose first job has the thread and the phase.
@@ -252,6 +254,7 @@ impl Clients {
                 Some(breaker) => breaker.held_retries.push_back(index as u32),
                 None => self.attempt(world, index),
             },
+            Phase::Seeking => self.reject_to_retry(world, index),
             Phase::OnTimer => {
                 self.fleet.instances[instance as usize].on_timers -= 1;
                 let delivery = self.jobs[index].delivery;
@@ -358,6 +361,15 @@ impl Clients {
         self.jobs[index].next = NO_JOB;
         self.fleet.instances[self.jobs[index].instance as usize].on_timers += 1;
         self.wait(world, index, Phase::OnTimer, span);
+    }
+
+    /// The job that has the thread waits for its whole batch, because the member polls only when all of it is settled.
+    pub(super) fn wait_to_seek(&mut self, world: &mut World, index: usize, span: Time) {
+        if span == 0 || self.jobs[index].phase == Phase::Following {
+            return self.reject_to_retry(world, index);
+        }
+        self.jobs[index].next = NO_JOB;
+        self.wait(world, index, Phase::Seeking, span);
     }
 
     /// Drops the jobs of instances that are gone. Calls that they made run on.

@@ -157,10 +157,8 @@ impl Clients {
         let to = match via {
             Via::Sleep => unreachable!("`fail` puts a batch to sleep"),
             Via::Timer => return self.wait_on_timer(world, index, wait),
-            Via::DeadLetter => {
-                self.end_job(world, index);
-                return self.fleet.abandon(world, delivery, Some(Outcome::RejectToRetry));
-            }
+            Via::Seek => return self.wait_to_seek(world, index, wait),
+            Via::DeadLetter => return self.reject_to_retry(world, index),
             Via::Republish => Onward::Tail,
             Via::DelayedExchange | Via::RetryTopics => Onward::Delayed(wait),
             Via::DelayQueue | Via::DelayTiers => {
@@ -170,6 +168,11 @@ impl Clients {
             }
         };
         self.send_on(world, index, to, delivery.envelope.retries.saturating_add(1));
+    }
+
+    pub(super) fn reject_to_retry(&mut self, world: &mut World, index: usize) {
+        let delivery = self.end_job(world, index).delivery;
+        self.fleet.abandon(world, delivery, Some(Outcome::RejectToRetry));
     }
 
     /// Publishes the client's copy, and then acks the broker's.

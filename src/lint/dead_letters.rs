@@ -41,7 +41,7 @@ pub fn missing_target(scenario: &Scenario) -> Vec<Flaw> {
     let flaws = exposed.filter_map(|(index, queue)| {
         if queue.topic.is_some() {
             let name = &rejecters(scenario, index).next()?.name;
-            let cause = format!("records that `{name}` rejects are skipped, because it has no dead-letter topic");
+            let cause = format!("records that `{name}` gives up on are skipped, because it has no dead-letter topic");
             let fix = "add a topic for them, and name it in `dead_letter`";
             return Some(Flaw::new(&["consumer", name, "dead_letter"], cause, fix));
         }

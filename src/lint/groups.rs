@@ -34,14 +34,23 @@ pub fn slow_poll(scenario: &Scenario) -> Vec<Flaw> {
             let listed = retry.attempts.saturating_sub(1).min(1000) as u32;
             (1..=listed).map(|number| retry.plain_wait(number) / 1e9 + turn).sum()
         });
+        // A member polls between seeks, so only the longest wait counts.
+        let longest_wait =
+            consumer.retry.as_ref().filter(|retry| retry.via == Via::Seek && retried).map_or(0.0, |retry| {
+                let listed = retry.attempts.saturating_sub(1).min(1000) as u32;
+                (1..=listed).map(|number| retry.plain_wait(number) / 1e9).fold(0.0, f64::max)
+            });
         let (key, what, takes, fix) = if turn > seconds(interval) {
             ("processing", "one attempt".into(), turn, "split the work, or raise `max_poll_interval`")
         } else if poll > seconds(interval) {
             let fix = "lower `max_poll_records`, or raise `max_poll_interval`";
             ("max_poll_records", format!("a full poll of {records} records"), poll, fix)
         } else if turn + sleeps > seconds(interval) {
-            let fix = "retry via \"retry-topics\", or raise `max_poll_interval`";
+            let fix = "retry via \"seek\" or \"retry-topics\", or raise `max_poll_interval`";
             ("retry", "a record that keeps failing".into(), turn + sleeps, fix)
+        } else if turn + longest_wait > seconds(interval) {
+            let fix = "shorten the longest wait with `cap`, or raise `max_poll_interval`";
+            ("retry", "an attempt with its longest wait".into(), turn + longest_wait, fix)
         } else {
             return None;
         };

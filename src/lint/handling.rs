@@ -69,7 +69,7 @@ pub fn unlimited_requeue(scenario: &Scenario) -> Vec<Flaw> {
             let (does, fix) = match scenario.broker.kind {
                 Kind::Kafka => (
                     "seeks back with no limit, so a record that keeps failing blocks its partition",
-                    "set on_failure = \"reject\" with a `retry`, and name a `dead_letter` topic",
+                    "set it to \"reject\", retry via \"seek\", and name a `dead_letter` topic",
                 ),
                 _ if consumer.rocketmq.max_reconsume_times != UNLIMITED => return None,
                 _ if consumer.rocketmq.orderly => (
@@ -99,7 +99,8 @@ pub fn unlimited_requeue(scenario: &Scenario) -> Vec<Flaw> {
 pub fn no_jitter(scenario: &Scenario) -> Vec<Flaw> {
     let flaw = |consumer: &Consumer| {
         let retry = consumer.retry.as_ref()?;
-        let sets_its_waits = !matches!(retry.via, Via::Republish | Via::DeadLetter | Via::RetryTopics);
+        // A seek holds up its whole member, so failed records return one at a time.
+        let sets_its_waits = !matches!(retry.via, Via::Republish | Via::DeadLetter | Via::RetryTopics | Via::Seek);
         let fix = match retry.plain_wait(1) > 0.0 {
             true => "add jitter = \"30%\"",
             false => "wait before a retry, as with base = \"1s\", and add jitter = \"30%\"",

@@ -131,6 +131,7 @@ impl Keys {
                 "dead-letter",
                 "delayed-exchange",
                 "retry-topics",
+                "seek",
             ],
             ("retry", "jitter") => &["none", "full", "equal", "decorrelated"],
             ("store", "write") => &["overwrite", "if-newer", "check-then-write", "compare-and-set", "optimistic-lock"],

@@ -31,7 +31,7 @@ fn a_known_run_keeps_its_results_on_each_broker() {
     let brokers = [
         "queue.jobs.type='quorum'; consumer.worker.prefetch=5",
         "broker.kind='kafka'; topic.jobs.partitions=6",
-        "broker.kind='rocketmq'; topic.jobs.partitions=6",
+        "broker.kind='rocketmq'; topic.jobs.partitions=6; consumer.worker.on_failure='reject'",
     ];
     assert_eq!(brokers.map(digest), ["3fc3aecd6d2f1482", "0df6eae640b1a3e0", "732a74ac287579b4"]);
 }

@@ -109,7 +109,7 @@ fn a_failure_blocks_its_partition_unless_it_is_sent_away() {
     let poison = "producer.bad={to='t', count=1, poison='100%'}; producer.m.count=1; producer.m.start='0.5s'; \
                   consumer.c.processing='1s'";
     let dead_letters = "topic.dead.partitions=1; consumer.c.dead_letter='dead'";
-    run(&[poison]).has("total.succeeded=0 consumer.c.lag=2 consumer.c.attempts=100");
+    run(&[poison, "consumer.c.on_failure='requeue'"]).has("total.succeeded=0 consumer.c.lag=2 consumer.c.attempts=100");
     run(&[poison, "consumer.c.on_failure='ack'"]).has("total.succeeded=1 total.lost_by.swallowed=1");
     run(&[poison, "consumer.c.on_failure='reject'"]).has("total.succeeded=1 total.lost_by.rejected=1");
     run(&[poison, dead_letters, "consumer.c.retry={attempts=3, via='sleep'}"])
@@ -168,4 +168,74 @@ fn the_session_timeout_decides_how_long_a_crashed_member_keeps_its_partition() {
 consumer.c={from='t', instances=2}\nevent.e={at=0, crash='consumer.c', instances=1}";
     crate::support::run_file(text, "base", "consumer.c.session_timeout=10s").has("total.finished_at=12");
     crate::support::run_file(text, "base", "consumer.c.session_timeout=20s").has("total.finished_at=21");
+}
+
+const POISON_FIRST: &str = "producer.bad={to='t', count=1, poison='100%'}; producer.m.count=1; \
+                            producer.m.start='0.5s'; consumer.c.processing='1s'";
+
+#[test]
+fn by_default_a_record_is_tried_ten_times_and_then_given_up() {
+    run(&[POISON_FIRST])
+        .at("start bad#1", "0 1 2 3 4 5 6 7 8 9")
+        .at("start m#1", "10")
+        .has("total.lost_by.rejected=1 total.succeeded=1 consumer.c.lag=0 finding.requeue-spin=0");
+    run(&[POISON_FIRST, "topic.dead.partitions=1; consumer.c.dead_letter='dead'"])
+        .has("consumer.c.failed=10 total.parked=1 total.lost=0");
+    run(&[POISON_FIRST, "consumer.c.on_failure='reject'"]).has("consumer.c.failed=1");
+    run(&[POISON_FIRST, "consumer.c.on_poison='reject'"]).has("consumer.c.failed=1");
+}
+
+#[test]
+fn the_default_retry_is_listed_as_one_default() {
+    let scenario = queuelab::scenario::ScenarioFile::parse(&format!("{BENCH}\nproducer.m.count = 1"));
+    let defaults = scenario.unwrap().scenario("base", &[]).unwrap().defaults;
+    let lines = defaults.iter().map(|(path, value)| format!("{path} = {value}"));
+    assert_eq!(
+        Vec::from_iter(lines.filter(|line| line.contains("retry") || line.contains("on_failure"))),
+        [r#"consumer.c.retry = { attempts = 10, via = "seek", delays = [0] }"#, r#"consumer.c.on_failure = "reject""#]
+    );
+}
+
+#[test]
+fn only_one_wait_of_a_seek_has_to_fit_in_the_poll_interval() {
+    let seek = "consumer.c.retry={attempts=4, via='seek', base='2s'}";
+    run(&[POISON_FIRST, seek, "consumer.c.max_poll_interval='10s'"])
+        .at("start", "0 3 8 17 18")
+        .has("consumer.c.evictions=0 total.lost=1 total.duplicates=0");
+    run(&[POISON_FIRST, seek, "consumer.c.max_poll_interval='8s'"]).has("consumer.c.evictions=1 consumer.c.failed=4");
+}
+
+#[test]
+fn a_requeue_after_the_last_seek_starts_the_waits_again() {
+    run(&[POISON_FIRST, "consumer.c.retry={attempts=3, via='seek'}; consumer.c.on_failure='requeue'"])
+        .at("start", "0 2 5 6 8 11 12 ...");
+}
+
+/// The first member has tried twice when it crashes.
+#[test]
+fn a_new_member_counts_its_seeks_from_the_start() {
+    let crash = "event.crash={at='3.5s', for='1s', crash='consumer.c'}";
+    run(&[POISON_FIRST, "consumer.c.retry={attempts=3, via='seek'}", crash]).has("consumer.c.failed=5 total.lost=1");
+}
+
+/// The healthy record joins the batch at its second try, so it has one try left when the poison is given up.
+#[test]
+fn each_record_of_a_batch_counts_its_own_seeks() {
+    run(&[POISON_FIRST, "consumer.c.retry={attempts=3, via='seek'}; consumer.c.batch.size=5"])
+        .at("start bad#1", "0 2 6")
+        .at("start m#1", "2 6 8")
+        .has("total.lost=1 total.succeeded=1");
+}
+
+#[test]
+fn seeks_get_past_every_failure_with_any_threads_batches_and_commits() {
+    let load = "topic.t.partitions=3; producer.m={rate=20, count=300, poison='5%', keys=50}; consumer.c.failure='10%'; \
+                consumer.c.processing='5ms'; consumer.c.retry={attempts=4, via='seek', base='10ms'}; \
+                event.crash={at='5s', for='1s', crash='consumer.c'}";
+    for commit in ["batch", "record", "auto", "before"] {
+        for shape in ["threads=1", "threads=8", "batch.size=4", "threads=3; consumer.c.batch.size=4"] {
+            run(&[load, &format!("consumer.c.commit='{commit}'; consumer.c.{shape}")])
+                .has("total.unfinished=0 consumer.c.lag=0 consumer.c.retrying=0");
+        }
+    }
 }

@@ -107,3 +107,13 @@ fn what_is_sent_while_the_broker_is_down_needs_an_outbox() {
     run(&[ONE_A_SECOND, outage]).has("total.lost_by.restart=4");
     run(&[ONE_A_SECOND, outage, "producer.m.resend='3s'"]).has("total.lost=0 total.succeeded=10");
 }
+
+#[test]
+fn the_broker_still_retries_after_the_consumers_own_retries() {
+    let poison = "producer.m.poison='100%'; consumer.c.max_reconsume_times=2";
+    let sleeps = "consumer.c.retry={attempts=2, via='sleep'}";
+    run(&[poison, sleeps]).at("start", "0 1 11 12 42 43").has("total.parked=1");
+    run(&[poison, sleeps, "consumer.c.orderly=true"]).at("start", "0 1 2 3 4 5").has("total.parked=1");
+    run(&[poison, sleeps, "consumer.c.on_failure='reject'"]).at("start", "0 1").has("total.parked=1");
+    run(&[poison, "consumer.c.retry={attempts=4, via='republish'}"]).at("start", "0 0 0 0 10 40").has("total.parked=1");
+}

@@ -254,6 +254,9 @@ fn a_poll_that_outlasts_its_interval() {
     let sleeps = "topic.d.partitions=1; consumer.c={failure='1%', dead_letter='d', retry={via='sleep', jitter='30%'}}";
     group_lints("poll-outlasts-interval", "kafka", &format!("{sleeps}; consumer.c.retry.attempts=10"));
     group_lints("", "kafka", &format!("{sleeps}; consumer.c.retry.attempts=9"));
+    let seeks = format!("{sleeps}; consumer.c.retry.via=seek");
+    group_lints("", "kafka", &format!("{seeks}; consumer.c.retry.attempts=10"));
+    group_lints("poll-outlasts-interval", "kafka", &format!("{seeks}; consumer.c.retry.attempts=11"));
 }
 
 #[test]
@@ -266,7 +269,8 @@ fn partitions_cap_the_capacity_on_paper() {
 
 #[test]
 fn failures_on_a_log() {
-    group_lints("unlimited-requeue", "kafka", "producer.p.poison=1%");
+    group_lints("unlimited-requeue", "kafka", "producer.p.poison=1%; consumer.c.on_failure=requeue");
+    group_lints("no-dead-letter", "kafka", "producer.p.poison=1%");
     group_lints("no-dead-letter", "kafka", "producer.p.poison=1%; consumer.c.on_failure=reject");
     group_lints("unlimited-requeue", "rocketmq", "producer.p.poison=1%; consumer.c.orderly=true");
     group_lints("", "rocketmq", "producer.p.poison=1%");

@@ -5,7 +5,7 @@
 //! up only those that move, which takes a second round. With `uniform` the broker assigns at once, and a partition moves
 //! when its old owner has let go and its new one next sends a heartbeat.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::assignor::assign;
 use super::{Kafka, Poller, RetryTopics, Standing, Timer};
@@ -61,6 +61,7 @@ impl Kafka {
             standing: Standing::New,
             partitions: Vec::new(),
             polled: VecDeque::new(),
+            seeks: BTreeMap::new(),
             polled_at: None,
             working: 0,
             turn: 0,

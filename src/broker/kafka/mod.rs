@@ -39,6 +39,8 @@ struct Poller {
     partitions: Vec<usize>,
     /// What the last poll returned, and no thread has had yet.
     polled: VecDeque<Fetched>,
+    /// By partition and offset, how often it has sought back to retry a record. Another member counts from 0.
+    seeks: BTreeMap<(usize, u64), u16>,
     /// When the poll that it is working off returned.
     polled_at: Option<Time>,
     /// How many of the records in hand came from that poll, and not from a retry topic.

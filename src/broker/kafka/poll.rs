@@ -1,6 +1,6 @@
 //! A member's loop: poll, hand the records to its threads, commit, and poll again.
 
-use super::{Kafka, Standing, Timer};
+use super::{Kafka, Poller, Standing, Timer};
 use crate::broker::log::Fetched;
 use crate::broker::log::member::window;
 use crate::metrics::ledger::Loss;
@@ -24,8 +24,11 @@ impl Kafka {
         let poller = &mut self.pollers[index];
         let window = window(world, poller.member.consumer);
         while poller.working < window
-            && let Some(fetched) = poller.polled.pop_front()
+            && let Some(mut fetched) = poller.polled.pop_front()
         {
+            if let Some(&seeks) = poller.seeks.get(&(fetched.partition, fetched.offset)) {
+                fetched.envelope.retries = seeks;
+            }
             poller.working += 1;
             poller.member.hand_over(world, &mut self.log, fetched);
         }
@@ -87,6 +90,7 @@ impl Kafka {
     fn fetch(&mut self, world: &mut World, index: usize) {
         let poller = &mut self.pollers[index];
         let settings = world.scenario.consumers[poller.member.consumer].kafka;
+        poller.seeks.retain(|&(partition, offset), _| offset >= self.log.partitions[partition].position);
         for _ in 0..poller.partitions.len() {
             poller.turn = (poller.turn + 1) % poller.partitions.len();
             let number = poller.partitions[poller.turn];
@@ -124,11 +128,17 @@ impl Kafka {
     }
 
     pub(super) fn settle(&mut self, world: &mut World, index: usize, receipt: u32, outcome: Outcome) {
-        let member = &mut self.pollers[index].member;
+        let Poller { member, seeks, .. } = &mut self.pollers[index];
         let Some((fetched, _)) = member.in_hand.try_remove(receipt as usize) else { return };
         let (consumer, partition) = (member.consumer, &self.log.partitions[fetched.partition]);
         let (is_current, is_retry) = (fetched.epoch == partition.epoch, partition.number.is_none());
-        let seeks_back = matches!(outcome, Outcome::Nack | Outcome::Requeue | Outcome::GiveBack);
+        let seeks_back = !matches!(outcome, Outcome::Ack | Outcome::Reject);
+        let record = (fetched.partition, fetched.offset);
+        match outcome {
+            Outcome::RejectToRetry => _ = seeks.insert(record, fetched.envelope.retries.saturating_add(1)),
+            Outcome::Nack | Outcome::Requeue => _ = seeks.remove(&record),
+            Outcome::Ack | Outcome::Reject | Outcome::GiveBack => {}
+        }
         match outcome {
             Outcome::Ack => world.recorder.acked(member.worker(&self.log, &fetched), fetched.envelope.message),
             _ if seeks_back => member.take_back(world, &mut self.log, fetched),

@@ -44,7 +44,10 @@ impl Log {
 
     pub(super) fn append(&mut self, world: &mut World, Append { envelope, to, sender }: Append) {
         let (topic, number) = match to {
-            Destination::Partition(partition) => return self.append_to(world, partition, envelope),
+            Destination::Partition(partition) => return self.append_to(world, partition, envelope, 0),
+            Destination::RetryQueue { partition, reconsumed } => {
+                return self.append_to(world, partition, envelope, reconsumed);
+            }
             Destination::Topic { topic, number } => (topic, number),
         };
         let number = number.filter(|&number| number < world.scenario.topics[topic].partitions as usize);
@@ -57,15 +60,15 @@ impl Log {
                 _ => ledger.fork(envelope.message, envelope.stage),
             };
             let queue = world.scenario.topics[topic].queues[position];
-            self.append_to(world, self.of_queue[queue][number], Envelope { message, ..envelope });
+            self.append_to(world, self.of_queue[queue][number], Envelope { message, ..envelope }, 0);
         }
         if !self.ageing[topic] {
             self.plan_retention(world, topic);
         }
     }
 
-    fn append_to(&mut self, world: &mut World, partition: usize, envelope: Envelope) {
-        self.partitions[partition].append(world, envelope);
+    fn append_to(&mut self, world: &mut World, partition: usize, envelope: Envelope, reconsumed: u16) {
+        self.partitions[partition].append(world, envelope, reconsumed);
         self.grown.push(partition);
     }
 

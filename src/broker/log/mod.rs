@@ -54,6 +54,8 @@ pub enum Destination {
     Topic { topic: usize, number: Option<usize> },
     /// One group's own partition.
     Partition(usize),
+    /// A RocketMQ group's retry queue, with the broker's count of retries.
+    RetryQueue { partition: usize, reconsumed: u16 },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -166,7 +168,7 @@ impl Log {
         census.in_transit((self.arriving.len() + self.buffered.len()) as u64);
         for (_, append) in &self.delayed {
             match append.to {
-                Destination::Partition(partition) => {
+                Destination::Partition(partition) | Destination::RetryQueue { partition, .. } => {
                     census.near(append.envelope.message, self.partitions[partition].lane)
                 }
                 Destination::Topic { .. } => census.in_transit(1),

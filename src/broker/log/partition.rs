@@ -42,6 +42,7 @@ struct Record {
     envelope: Envelope,
     appended: Time,
     waiting: bool,
+    reconsumed: u16,
 }
 
 /// A record in a client library's buffer. It keeps its message on the books, but is no copy of it.
@@ -51,6 +52,8 @@ pub struct Fetched {
     pub epoch: u32,
     pub offset: u64,
     pub envelope: Envelope,
+    /// How often RocketMQ has retried it. The envelope counts only the consumer's own retries.
+    pub reconsumed: u16,
 }
 
 impl Fetched {
@@ -114,11 +117,11 @@ impl Partition {
         self.records.get_mut(offset.checked_sub(self.start)? as usize)
     }
 
-    pub fn append(&mut self, world: &mut World, envelope: Envelope) {
+    pub fn append(&mut self, world: &mut World, envelope: Envelope, reconsumed: u16) {
         if self.records.len() == self.records.capacity() {
             self.records.reserve_exact(extra_room(self.records.len()));
         }
-        self.records.push_back(Record { envelope, appended: world.now, waiting: true });
+        self.records.push_back(Record { envelope, appended: world.now, waiting: true, reconsumed });
         world.recorder.meters.ledger.keep(envelope.message);
         world.recorder.entered(self.lane, envelope.message);
         world.recorder.read_gauges(self.lane);
@@ -152,10 +155,10 @@ impl Partition {
     /// `index` is the partition's own.
     pub fn fetch(&mut self, world: &mut World, index: usize) -> Option<Fetched> {
         let (offset, epoch) = (self.position, self.epoch);
-        let envelope = self.record(offset)?.envelope;
+        let Record { envelope, reconsumed, .. } = *self.record(offset)?;
         self.position += 1;
         world.recorder.meters.ledger.keep(envelope.message);
-        Some(Fetched { partition: index, epoch, offset, envelope })
+        Some(Fetched { partition: index, epoch, offset, envelope, reconsumed })
     }
 
     /// Takes the copy of a record that waits.

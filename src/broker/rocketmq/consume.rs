@@ -4,7 +4,7 @@ use super::{RocketMq, Timer};
 use crate::broker::log::member::window;
 use crate::broker::log::{Append, Destination, Fetched};
 use crate::metrics::ledger::Loss;
-use crate::protocol::{Envelope, Outcome};
+use crate::protocol::Outcome;
 use crate::time::{NEVER, SECOND, Time};
 use crate::world::World;
 
@@ -65,7 +65,7 @@ impl RocketMq {
         let (member, queue) = (&client.member, fetched.partition);
         let (consumer, settings) = (member.consumer, world.scenario.consumers[member.consumer].rocketmq);
         let counts = !was_swept && fetched.epoch == self.log.partitions[queue].epoch;
-        let is_spent = u64::from(fetched.envelope.retries) >= settings.max_reconsume_times;
+        let is_spent = u64::from(fetched.reconsumed) >= settings.max_reconsume_times;
         let mut is_finished = counts;
         match outcome {
             Outcome::Ack => world.recorder.acked(member.worker(&self.log, &fetched), fetched.envelope.message),
@@ -81,12 +81,7 @@ impl RocketMq {
             _ if settings.orderly => return self.suspend(world, index, fetched),
             _ => {
                 world.recorder.meters.ledger.start_retrying(fetched.envelope.message);
-                self.hand_back(
-                    world,
-                    consumer,
-                    fetched,
-                    LADDER[usize::from(fetched.envelope.retries).min(LADDER.len() - 1)],
-                );
+                self.hand_back(world, consumer, fetched, LADDER[usize::from(fetched.reconsumed).min(LADDER.len() - 1)]);
                 world.recorder.acked(self.clients[index].member.worker(&self.log, &fetched), fetched.envelope.message);
             }
         }
@@ -106,10 +101,10 @@ impl RocketMq {
     fn hand_back(&mut self, world: &mut World, consumer: usize, fetched: Fetched, seconds: u64) {
         let lane = self.log.partitions[fetched.partition].lane;
         let mut retry_queues = self.groups[consumer].retry_queues.iter().copied();
-        let to = Destination::Partition(
-            retry_queues.find(|&queue| self.log.partitions[queue].lane == lane).expect("each topic has one"),
-        );
-        let envelope = Envelope { retries: fetched.envelope.retries.saturating_add(1), ..fetched.envelope };
+        let partition =
+            retry_queues.find(|&queue| self.log.partitions[queue].lane == lane).expect("each topic has one");
+        let to = Destination::RetryQueue { partition, reconsumed: fetched.reconsumed.saturating_add(1) };
+        let envelope = fetched.envelope;
         world.recorder.meters.ledger.copy(envelope.message);
         self.log.send_at(
             world.now + seconds * SECOND,
@@ -125,10 +120,7 @@ impl RocketMq {
         self.clients[index].member.take_back(world, &mut self.log, fetched);
         let buffer = &mut self.buffers[queue];
         buffer.running = false;
-        buffer.in_line.push_front(Fetched {
-            envelope: Envelope { retries: envelope.retries.saturating_add(1), ..envelope },
-            ..fetched
-        });
+        buffer.in_line.push_front(Fetched { reconsumed: fetched.reconsumed.saturating_add(1), ..fetched });
         self.timers.set(world.now + ORDERLY_PAUSE, Timer::Resume { queue: queue as u32, epoch: fetched.epoch });
         self.let_go_if_moving(world, queue);
         self.feed_threads(world, index);
@@ -152,7 +144,7 @@ impl RocketMq {
                 if self.buffers[fetched.partition].unfinished.keys().next() != Some(&fetched.offset) {
                     break;
                 }
-                if u64::from(fetched.envelope.retries) >= settings.max_reconsume_times {
+                if u64::from(fetched.reconsumed) >= settings.max_reconsume_times {
                     // The handler keeps its copy, so the one that dies has to enter first.
                     let lane = self.log.partitions[fetched.partition].lane;
                     world.recorder.meters.ledger.copy(fetched.envelope.message);

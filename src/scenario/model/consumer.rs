@@ -175,6 +175,7 @@ pub enum Via {
     DeadLetter,
     DelayedExchange,
     RetryTopics,
+    Seek,
 }
 
 #[derive(Clone, Debug, Default)]

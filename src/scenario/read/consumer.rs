@@ -1,6 +1,6 @@
 //! Reads a consumer, and the services that consumers call.
 
-use super::retry::retry;
+use super::retry::retry_of;
 use super::table::{Read, Table};
 use super::{levers, logs};
 use crate::scenario::tree::Node;
@@ -24,7 +24,7 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
     let from = table.get("from", |node| sources(node, table, scenario))?;
     let auto_ack = table.switch("auto_ack")?;
     let kind = scenario.broker.kind;
-    let retry = table.nested("retry", &keys::RETRY, |table| retry(table, scenario, &from))?;
+    let retry = retry_of(table, scenario, &from)?;
     let disposal = |node: &Node| match values::choice(node, DISPOSALS)? {
         Disposal::Requeue | Disposal::Reject | Disposal::Forget if auto_ack => Err(node
             .problem("with `auto_ack` the broker has already forgotten the message, so a failed one is lost")
@@ -41,8 +41,9 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
             );
         }
         (true, _) => "'ack'",
-        (false, Some(_)) => "'reject'",
-        (false, None) => "'requeue'",
+        // On RocketMQ, a listener that throws after its own retries still gets those of the broker.
+        (false, Some(_)) if kind != Kind::RocketMq => "'reject'",
+        (false, _) => "'requeue'",
     };
     if auto_ack {
         table.refuse_idle(&["missed_acks"], "auto_ack", "the consumer sends no acks")?;

@@ -20,16 +20,28 @@ const VIAS: &[(&str, Via)] = &[
     ("dead-letter", Via::DeadLetter),
     ("delayed-exchange", Via::DelayedExchange),
     ("retry-topics", Via::RetryTopics),
+    ("seek", Via::Seek),
 ];
 
-pub fn retry(table: &Table, scenario: &Scenario, from: &[usize]) -> Read<Retry> {
+/// The consumer's own policy. On Kafka, one that says nothing about failures has Spring's `DefaultErrorHandler`.
+pub fn retry_of(consumer: &Table, scenario: &Scenario, from: &[usize]) -> Read<Option<Retry>> {
+    if scenario.broker.kind != Kind::Kafka || consumer.has("retry") || consumer.has("on_failure") {
+        return consumer.nested("retry", &keys::RETRY, |table| retry(table, scenario, from));
+    }
+    consumer.get_or("retry", "{ attempts = 10, via = 'seek', delays = [0] }", |node| {
+        let table = Table::open(consumer.context, consumer.path.child("retry"), Some(node), &keys::RETRY)?;
+        consumer.context.without_listing(|| retry(&table, scenario, from)).map(Some)
+    })
+}
+
+fn retry(table: &Table, scenario: &Scenario, from: &[usize]) -> Read<Retry> {
     let via = table.choice("via", VIAS).map_err(|problem| match table.has("via") {
         true => problem,
         false => problem.help("it says where a message waits").suggest("", VIAS.iter().map(|via| via.0)),
     })?;
     let is_offered = |via: Via| match via {
         Via::Sleep | Via::Republish => true,
-        Via::RetryTopics => scenario.broker.kind == Kind::Kafka,
+        Via::RetryTopics | Via::Seek => scenario.broker.kind == Kind::Kafka,
         _ => scenario.broker.kind == Kind::RabbitMq,
     };
     if !is_offered(via) {

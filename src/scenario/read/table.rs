@@ -136,12 +136,7 @@ impl<'a> Table<'a> {
 
     /// As [`Self::get`], but a default is listed only if the run `relies` on it.
     pub fn get_if<T>(&self, relies: bool, key: &str, read: impl Fn(&Node) -> Read<T>) -> Read<T> {
-        let listed = self.context.defaults.borrow().len();
-        let value = self.get(key, read);
-        if !relies {
-            self.context.defaults.borrow_mut().truncate(listed);
-        }
-        value
+        if relies { self.get(key, read) } else { self.context.without_listing(|| self.get(key, read)) }
     }
 
     pub fn choice<T: Copy>(&self, key: &str, options: &[(&str, T)]) -> Read<T> {
@@ -220,6 +215,14 @@ impl<'a> Context<'a> {
         let kind = root.get("broker").and_then(|broker| broker.get("kind"));
         let kind = kind.map(|node| values::choice(node, &Kind::NAMES)).transpose()?.unwrap_or_default();
         Ok(Self { root, data, defaults: RefCell::default(), kind })
+    }
+
+    /// Leaves the defaults that `read` uses out of the list.
+    pub fn without_listing<T>(&self, read: impl FnOnce() -> T) -> T {
+        let listed = self.defaults.borrow().len();
+        let value = read();
+        self.defaults.borrow_mut().truncate(listed);
+        value
     }
 
     /// RocketMQ's dead-letter topics come after the file's own, in the order of their consumers.
