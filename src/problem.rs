@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -17,11 +17,13 @@ const MESSAGE_CHARS_MAX: usize = 600;
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// The offsets of its line ends, found on first use.
+    newlines: OnceLock<Vec<u32>>,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), newlines: OnceLock::new() })
     }
 
     /// Reads a file, or standard input for `-`, as UTF-8 or as the encoding that its byte order mark names.
@@ -66,8 +68,9 @@ impl Origin {
 
     /// The line on which it starts, counted from 1.
     pub fn line(&self) -> usize {
-        let text = &self.source.text;
-        text[..text.floor_char_boundary(self.span.start)].matches('\n').count() + 1
+        let Source { text, newlines, .. } = &*self.source;
+        let newlines = newlines.get_or_init(|| text.match_indices('\n').map(|(at, _)| at as u32).collect());
+        newlines.partition_point(|&at| (at as usize) < self.span.start) + 1
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {

@@ -1,5 +1,7 @@
 //! Lints on load, capacity and timing.
 
+use std::collections::BTreeSet;
+
 use super::Flaw;
 use crate::scenario::{Scenario, UNLIMITED};
 use crate::time::NEVER;
@@ -7,7 +9,7 @@ use crate::units::{Unit, show_time};
 
 /// Looks at the middle and the end of the run. An event that is undone again is an incident by design, and is left out.
 pub fn overload(scenario: &Scenario) -> Vec<Flaw> {
-    let mut flaws: Vec<Flaw> = Vec::new();
+    let (mut flaws, mut reported) = (Vec::new(), BTreeSet::new());
     for moment in [scenario.duration - 1, scenario.duration / 2] {
         let mut settings = scenario.settings_at(moment, |event| event.lasts == NEVER);
         // The peaks of a trace are incidents too, so it counts at its mean.
@@ -25,7 +27,7 @@ pub fn overload(scenario: &Scenario) -> Vec<Flaw> {
         let mut compare = |path: &[&str], load: f64, limit: &str, capacity: f64, fix| {
             let (gets, most) = (Unit::PerSecond.show(load), Unit::PerSecond.show(capacity));
             let flaw = Flaw::new(path, format!("{limit} at most {most} on paper, against a load of {gets}"), fix);
-            if load > capacity * (1.0 + 1e-9) && flaws.iter().all(|known| known.path != flaw.path) {
+            if load > capacity * (1.0 + 1e-9) && reported.insert(flaw.path.clone()) {
                 flaws.push(flaw);
             }
         };
@@ -64,14 +66,14 @@ pub fn overload(scenario: &Scenario) -> Vec<Flaw> {
 }
 
 pub fn unstated(scenario: &Scenario) -> Vec<Flaw> {
-    let is_called =
-        |index| scenario.consumers.iter().flat_map(|consumer| &consumer.calls).any(|call| call.service == index);
+    let called =
+        BTreeSet::from_iter(scenario.consumers.iter().flat_map(|consumer| &consumer.calls).map(|call| call.service));
     let boundless = scenario.services.iter().enumerate().filter(|(index, service)| {
         service.concurrency == UNLIMITED
             && service.knee.is_infinite()
             && service.contention == 0.0
             && service.rate_limit.is_infinite()
-            && is_called(*index)
+            && called.contains(index)
     });
     let flaws = boundless.map(|(_, service)| {
         let cause = format!("`{}` has no stated capacity, so more consumers will always seem to help", service.name);

@@ -31,12 +31,9 @@ fn meets_faults(scenario: &Scenario, index: usize) -> bool {
 }
 
 pub fn meets_poison(scenario: &Scenario, index: usize) -> bool {
-    let poisons = |(index, producer): (usize, &crate::scenario::Producer)| {
-        producer.poison > 0.0 || scenario.is_turned(Owner::Producer, index, "poison")
-    };
     scenario.consumers[index].poison > 0.0
         || scenario.is_turned(Owner::Consumer, index, "poison")
-        || scenario.producers.iter().enumerate().any(poisons)
+        || scenario.sends_poison()
 }
 
 /// Whether the scenario lets this consumer end a failed message in this way.

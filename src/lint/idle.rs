@@ -1,9 +1,11 @@
 //! Settings that are accepted, but that nothing else in the scenario lets take effect.
 
+use std::collections::BTreeSet;
+
 use super::Flaw;
 use super::handling::{disposes, fails_transiently};
 use crate::scenario::dial::Owner;
-use crate::scenario::{Disposal, Overflow, Producer, Scenario, UNLIMITED, Version, Write, routing};
+use crate::scenario::{Disposal, Overflow, Queue, Scenario, UNLIMITED, Version, Write, routing};
 use crate::time::NEVER;
 
 pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
@@ -12,8 +14,14 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         let cause = format!("`{}` of `{}` does nothing, because {reason}", path[2..].join("."), path[1]);
         flaws.push(Flaw::new(path, cause, &format!("{fix}, or remove it")));
     };
+    let before_priorities = before_priorities(scenario);
+    let has_priorities = scenario.producers.iter().any(|producer| producer.priority.is_some());
+    let has_changes = scenario.events.iter().any(|event| !event.changes.is_empty());
+    let calls = scenario.consumers.iter().flat_map(|consumer| &consumer.calls);
+    let timed = BTreeSet::from_iter(calls.filter(|call| call.timeout != NEVER).map(|call| call.service));
     for (index, producer) in scenario.producers.iter().enumerate() {
-        if producer.priority.is_some() && !meets_priorities(scenario, producer) {
+        let reached = || routing::reachable(scenario, producer.to, &producer.routing_key, &producer.headers);
+        if producer.priority.is_some() && reached().is_disjoint(&before_priorities) {
             let fix = "give a classic queue a `max_priority`";
             idle(&["producer", &producer.name, "priority"], "no queue that it reaches has priorities", fix);
         }
@@ -34,7 +42,7 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         if queue.overflow != Overflow::DropHead && !limited && !queue.at_least_once {
             idle(&["queue", &queue.name, "overflow"], "the queue has no limit", "set `max_length` or `max_bytes`");
         }
-        if queue.max_priority > 0 && scenario.producers.iter().all(|producer| producer.priority.is_none()) {
+        if queue.max_priority > 0 && !has_priorities {
             let fix = "give a producer a `priority`";
             idle(&["queue", &queue.name, "max_priority"], "no message has a priority", fix);
         }
@@ -52,7 +60,7 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         let is_pinned = consumer
             .autoscale
             .is_some_and(|limits| (limits.min, limits.max) == (consumer.instances, consumer.instances));
-        if is_pinned && scenario.events.iter().all(|event| event.changes.is_empty()) {
+        if is_pinned && !has_changes {
             idle(&["consumer", &consumer.name, "autoscale"], "`min` and `max` are both `instances`", "raise `max`");
         }
         if consumer.requeue_by_reject && !disposes(scenario, index, Disposal::Requeue) {
@@ -66,8 +74,7 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
             let reason = "no call waits while `concurrency` is unlimited";
             idle(&["service", &service.name, "max_waiting"], reason, "set `concurrency`");
         }
-        let mut calls = scenario.consumers.iter().flat_map(|consumer| &consumer.calls);
-        if service.cancel_on_timeout && !calls.any(|call| call.service == index && call.timeout != NEVER) {
+        if service.cancel_on_timeout && !timed.contains(&index) {
             let fix = "give its calls a `timeout`";
             idle(&["service", &service.name, "cancel_on_timeout"], "no call to it can time out", fix);
         }
@@ -75,9 +82,8 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
     flaws
 }
 
-/// Whether a producer's messages can reach a queue that orders by priority, at once or later.
-fn meets_priorities(scenario: &Scenario, producer: &Producer) -> bool {
-    let reached = routing::downstream(scenario, std::iter::once(producer));
-    let mut queues = reached.iter().map(|&queue| &scenario.queues[queue]);
-    queues.any(|queue| queue.max_priority > 0 || queue.quorum && scenario.broker.version != Version::V3_13)
+/// The queues whose messages can reach a queue that orders by priority, at once or later.
+fn before_priorities(scenario: &Scenario) -> BTreeSet<usize> {
+    let orders = |queue: &Queue| queue.max_priority > 0 || queue.quorum && scenario.broker.version != Version::V3_13;
+    routing::upstream(scenario, (0..scenario.queues.len()).filter(|&queue| orders(&scenario.queues[queue])).collect())
 }

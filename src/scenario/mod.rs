@@ -4,6 +4,7 @@ pub mod condition;
 mod data;
 pub mod dial;
 mod file;
+mod index;
 pub mod keys;
 pub mod lanes;
 mod model;

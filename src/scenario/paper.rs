@@ -72,25 +72,6 @@ impl Scenario {
         }
     }
 
-    /// The consumers that read from a queue, with their indices.
-    pub fn consumers_of(&self, queue: usize) -> impl Iterator<Item = (usize, &Consumer)> {
-        self.consumers.iter().enumerate().filter(move |(_, consumer)| consumer.from.contains(&queue))
-    }
-
-    /// The producers whose publishes can reach a queue.
-    pub fn producers_of(&self, queue: usize) -> impl Iterator<Item = &Producer> {
-        self.producers.iter().filter(move |producer| self.reaches(producer, &[queue]))
-    }
-
-    fn reaches(&self, producer: &Producer, queues: &[usize]) -> bool {
-        match producer.to {
-            super::Place::Queue(queue) if self.topics.is_empty() => queues.contains(&queue),
-            to => routing::reachable(self, to, &producer.routing_key, &producer.headers)
-                .iter()
-                .any(|queue| queues.contains(queue)),
-        }
-    }
-
     /// The most attempts a second that a queue's consumers can make. A single active consumer works alone.
     pub fn capacity_at(&self, queue: usize) -> f64 {
         let mut consumers = self.consumers_of(queue).map(|(_, consumer)| consumer);
@@ -192,12 +173,11 @@ impl Scenario {
 
     /// The mean seconds for which one attempt holds a thread, when no service makes it wait and batches are full.
     pub fn attempt_seconds(&self, consumer: &Consumer) -> f64 {
-        let feeds =
-            |producer: &&Producer| self.reaches(producer, &consumer.from) && producer.sending_rate().is_finite();
+        let feeds = |producer: &&Producer| producer.sending_rate().is_finite();
         let weigh = |(work, rate), producer: &Producer| {
             (work + producer.cost * producer.sending_rate(), rate + producer.sending_rate())
         };
-        let (work, rate) = self.producers.iter().filter(feeds).fold((0.0, 0.0), weigh);
+        let (work, rate) = self.producers_of_any(&consumer.from).filter(feeds).fold((0.0, 0.0), weigh);
         let cost = if rate > 0.0 { work / rate } else { 1.0 };
         let calls: f64 = consumer.calls.iter().map(|call| self.services[call.service].latency.mean_seconds()).sum();
         let hops = if consumer.store.write.reads_first() { 4.0 } else { 2.0 };

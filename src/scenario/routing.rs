@@ -102,19 +102,39 @@ pub fn dead_letter_links(scenario: &Scenario) -> BTreeSet<(usize, usize)> {
 
 /// Every queue in which a message of these producers can ever be.
 pub fn downstream<'a>(scenario: &Scenario, producers: impl Iterator<Item = &'a Producer>) -> BTreeSet<usize> {
-    let mut pending: Vec<usize> = producers
-        .flat_map(|producer| reachable(scenario, producer.to, &producer.routing_key, &producer.headers))
-        .collect();
-    let mut links = if pending.is_empty() { BTreeSet::new() } else { dead_letter_links(scenario) };
+    let reached =
+        producers.flat_map(|producer| reachable(scenario, producer.to, &producer.routing_key, &producer.headers));
+    follow(scenario, reached.collect(), |link| link)
+}
+
+/// These queues, and every queue from which a message can get to one of them.
+pub fn upstream(scenario: &Scenario, queues: BTreeSet<usize>) -> BTreeSet<usize> {
+    follow(scenario, queues, |(source, target)| (target, source))
+}
+
+/// Follows dead letters, pipelines and replays from `starts`, in the direction that `orient` gives each link.
+fn follow(
+    scenario: &Scenario,
+    starts: BTreeSet<usize>,
+    orient: fn((usize, usize)) -> (usize, usize),
+) -> BTreeSet<usize> {
+    if starts.is_empty() {
+        return starts;
+    }
+    let mut links = Vec::from_iter(dead_letter_links(scenario));
     for consumer in &scenario.consumers {
         let targets = consumer.parking_lot.into_iter().chain(consumer.to);
         links.extend(targets.flat_map(|target| consumer.from.iter().map(move |&source| (source, target))));
     }
     links.extend(scenario.events.iter().filter_map(|event| event.replay).map(|replay| (replay.from, replay.to)));
-    let mut reached = BTreeSet::new();
+    // The groups of a topic all get the same records.
+    for queues in scenario.topics.iter().map(|topic| &topic.queues) {
+        links.extend(queues[1..].iter().flat_map(|&other| [(queues[0], other), (other, queues[0])]));
+    }
+    let links = BTreeSet::from_iter(links.into_iter().map(orient));
+    let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(starts));
     while let Some(queue) = pending.pop() {
         if reached.insert(queue) {
-            pending.extend(scenario.with_siblings(queue));
             pending.extend(links.range((queue, 0)..(queue + 1, 0)).map(|link| link.1));
         }
     }

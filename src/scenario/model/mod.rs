@@ -19,7 +19,8 @@ pub use self::producer::*;
 pub use self::service::*;
 pub use self::topology::*;
 use super::condition::Condition;
-use super::dial::{Dial, Owner};
+use super::dial::Owner;
+use super::index::Index;
 use crate::path::Path;
 use crate::time::Time;
 
@@ -60,15 +61,10 @@ pub struct Scenario {
     pub windows: Vec<Window>,
     pub alerts: Vec<Alert>,
     pub expect: Vec<Condition>,
+    pub index: std::sync::Arc<Index>,
 }
 
 impl Scenario {
-    /// Whether any event changes this setting.
-    pub fn is_turned(&self, owner: Owner, index: usize, key: &str) -> bool {
-        let dial = Dial::find(owner, index, key);
-        self.events.iter().flat_map(|event| &event.changes).any(|change| Some(change.dial) == dial)
-    }
-
     pub fn limits_memory(&self) -> bool {
         self.broker.memory_limit != UNLIMITED || self.is_turned(Owner::Broker, 0, "memory_limit")
     }

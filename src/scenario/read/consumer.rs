@@ -111,18 +111,30 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
 }
 
 fn sources(node: &Node, table: &Table, scenario: &Scenario) -> Read<Vec<usize>> {
-    let (items, mut queues) = (values::list(node), Vec::new());
+    let (items, mut queues) = (values::list(node), indexmap::IndexSet::new());
     for item in items {
         let queue = table.context.find("queue", item)?;
-        if queues.contains(&queue) {
+        if !queues.insert(queue) {
             return Err(item.problem("this queue is listed twice"));
         }
         if items.len() > 1 && scenario.queues[queue].shards_declared.is_some() {
             return Err(item.problem("each shard has instances of its own, so a sharded queue cannot share them"));
         }
-        queues.push(queue);
     }
-    if queues.is_empty() { Err(node.problem("list at least one queue")) } else { Ok(queues) }
+    if queues.is_empty() { Err(node.problem("list at least one queue")) } else { Ok(queues.into_iter().collect()) }
+}
+
+/// The first consumer with which the instances of all consumers pass their limit.
+pub fn first_past_instance_limit(scenario: &Scenario) -> Option<usize> {
+    let mut instances = 0;
+    scenario.consumers.iter().position(|consumer| {
+        instances += consumer.instances * scenario.queues[consumer.from[0]].shards;
+        instances > INSTANCES_MAX
+    })
+}
+
+pub fn too_many_instances(table: &Table) -> crate::problem::Problem {
+    table.problem("instances", format!("the limit is {INSTANCES_MAX} in all"))
 }
 
 /// Refuses a pipeline that leads back into itself, in which no message could ever finish.

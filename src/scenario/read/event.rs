@@ -1,5 +1,8 @@
 //! Reads an event, and turns its `set` table into changes to dials.
 
+use std::collections::BTreeSet;
+
+use super::changes::Reread;
 use super::table::{Context, Read, Table};
 use crate::path::Path;
 use crate::scenario::dial::{Change, Dial, Level, Owner};
@@ -11,7 +14,18 @@ const REPEATS_MAX: usize = 1_000_000;
 const RESTARTS: &[(&str, Restart)] =
     &[("clean", Restart::Clean), ("kill", Restart::Kill), ("power-loss", Restart::PowerLoss)];
 
-pub fn event(table: &Table, scenario: &mut Scenario) -> Read<Event> {
+/// Every (source, target) pair of queues between which a dead letter can pass.
+type Links = BTreeSet<(usize, usize)>;
+
+pub fn events(top: &Table, scenario: &mut Scenario) -> Read<Vec<Event>> {
+    let tables = top.section("event", &keys::EVENT)?;
+    let has_replays = tables.iter().any(|table| table.has("replay"));
+    let links = if has_replays { routing::dead_letter_links(scenario) } else { Links::new() };
+    let mut changed = scenario.clone();
+    tables.iter().map(|table| event(table, scenario, &mut changed, &links)).collect()
+}
+
+fn event(table: &Table, scenario: &mut Scenario, changed: &mut Scenario, links: &Links) -> Read<Event> {
     let span = |key| table.optional(key, values::positive_duration);
     let event = Event {
         name: table.name(),
@@ -20,10 +34,10 @@ pub fn event(table: &Table, scenario: &mut Scenario) -> Read<Event> {
         every: span("every")?.unwrap_or(NEVER),
         until: span("until")?.unwrap_or(NEVER),
         over: table.optional("over", values::duration)?.unwrap_or(0),
-        changes: changes(table, scenario)?,
+        changes: changes(table, scenario, changed)?,
         crash: crash(table)?,
         restart: table.optional("restart", |node| values::choice(node, RESTARTS))?,
-        replay: table.nested("replay", &keys::REPLAY, |table| replay(table, scenario))?,
+        replay: table.nested("replay", &keys::REPLAY, |table| replay(table, scenario, links))?,
         purge: table.reference("purge", "queue")?,
         rewind: table.nested("rewind", &keys::REWIND, rewind)?,
     };
@@ -66,10 +80,9 @@ pub fn event(table: &Table, scenario: &mut Scenario) -> Read<Event> {
     Ok(event)
 }
 
-fn replay(table: &Table, scenario: &Scenario) -> Read<Replay> {
+fn replay(table: &Table, scenario: &Scenario, links: &Links) -> Read<Replay> {
     let queue = |key| table.get(key, |node| table.context.find("queue", node));
     let (from, to) = (queue("from")?, queue("to")?);
-    let links = routing::dead_letter_links(scenario);
     let dies_into_source = |queue: usize| {
         links.contains(&(queue, from))
             || scenario.consumers_of(queue).any(|(_, consumer)| consumer.parking_lot == Some(from))
@@ -115,23 +128,20 @@ fn named_consumer(node: &Node, context: &Context) -> Read<usize> {
     context.find("consumer", &Node::new(Value::Text(name), &node.origin))
 }
 
-/// The new values come from reading the scenario with the changes made, so they pass the same checks as the old.
-fn changes(table: &Table, scenario: &mut Scenario) -> Read<Vec<Change>> {
+/// `changed` is a copy of the scenario to work in, and is left as it was found.
+fn changes(table: &Table, scenario: &mut Scenario, changed: &mut Scenario) -> Read<Vec<Change>> {
     let Some(set) = table.node("set") else { return Ok(Vec::new()) };
     let ramps = table.optional("over", values::duration)?.is_some_and(|over| over > 0);
     let settings = set.settings(&Path::default());
     let dials = settings.iter().map(|(path, node)| dial(path, node, table.context)).collect::<Read<Vec<_>>>()?;
-    let mut root = table.context.root.clone();
-    settings.iter().for_each(|(path, node)| root.set(&path.0, (*node).clone()));
-    let context = Context::new(&root, table.context.data)?;
-    let mut changed = super::settings(&Table::open(&context, Path::default(), Some(&root), &keys::TOP)?)?;
+    let reread = Reread::new(table.context, &dials, &settings, scenario, changed)?;
 
     for (dial, (path, node)) in dials.iter().zip(&settings) {
-        if let Some(reason) = objection(*dial, ramps, scenario, &changed) {
+        if let Some(reason) = objection(*dial, ramps, scenario, changed) {
             return Err(node.key_origin.problem(format!("an event cannot change `{path}` here: {reason}")));
         }
     }
-    let change = |(dial, (path, node)): (Dial, &(Path, &Node))| match (dial.get(scenario), dial.get(&mut changed)) {
+    let change = |(dial, (path, node)): (Dial, &(Path, &Node))| match (dial.get(scenario), dial.get(changed)) {
         (Some(old), Some(new)) if ramps && !(old.can_ramp() && new.can_ramp()) => {
             Err(node.problem(format!("{path} cannot ramp")).help("`over` needs a number to start from and to end at"))
         }
@@ -141,7 +151,9 @@ fn changes(table: &Table, scenario: &mut Scenario) -> Read<Vec<Change>> {
             .problem(format!("{path} cannot be switched on or off during a run"))
             .help("give it a value outside the event too")),
     };
-    dials.into_iter().zip(&settings).map(change).collect()
+    let changes = dials.into_iter().zip(&settings).map(change).collect();
+    reread.undo(scenario, changed);
+    changes
 }
 
 fn objection(dial: Dial, ramps: bool, scenario: &Scenario, changed: &Scenario) -> Option<&'static str> {

@@ -11,14 +11,14 @@ const PARTITIONS_MAX: u64 = 10_000;
 const PARTITIONS_IN_ALL_MAX: u64 = 200_000;
 const POLL_RECORDS_MAX: u64 = 1_000_000;
 
+pub const OWN_DEAD_LETTER_TOPIC: &str = "the broker makes each group's dead-letter topic itself";
+
 pub fn topics(top: &Table, scenario: &mut Scenario) -> Read<()> {
     let is_rocketmq = scenario.broker.kind == Kind::RocketMq;
     for table in top.section("topic", &keys::TOPIC)? {
-        let partitions = table.get("partitions", |node| values::whole(node, 1, PARTITIONS_MAX))?;
-        let retention =
-            table.get_or("retention", if is_rocketmq { "'3d'" } else { "'7d'" }, values::positive_time_limit)?;
+        let (partitions, retention) = partitions_and_retention(&table)?;
         if is_rocketmq && table.name().starts_with("%DLQ%") {
-            return Err(table.problem("partitions", "the broker makes each group's dead-letter topic itself"));
+            return Err(table.problem("partitions", OWN_DEAD_LETTER_TOPIC));
         }
         add_topic(scenario, table.name(), partitions, retention);
     }
@@ -26,6 +26,12 @@ pub fn topics(top: &Table, scenario: &mut Scenario) -> Read<()> {
         add_topic(scenario, format!("%DLQ%{}", table.name()), 1, 72 * HOUR);
     }
     Ok(())
+}
+
+pub fn partitions_and_retention(topic: &Table) -> Read<(u64, u64)> {
+    let partitions = topic.get("partitions", |node| values::whole(node, 1, PARTITIONS_MAX))?;
+    let usual = if topic.context.kind == Kind::RocketMq { "'3d'" } else { "'7d'" };
+    Ok((partitions, topic.get_or("retention", usual, values::positive_time_limit)?))
 }
 
 fn add_topic(scenario: &mut Scenario, name: String, partitions: u64, retention: u64) {

@@ -1,5 +1,6 @@
 //! Turns a tree of TOML values into a checked [`Scenario`].
 
+mod changes;
 mod consumer;
 mod event;
 mod levers;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 
 use self::table::{Context, Read, Table};
 use super::condition::Condition;
+use super::index::Index;
 use super::tree::Node;
 use super::*;
 use crate::path::Path;
@@ -33,10 +35,8 @@ pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
     let top = Table::open(&context, Path::default(), Some(root), &keys::TOP)?;
     let mut scenario = settings(&top)?;
     levers::check_spring_starts(&top, &scenario)?;
-    for table in top.section("event", &keys::EVENT)? {
-        let event = event::event(&table, &mut scenario)?;
-        scenario.events.push(event);
-    }
+    scenario.events = event::events(&top, &mut scenario)?;
+    scenario.index_events();
     event::declare_added_shards(&mut scenario);
     logs::declare_added_partitions(&top, &mut scenario)?;
     check_queue_names(&top, &scenario)?;
@@ -95,18 +95,15 @@ fn settings(top: &Table) -> Read<Scenario> {
     scenario.consumers = read_each(&consumers, |table| consumer::consumer(table, &scenario))?;
     consumer::check_pipelines(&consumers, &scenario.consumers)?;
     logs::form_groups(&consumers, &mut scenario)?;
-    let mut instances = 0;
-    for (table, consumer) in consumers.iter().zip(&scenario.consumers) {
-        instances += consumer.instances * scenario.queues[consumer.from[0]].shards;
-        if instances > consumer::INSTANCES_MAX {
-            return Err(table.problem("instances", format!("the limit is {} in all", consumer::INSTANCES_MAX)));
-        }
+    if let Some(index) = consumer::first_past_instance_limit(&scenario) {
+        return Err(consumer::too_many_instances(&consumers[index]));
     }
     if scenario.producers.is_empty() {
         let problem = top.problem("producer", "the scenario sends no messages");
         return Err(problem.help("add a [producer.NAME] table with `to` and `rate`"));
     }
     retry::add_wait_queues(&mut scenario, || topology::queue_rate(&broker, false))?;
+    scenario.index = Index::of_topology(&scenario).into();
     Ok(scenario)
 }
 

@@ -3,7 +3,7 @@
 use super::table::{Read, Table};
 use super::topology::routing_key;
 use crate::recorded::Trace;
-use crate::scenario::dial::{Dial, Owner};
+use crate::scenario::dial::Owner;
 use crate::scenario::tree::Node;
 use crate::scenario::*;
 use crate::time::{NEVER, Time, seconds};
@@ -130,16 +130,19 @@ fn message_size(node: &Node, broker: &Broker) -> Read<u64> {
 
 /// Refuses at once what would take minutes to reach the limit on messages.
 pub fn check_volume(top: &Table, scenario: &Scenario) -> Read<()> {
+    let mut steady_until: Vec<Time> = scenario.producers.iter().map(|producer| producer.stop).collect();
+    for event in &scenario.events {
+        for change in
+            event.changes.iter().filter(|change| (change.dial.owner, change.dial.key()) == (Owner::Producer, "rate"))
+        {
+            steady_until[change.dial.index] = event.at.min(steady_until[change.dial.index]);
+        }
+    }
     let mut total = 0.0;
     for ((index, producer), table) in
         scenario.producers.iter().enumerate().zip(top.section("producer", &keys::PRODUCER)?)
     {
-        let changes_rate = |event: &&Event| {
-            event.changes.iter().any(|change| Some(change.dial) == Dial::find(Owner::Producer, index, "rate"))
-        };
-        let steady_until =
-            scenario.events.iter().filter(changes_rate).map(|event| event.at).fold(producer.stop, Time::min);
-        let span = seconds(steady_until.min(scenario.duration).saturating_sub(producer.start));
+        let span = seconds(steady_until[index].min(scenario.duration).saturating_sub(producer.start));
         total += if span > 0.0 { (producer.rate * span).min(producer.count as f64) } else { 0.0 };
         if total > MESSAGES_MAX as f64 {
             let key = if table.has("rate") { "rate" } else { "count" };

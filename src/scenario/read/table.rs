@@ -21,6 +21,7 @@ pub struct Context<'a> {
     pub data: &'a DataFiles,
     pub defaults: RefCell<Vec<(Path, String)>>,
     pub kind: Kind,
+    restarts_broker: bool,
 }
 
 pub struct Table<'a> {
@@ -214,7 +215,9 @@ impl<'a> Context<'a> {
     pub fn new(root: &'a Node, data: &'a DataFiles) -> Read<Self> {
         let kind = root.get("broker").and_then(|broker| broker.get("kind"));
         let kind = kind.map(|node| values::choice(node, &Kind::NAMES)).transpose()?.unwrap_or_default();
-        Ok(Self { root, data, defaults: RefCell::default(), kind })
+        let events = root.get("event").and_then(Node::entries);
+        let restarts_broker = events.is_some_and(|events| events.values().any(|event| event.get("restart").is_some()));
+        Ok(Self { root, data, defaults: RefCell::default(), kind, restarts_broker })
     }
 
     /// Leaves the defaults that `read` uses out of the list.
@@ -233,8 +236,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn restarts_broker(&self) -> bool {
-        let events = self.root.get("event").and_then(Node::entries);
-        events.is_some_and(|events| events.values().any(|event| event.get("restart").is_some()))
+        self.restarts_broker
     }
 
     /// The index of the `section` table whose name `node` holds.

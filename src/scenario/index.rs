@@ -1,0 +1,73 @@
+//! Lookups that are built once, because a search for each queue or consumer is too slow in a large scenario.
+
+use std::collections::BTreeSet;
+
+use super::dial::Owner;
+use super::{Consumer, Producer, Scenario, routing};
+
+/// Holds only what no event can change.
+#[derive(Clone, Debug, Default)]
+pub struct Index {
+    /// For each queue, in file order.
+    consumers: Vec<Vec<u16>>,
+    producers: Vec<Vec<u16>>,
+    /// The settings that events change.
+    turned: BTreeSet<(u8, usize, &'static str)>,
+    /// Whether any producer sends poison at any time.
+    sends_poison: bool,
+}
+
+impl Index {
+    pub(super) fn of_topology(scenario: &Scenario) -> Self {
+        let empty = vec![Vec::new(); scenario.queues.len()];
+        let mut index = Self { consumers: empty.clone(), producers: empty, ..Self::default() };
+        for (number, consumer) in (0..).zip(&scenario.consumers) {
+            consumer.from.iter().for_each(|&queue| index.consumers[queue].push(number));
+        }
+        for (number, producer) in (0..).zip(&scenario.producers) {
+            let queues = routing::reachable(scenario, producer.to, &producer.routing_key, &producer.headers);
+            queues.into_iter().for_each(|queue| index.producers[queue].push(number));
+        }
+        index
+    }
+}
+
+impl Scenario {
+    pub(super) fn index_events(&mut self) {
+        let dials = self.events.iter().flat_map(|event| &event.changes).map(|change| change.dial);
+        let turned: BTreeSet<_> = dials.map(|dial| (dial.owner as u8, dial.index, dial.key())).collect();
+        let poisons = |(index, producer): (usize, &Producer)| {
+            producer.poison > 0.0 || turned.contains(&(Owner::Producer as u8, index, "poison"))
+        };
+        let index = std::sync::Arc::make_mut(&mut self.index);
+        index.sends_poison = self.producers.iter().enumerate().any(poisons);
+        index.turned = turned;
+    }
+
+    /// Whether any event changes this setting.
+    pub fn is_turned(&self, owner: Owner, index: usize, key: &str) -> bool {
+        self.index.turned.contains(&(owner as u8, index, key))
+    }
+
+    /// Whether any producer sends poison at any time.
+    pub fn sends_poison(&self) -> bool {
+        self.index.sends_poison
+    }
+
+    /// The consumers that read from a queue, with their indices.
+    pub fn consumers_of(&self, queue: usize) -> impl Iterator<Item = (usize, &Consumer)> {
+        let numbers = self.index.consumers.get(queue).into_iter().flatten();
+        numbers.map(|&number| (number.into(), &self.consumers[usize::from(number)]))
+    }
+
+    /// The producers whose publishes can reach a queue.
+    pub fn producers_of(&self, queue: usize) -> impl Iterator<Item = &Producer> {
+        self.index.producers.get(queue).into_iter().flatten().map(|&number| &self.producers[usize::from(number)])
+    }
+
+    /// The producers whose publishes can reach any of these queues, each once and in file order.
+    pub(super) fn producers_of_any(&self, queues: &[usize]) -> impl Iterator<Item = &Producer> {
+        let numbers = queues.iter().filter_map(|&queue| self.index.producers.get(queue)).flatten();
+        BTreeSet::from_iter(numbers).into_iter().map(|&number| &self.producers[usize::from(number)])
+    }
+}

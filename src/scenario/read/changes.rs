@@ -1,0 +1,102 @@
+//! Reads again the tables that an event changes, so that the new values pass the same checks as the old.
+
+use std::collections::BTreeMap;
+
+use super::table::{Context, Read, Table};
+use super::{consumer, logs, producer, topology};
+use crate::path::Path;
+use crate::scenario::dial::{Dial, Owner};
+use crate::scenario::tree::{Entries, Node, Value};
+use crate::scenario::{Scenario, keys};
+
+/// In the order of reading, because a consumer's limits depend on its queue.
+const OWNERS: [Owner; 6] =
+    [Owner::Broker, Owner::Queue, Owner::Topic, Owner::Service, Owner::Producer, Owner::Consumer];
+
+/// The changed tables, by their owner's position in [`OWNERS`] and their index.
+pub struct Reread(BTreeMap<(usize, usize), (Path, Node)>);
+
+impl Reread {
+    /// Makes the changes in `changed`, which is a copy of `scenario`.
+    pub fn new(
+        context: &Context,
+        dials: &[Dial],
+        settings: &[(Path, &Node)],
+        scenario: &Scenario,
+        changed: &mut Scenario,
+    ) -> Read<Self> {
+        let mut tables = Self(BTreeMap::new());
+        for (dial, (path, node)) in dials.iter().zip(settings) {
+            let (table, key) = path.0.split_at(if dial.owner == Owner::Broker { 1 } else { 2 });
+            tables.copy_of(context, dial.owner, dial.index, Path(table.into())).set(key, (*node).clone());
+            if dial.key() == "shards" {
+                for (index, consumer) in scenario.consumers_of(dial.index) {
+                    tables.copy_of(context, Owner::Consumer, index, Path::new(&["consumer", &consumer.name]));
+                }
+            }
+        }
+        for (&(position, index), (path, node)) in &tables.0 {
+            context.without_listing(|| read(context, OWNERS[position], index, path, node, changed))?;
+        }
+        if dials.iter().any(|dial| matches!(dial.key(), "instances" | "shards"))
+            && let Some(index) = consumer::first_past_instance_limit(changed)
+        {
+            let path = Path::new(&["consumer", &scenario.consumers[index].name]);
+            let node = tables.copy_of(context, Owner::Consumer, index, path.clone());
+            return Err(consumer::too_many_instances(&Table::open(context, path, Some(node), &keys::CONSUMER)?));
+        }
+        Ok(tables)
+    }
+
+    fn copy_of(&mut self, context: &Context, owner: Owner, index: usize, path: Path) -> &mut Node {
+        let position = OWNERS.iter().position(|&other| other == owner).expect("every owner is listed");
+        let copy = || {
+            let node = context.root.at(&path.0).cloned();
+            (path, node.unwrap_or_else(|| Node::new(Value::Table(Entries::new()), &context.root.origin)))
+        };
+        &mut self.0.entry((position, index)).or_insert_with(copy).1
+    }
+
+    /// Makes `changed` a copy of `scenario` again.
+    pub fn undo(self, scenario: &Scenario, changed: &mut Scenario) {
+        for (position, index) in self.0.into_keys() {
+            match OWNERS[position] {
+                Owner::Broker => changed.broker.clone_from(&scenario.broker),
+                Owner::Queue => changed.queues[index].clone_from(&scenario.queues[index]),
+                Owner::Topic => changed.topics[index].clone_from(&scenario.topics[index]),
+                Owner::Service => changed.services[index].clone_from(&scenario.services[index]),
+                Owner::Producer => changed.producers[index].clone_from(&scenario.producers[index]),
+                Owner::Consumer => changed.consumers[index].clone_from(&scenario.consumers[index]),
+            }
+        }
+    }
+}
+
+fn read(context: &Context, owner: Owner, index: usize, path: &Path, node: &Node, changed: &mut Scenario) -> Read<()> {
+    let open = |keys| Table::open(context, path.clone(), Some(node), keys);
+    match owner {
+        Owner::Broker => changed.broker = topology::broker(&open(&keys::BROKER)?)?,
+        Owner::Queue => {
+            if context.kind.is_log() {
+                let setting = node.entries().and_then(|entries| entries.values().next()).unwrap_or(node);
+                let problem =
+                    setting.key_origin.problem(format!("queue: {} has no such setting", context.kind.product()));
+                return Err(problem.help("set `topic.NAME.partitions` or `topic.NAME.retention`"));
+            }
+            let broker = Table::open(context, Path::new(&["broker"]), context.root.get("broker"), &keys::BROKER)?;
+            changed.queues[index] = topology::queue(&open(&keys::QUEUE)?, &broker, &changed.broker)?;
+        }
+        Owner::Topic => {
+            let table = open(&keys::TOPIC)?;
+            if context.root.at(&path.0).is_none() {
+                return Err(table.problem("partitions", logs::OWN_DEAD_LETTER_TOPIC));
+            }
+            let topic = &mut changed.topics[index];
+            (topic.partitions, topic.retention) = logs::partitions_and_retention(&table)?;
+        }
+        Owner::Service => changed.services[index] = consumer::service(&open(&keys::SERVICE)?)?,
+        Owner::Producer => changed.producers[index] = producer::producer(&open(&keys::PRODUCER)?, changed)?,
+        Owner::Consumer => changed.consumers[index] = consumer::consumer(&open(&keys::CONSUMER)?, changed)?,
+    }
+    Ok(())
+}
