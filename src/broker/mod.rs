@@ -34,6 +34,11 @@ pub trait Broker {
     /// Reports every copy of a message that it holds.
     fn census(&self, census: &mut Census);
 
+    /// The records that it holds outside its queues: in a client library, or on their way.
+    fn buffered(&self) -> usize {
+        0
+    }
+
     /// Whether it has given up on messages that multiply past the limits, so that the run must stop.
     fn is_overwhelmed(&self) -> bool {
         false

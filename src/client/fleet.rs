@@ -16,13 +16,15 @@ use crate::world::World;
 pub struct Fleet {
     /// Every instance ever started. One that stops is never used again.
     pub instances: Vec<Instance>,
-    subscriptions: Vec<Subscription>,
+    pub subscriptions: Vec<Subscription>,
     /// For each consumer, the places for its instances: place `p` serves shard `p % shards`.
     places: Vec<Vec<Place>>,
     /// For each consumer, the most shards that its queue has had. One that is dropped keeps its instances, to drain it.
     shards_served: Vec<usize>,
     /// The consumers and places that each crash in force keeps empty.
     outages: Vec<(Outage, Vec<(usize, usize)>)>,
+    /// How many places `outages` lists.
+    pub crashed: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +41,7 @@ struct Place {
 }
 
 #[derive(Clone, Copy)]
-struct Subscription {
+pub struct Subscription {
     instance: u32,
     consumer: u32,
     place: u32,
@@ -121,6 +123,7 @@ impl Fleet {
             shards_served: vec![0; places.len()],
             places,
             outages: Vec::new(),
+            crashed: 0,
         }
     }
 
@@ -342,6 +345,7 @@ impl Clients {
             instances
                 .extend((0..self.fleet.instances.len()).filter(|&index| is_stopping(&self.fleet.instances[index])));
         }
+        self.fleet.crashed += hit.len();
         self.fleet
             .outages
             .push((Outage::Event(occurrence), hit.into_iter().map(|place| (crash.consumer, place)).collect()));
@@ -356,6 +360,7 @@ impl Clients {
         self.close(world, &[index]);
         if state == State::Running {
             self.fleet.places[consumer][place] = Place { instance: None, crashes: 1 };
+            self.fleet.crashed += 1;
             self.fleet.outages.push((Outage::Poisoned(index), vec![(consumer, place)]));
             self.timers.set(world.now + world.scenario.consumers[consumer].reconnect, Timer::Revive(index as u32));
             self.staff(world, consumer);
@@ -366,6 +371,7 @@ impl Clients {
     pub(super) fn recover(&mut self, ended: Outage) -> Option<usize> {
         let position = self.fleet.outages.iter().position(|outage| outage.0 == ended)?;
         let (_, places) = self.fleet.outages.swap_remove(position);
+        self.fleet.crashed -= places.len();
         places.iter().for_each(|&(consumer, place)| self.fleet.places[consumer][place].crashes -= 1);
         places.first().map(|hit| hit.0)
     }

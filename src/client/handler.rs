@@ -5,7 +5,7 @@ use super::fleet::{Delivery, Fleet, State};
 use super::outcome::Failure;
 use super::retry::Backoff;
 use super::service::Answer;
-use super::store::{Rows, Visit};
+use super::store::Visit;
 use super::{Clients, Purpose, Timer};
 use crate::metrics::Worker;
 use crate::metrics::ledger::Message;
@@ -27,7 +27,6 @@ pub struct Consumer {
     pub hop: Purpose,
     pub missed_ack: Purpose,
     pub backoff: Backoff,
-    pub rows: Rows,
     pub dedup: Dedup,
     /// Whether an ack is all that ever follows a success.
     pub only_acks: bool,
@@ -71,7 +70,6 @@ impl Consumer {
             calls: calls.collect(),
             hop: purpose(&["hop"]),
             backoff: Backoff::new(purpose(&["jitter"])),
-            rows: Rows::default(),
         }
     }
 }

@@ -25,6 +25,7 @@ use self::fleet::{Delivery, Fleet, Outage};
 use self::handler::Job;
 use self::producer::Producers;
 use self::service::Services;
+use self::store::Rows;
 use crate::metrics::Census;
 use crate::pool::Pool;
 use crate::protocol::Notice;
@@ -40,11 +41,27 @@ pub struct Clients {
     consumers: Vec<handler::Consumer>,
     fleet: Fleet,
     jobs: Pool<Job>,
+    rows: Rows,
     services: Services,
     timers: Timers<Timer>,
     /// How many timers may be set before the stale ones are swept out.
     sweep_at: usize,
     scalers: Vec<Scaler>,
+}
+
+/// What clients hold in memory beyond the messages themselves.
+pub struct Load {
+    /// Attempts that have begun and not ended, and retries that wait in a process.
+    pub in_hand: usize,
+    pub calls: usize,
+    /// The successes that `dedup` remembers.
+    pub remembered: usize,
+    pub rows: usize,
+    /// These two count all that there have ever been.
+    pub instances: usize,
+    pub subscriptions: usize,
+    /// Instances that are down, once for each crash that keeps them so.
+    pub crashed: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +109,7 @@ impl Clients {
             consumers: (0..world.scenario.consumers.len()).map(|index| handler::Consumer::new(world, index)).collect(),
             fleet: Fleet::new(world),
             jobs: Pool::default(),
+            rows: Rows::default(),
             services: Services::new(world),
             timers: Timers::default(),
             sweep_at: 0,
@@ -183,19 +201,16 @@ impl Clients {
         happenings.started.iter().for_each(|&occurrence| self.crash(world, occurrence));
     }
 
-    /// Work that takes memory beyond the messages themselves: calls that have not ended, and instances ever started.
-    pub fn load(&self) -> (usize, usize) {
-        (self.services.calls_in_progress(), self.fleet.instances.len())
-    }
-
-    /// The attempts that have begun and not ended, and the retries that wait in a process.
-    pub fn in_hand(&self) -> usize {
-        self.jobs.len()
-    }
-
-    /// How many successes consumers remember, to spot duplicates.
-    pub fn remembered(&self) -> usize {
-        self.consumers.iter().map(|consumer| consumer.dedup.len()).sum()
+    pub fn load(&self) -> Load {
+        Load {
+            in_hand: self.jobs.len(),
+            calls: self.services.calls_in_progress(),
+            remembered: self.consumers.iter().map(|consumer| consumer.dedup.len()).sum(),
+            rows: self.rows.len(),
+            instances: self.fleet.instances.len(),
+            subscriptions: self.fleet.subscriptions.len(),
+            crashed: self.fleet.crashed,
+        }
     }
 
     pub fn census(&self, census: &mut Census) {

@@ -42,8 +42,8 @@ impl Clients {
         let first = world.recorder.succeeded(worker, job.delivery.envelope, last);
         let message = world.recorder.message(job.delivery.envelope.message);
         if let Some(key) = message.key() {
-            let (version, meter) = (message.version(), &mut world.recorder.meters.consumers[worker.consumer]);
-            self.consumers[worker.consumer].rows.note_success(key, version, first, meter);
+            let version = message.version();
+            self.rows.note_success(world, (job.consumer, key), version, first);
         }
         job
     }

@@ -3,7 +3,7 @@
 use super::Purpose;
 use super::arrivals::Arrivals;
 use super::outbox::Outbox;
-use crate::metrics::ledger::{HELD_MAX, Message};
+use crate::metrics::ledger::Message;
 use crate::protocol::Command;
 use crate::random::Draw;
 use crate::scenario::{self, dial::Owner};
@@ -194,7 +194,7 @@ impl Producers {
         for _ in 0..settings.burst.min(settings.count - self.all[index].created) {
             let id = self.create(world, index, due);
             self.all[index].outbox.iter_mut().for_each(|outbox| outbox.add(world, index, id));
-            if world.recorder.meters.ledger.weight() > HELD_MAX {
+            if world.recorder.meters.ledger.is_full() {
                 break;
             }
         }
@@ -215,7 +215,7 @@ impl Producers {
                 (first, count) = (id, 0);
             }
             count += 1;
-            if world.recorder.meters.ledger.held() > HELD_MAX {
+            if world.recorder.meters.ledger.is_full() {
                 break;
             }
         }

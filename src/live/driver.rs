@@ -80,7 +80,7 @@ impl Driver<'_> {
             if self.world.now > reported + IDLE_WAIT_MAX {
                 progress((self.world.now - std::mem::replace(&mut reported, self.world.now)) as f64 / duration as f64);
             }
-            if self.world.recorder.meters.ledger.held() > HELD_MAX {
+            if self.world.recorder.meters.ledger.is_full() {
                 self.log.cut_short =
                     Some(format!("a live run is limited to {} messages", Unit::Count.show(HELD_MAX as f64)));
             }

@@ -19,9 +19,9 @@ pub struct Census {
     whereabouts: Vec<u16>,
     queue_of_lane: Vec<u16>,
     /// The consumers that a message in each queue is waiting for.
-    behind_queue: Vec<Vec<usize>>,
+    behind_queue: Vec<Vec<u16>>,
     /// The same for a message of each producer that has reached no queue yet.
-    behind_producer: Vec<Vec<usize>>,
+    behind_producer: Vec<Vec<u16>>,
 }
 
 impl Census {
@@ -63,7 +63,7 @@ impl Census {
     }
 
     /// The consumers that an unfinished message is waiting for.
-    pub(super) fn awaiting(&self, id: MessageId, message: &Message) -> &[usize] {
+    pub(super) fn awaiting(&self, id: MessageId, message: &Message) -> &[u16] {
         match self.whereabouts[id as usize] {
             NOWHERE => &self.behind_producer[usize::from(message.producer)],
             queue => &self.behind_queue[usize::from(queue)],
@@ -98,10 +98,10 @@ impl Census {
 }
 
 /// A queue's own consumers or, if it has none, those that its dead letters reach.
-fn consumers_behind_queues(scenario: &Scenario) -> Vec<Vec<usize>> {
+fn consumers_behind_queues(scenario: &Scenario) -> Vec<Vec<u16>> {
     let mut own = vec![Vec::new(); scenario.queues.len()];
     for (index, consumer) in scenario.consumers.iter().enumerate() {
-        consumer.from.iter().for_each(|&queue| own[queue].push(index));
+        consumer.from.iter().for_each(|&queue| own[queue].push(index as u16));
     }
     let links = routing::dead_letter_links(scenario);
     let behind = |queue| {

@@ -6,7 +6,7 @@ use crate::pool::Pool;
 use crate::protocol::MessageId;
 use crate::time::Time;
 
-/// The most messages that a run may hold at once, which is about 2.5 GB of them.
+/// The memory of a run, counted in messages that wait in a queue. It is about 2.5 GB.
 pub const HELD_MAX: usize = 40_000_000;
 /// The limit on [`Ledger::spare_copies`].
 pub const COPIES_MAX: usize = 10_000_000;
@@ -206,6 +206,12 @@ pub struct Ledger {
     pub unfinished_peak: u64,
     /// For each consumer, the messages that await its next attempt.
     pub retrying: Vec<u64>,
+    /// How much of [`HELD_MAX`] the rest of the run takes up.
+    pub reserved: usize,
+    /// The records in the buffers of Kafka's and RocketMQ's client libraries.
+    pub fetched: usize,
+    /// It stays set, because a burst or a poll that found no room has been cut short.
+    was_full: bool,
 }
 
 impl std::ops::Index<MessageId> for Ledger {
@@ -227,9 +233,21 @@ impl Ledger {
         self.messages.len()
     }
 
-    /// [`Self::held`], with a message in an outbox counted as the five whose memory it takes.
+    /// The memory that it takes, counted in messages. A place in it is never given back.
     pub fn weight(&self) -> usize {
-        self.held() + 4 * self.outboxed.len()
+        self.id_limit() + 4 * self.outboxed.len() + self.fetched
+    }
+
+    /// Whether the run is out of memory, so that it is sure to be stopped and nothing more need be created.
+    pub fn is_full(&mut self) -> bool {
+        self.was_full |= self.weight() + self.reserved > HELD_MAX;
+        self.was_full
+    }
+
+    /// The key of every message that has a copy or may get one again.
+    pub fn keys(&self) -> impl Iterator<Item = u32> {
+        let messages = self.messages.with_vacant().iter();
+        messages.filter(|message| message.copies() > 0 || message.marks & KEPT != 0).filter_map(Message::key)
     }
 
     /// The copies beyond each message's own and its outbox's.

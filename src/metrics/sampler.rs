@@ -18,6 +18,11 @@ use crate::units::Unit;
 
 const STEP_LATENCIES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("max", 1.0)];
 
+/// Measured, with the copies that a report makes.
+const RESULT_BYTES: usize = 550;
+/// One of two digits that reaches to a second.
+const HISTOGRAM_BYTES: usize = 24 << 10;
+
 /// Names what went wrong, from the results and the series at its usual step.
 type Diagnose = fn(&Scenario, &Results, &Series) -> Vec<Finding>;
 
@@ -93,6 +98,16 @@ impl Sampler {
     pub fn next_due(&self) -> Time {
         let looks = self.watchers.iter().map(Watcher::next_due).chain(self.recovery.iter().map(Recovery::next_due));
         looks.fold(self.next_reading, Time::min)
+    }
+
+    /// About how many bytes the series, the results and the histograms take by the end of the run.
+    pub fn bytes(&self, scenario: &Scenario) -> usize {
+        let values: usize = [&self.steps].into_iter().chain(&self.usual_steps).map(Steps::values).sum();
+        let window_names: usize = scenario.windows.iter().map(|window| window.name.len()).sum();
+        let names: usize = self.metrics.iter().flat_map(|metric| &metric.path.0).map(String::len).sum();
+        let histograms = scenario.producers.len() + scenario.consumers.len();
+        let each_span = RESULT_BYTES * self.metrics.len() + 2 * names + HISTOGRAM_BYTES * histograms;
+        size_of::<f64>() * values + (1 + scenario.windows.len()) * each_span + 2 * window_names * self.metrics.len()
     }
 
     pub fn sample(&mut self, recorder: &mut Recorder) {
@@ -180,7 +195,10 @@ fn age_unfinished(cohort: &mut Cohort, recorder: &Recorder, census: &Census, con
         if message.fate() == Fate::Unfinished && cohort.created.contains(&message.created) {
             let age = recorder.meters.now - message.created;
             cohort.by_producer[usize::from(message.producer)].record(age);
-            census.awaiting(id, message).iter().for_each(|&consumer| cohort.by_consumer[consumer].record(age));
+            census
+                .awaiting(id, message)
+                .iter()
+                .for_each(|&consumer| cohort.by_consumer[usize::from(consumer)].record(age));
         }
     }
 }

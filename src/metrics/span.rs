@@ -56,6 +56,14 @@ impl Steps {
         Self { interval, duration, current, times: Vec::new(), columns: vec![Vec::new(); columns] }
     }
 
+    fn rows(&self) -> usize {
+        self.duration.div_ceil(self.interval) as usize
+    }
+
+    pub fn values(&self) -> usize {
+        self.rows() * self.columns.len()
+    }
+
     pub fn next_due(&self) -> Time {
         self.current.to
     }
@@ -69,6 +77,10 @@ impl Steps {
         self.current.take(now, metrics, readings);
         if now < self.current.to {
             return false;
+        }
+        if self.times.is_empty() {
+            let rows = self.rows();
+            self.columns.iter_mut().for_each(|column| column.reserve_exact(rows));
         }
         for (index, ((column, metric), reading)) in self.columns.iter_mut().zip(metrics).zip(readings).enumerate() {
             column.push(match metric.kind {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::data::DataFiles;
-use super::tree::{Node, Position};
+use super::tree::{DEPTH_MAX, Node, Position};
 use super::{Place, Scenario, keys, read, values};
 use crate::path::Path;
 use crate::problem::{Origin, Problem, Source};
@@ -209,6 +209,9 @@ impl Edit {
 /// Reads a setting's path, in which a dotted name may have been left unquoted, and says what kind of value it leads to.
 pub(super) fn resolve(root: &Node, text: &str, origin: &Origin) -> Result<(Path, Position), Problem> {
     let parts = Path::parse(text).map_err(|message| origin.problem(message))?.0;
+    if parts.len() > DEPTH_MAX {
+        return Err(origin.problem(format!("this path has more than the limit of {DEPTH_MAX} parts")));
+    }
     let (mut path, mut position, mut rest) = (Path::default(), Position::Top, &parts[..]);
     while !rest.is_empty() {
         let mut taken = 1;

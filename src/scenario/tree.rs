@@ -17,6 +17,11 @@ pub const NAMED_SECTIONS: &[&str] =
 /// Settings whose table is one value, so that an override replaces it whole.
 const TIME_TAKEN_KEYS: &[&str] = &["processing", "latency", "hop", "overhead"];
 
+/// The most parts in a path, and levels in a value. A name with dots in it may have 128 parts.
+pub const DEPTH_MAX: usize = 160;
+/// Parsing takes up to about 200 bytes for each unit of [`parsing_cost`].
+const PARSING_COST_MAX: usize = 10_000_000;
+
 #[derive(Clone, Debug)]
 pub struct Node {
     pub value: Value,
@@ -71,6 +76,10 @@ impl Node {
     }
 
     pub fn parse_file(source: &Arc<Source>) -> Result<Self, Problem> {
+        if parsing_cost(&source.text) > PARSING_COST_MAX {
+            let problem = Problem::new(format!("{} has too many values and tables to fit in memory", source.name));
+            return Err(problem.help("split it into several scenarios"));
+        }
         let table = DeTable::parse(&source.text).map_err(|error| {
             let origin = Origin { source: source.clone(), span: error.span().unwrap_or(0..0) };
             let problem = origin.problem(format!("{} is not valid TOML: {}", source.name, error.message()));
@@ -88,13 +97,13 @@ impl Node {
             }
         })?;
         let locate = |span| Origin { source: source.clone(), span };
-        convert(&Spanned::new(0..0, DeValue::Table(table.into_inner())), Position::Top, &locate)
+        convert(&Spanned::new(0..0, DeValue::Table(table.into_inner())), Position::Top, 0, &locate)
     }
 
     /// A value from the command line: TOML if it reads as TOML, and otherwise text that was typed without quotes.
     pub fn parse_value(text: &str, position: Position, origin: &Origin) -> Result<Self, Problem> {
         match DeValue::parse(text.trim()) {
-            Ok(value) => convert(&value, position, &|_| origin.clone()),
+            Ok(value) => convert(&value, position, 0, &|_| origin.clone()),
             Err(_) => Ok(Self::new(Value::Text(text.trim().into()), origin)),
         }
     }
@@ -183,12 +192,27 @@ impl Node {
     }
 }
 
+/// An upper bound from the punctuation alone, because the parser cannot be stopped once it has begun.
+fn parsing_cost(text: &str) -> usize {
+    let cost = |byte| match byte {
+        b'.' | b'{' | b'[' => 16,
+        b',' | b'=' => 4,
+        b']' | b'}' | b'\n' | b'\r' | b' ' | b'\t' | b'"' | b'\'' | b'#' => 1,
+        _ => 0,
+    };
+    text.bytes().map(cost).sum::<usize>() / 2
+}
+
 fn convert(
     value: &Spanned<DeValue<'_>>,
     position: Position,
+    depth: usize,
     locate: &dyn Fn(std::ops::Range<usize>) -> Origin,
 ) -> Result<Node, Problem> {
     let origin = locate(value.span());
+    if depth > DEPTH_MAX {
+        return Err(origin.problem(format!("this is nested more than the limit of {DEPTH_MAX} levels deep")));
+    }
     let too_large = || origin.problem("this number is too large");
     let value = match value.get_ref() {
         DeValue::String(text) => Value::Text(text.to_string()),
@@ -199,7 +223,7 @@ fn convert(
             Value::Integer(i128::from_str_radix(number.as_str(), number.radix()).map_err(|_| too_large())?)
         }
         DeValue::Array(items) => {
-            Value::List(items.iter().map(|item| convert(item, position, locate)).collect::<Result<_, _>>()?)
+            Value::List(items.iter().map(|item| convert(item, position, depth + 1, locate)).collect::<Result<_, _>>()?)
         }
         DeValue::Table(table) => {
             let mut in_file_order: Vec<_> = table.iter().collect();
@@ -207,7 +231,10 @@ fn convert(
             let mut entries = Entries::new();
             for (key, value) in in_file_order {
                 let name = position.normalise(key.get_ref());
-                let node = Node { key_origin: locate(key.span()), ..convert(value, position.below(&name), locate)? };
+                let node = Node {
+                    key_origin: locate(key.span()),
+                    ..convert(value, position.below(&name), depth + 1, locate)?
+                };
                 add_entry(&mut entries, name, node)?;
             }
             Value::Table(entries)

@@ -74,13 +74,13 @@ impl<B: Broker> Engine<B> {
         let mut timeline = Timeline::new(&mut self.world.scenario);
         let mut sampler = Sampler::new(scenario, &self.world.lanes)
             .map_err(|problem| Stopped { cause: problem.message, fix: problem.hints.concat() })?;
-        let mut watchdog = Watchdog::new(&self.world);
+        let mut watchdog = Watchdog::new(&self.world, sampler.bytes(scenario));
         let mut sample_at = sampler.next_due();
         loop {
             let (began, horizon) = (self.world.now, sample_at.min(timeline.next_due()));
             self.follow_rtt();
             let steps = self.run_until(horizon);
-            watchdog.check(&self.world, &self.clients, steps, timeline.next_due(), self.broker.is_overwhelmed())?;
+            watchdog.check(&mut self.world, &self.clients, &self.broker, steps, timeline.next_due())?;
             if steps < STEPS_PER_ROUND {
                 self.world.set_clock(horizon);
                 if horizon == sample_at {

@@ -1,15 +1,14 @@
 //! Stops a run that would never end or would not fit in memory, and names the cause.
 
 use super::Stopped;
-use crate::client::Clients;
+use crate::broker::Broker;
+use crate::client::{Clients, Load};
 use crate::metrics::ledger::{COPIES_MAX, HELD_MAX};
 use crate::scenario::MESSAGES_MAX;
 use crate::time::{NEVER, Time, seconds};
 use crate::units::{Unit, show_time};
 use crate::world::{NOTICES_MAX, World};
 
-const CALLS_MAX: usize = 20_000_000;
-const INSTANCES_EVER_MAX: usize = 5_000_000;
 /// A stretch of steps is long enough to judge once it is this long, plus [`STEPS_PER_HELD`] for each message held.
 const STRETCH_STEPS: u64 = 4_000_000;
 const STEPS_PER_HELD: u64 = 64;
@@ -35,6 +34,7 @@ pub struct Watchdog {
     attempts_before: Vec<u64>,
     resent_before: Vec<u64>,
     resent_at_count: u64,
+    results_bytes: usize,
 }
 
 fn progress(world: &World) -> u64 {
@@ -57,7 +57,7 @@ fn greatest(items: impl Iterator<Item = u64>) -> Option<(usize, u64)> {
 }
 
 impl Watchdog {
-    pub fn new(world: &World) -> Self {
+    pub fn new(world: &World, results_bytes: usize) -> Self {
         Self {
             looped: 0,
             steps: 0,
@@ -66,19 +66,20 @@ impl Watchdog {
             attempts_before: attempts(world).collect(),
             resent_before: resent(world).collect(),
             resent_at_count: 0,
+            results_bytes,
         }
     }
 
     pub fn check(
         &mut self,
-        world: &World,
+        world: &mut World,
         clients: &Clients,
+        broker: &impl Broker,
         steps: u64,
         next_event: Time,
-        overwhelmed: bool,
     ) -> Result<(), Stopped> {
-        check_size(world, clients, overwhelmed)?;
         self.check_copies(world)?;
+        check_size(world, clients, broker, self.results_bytes)?;
         self.steps += steps;
         if self.steps < STRETCH_STEPS + STEPS_PER_HELD * world.recorder.meters.ledger.held() as u64 {
             return Ok(());
@@ -92,7 +93,7 @@ impl Watchdog {
             return Err(self.describe_loop(world));
         }
         let looped = if loops { self.looped + self.steps } else { 0 };
-        *self = Self { looped, resent_at_count: self.resent_at_count, ..Self::new(world) };
+        *self = Self { looped, resent_at_count: self.resent_at_count, ..Self::new(world, self.results_bytes) };
         Ok(())
     }
 
@@ -144,18 +145,54 @@ impl Watchdog {
     }
 }
 
-/// The memory that messages take, counted in messages that wait in a queue.
-fn weight(world: &World, clients: &Clients) -> usize {
-    let meters = &world.recorder.meters;
-    // A small run need not add up its queues.
-    let lanes = if meters.ledger.held() > HELD_MAX / 10 { &meters.queues[..world.lanes.all.len()] } else { &[] };
-    let unacked: u64 = lanes.iter().map(|queue| queue.unacked).sum();
-    meters.ledger.weight() + 2 * (unacked as usize + clients.in_hand())
+/// One use of memory beside the ledger.
+struct Part {
+    count: usize,
+    /// How many waiting messages take as much memory as one of these.
+    each: usize,
+    what: &'static str,
+    fix: &'static str,
 }
 
-fn check_size(world: &World, clients: &Clients, overwhelmed: bool) -> Result<(), Stopped> {
+impl Part {
+    fn weight(&self) -> usize {
+        self.count * self.each
+    }
+}
+
+const FEWER_MESSAGES: &str =
+    "shorten the run, bound the queue and the prefetch, or scale rates and consumers down together";
+
+fn parts(world: &World, load: &Load, buffered: usize, results_bytes: usize) -> [Part; 10] {
+    let meters = &world.recorder.meters;
+    // A small run need not add up its queues.
+    let lanes = if meters.ledger.held() > HELD_MAX / 100 { &meters.queues[..world.lanes.all.len()] } else { &[] };
+    let unacked: u64 = lanes.iter().map(|queue| queue.unacked).sum();
+    let part = |count, each, what, fix| Part { count, each, what, fix };
+    [
+        part(unacked as usize + load.in_hand, 2, "unacked messages and attempts", FEWER_MESSAGES),
+        part(world.to_broker.len() + world.to_clients.len(), 1, "messages and acks on the network", "shorten `rtt`"),
+        part(buffered, 2, "records on their way to a partition", "shorten the delay or the outage, or send less"),
+        part(load.calls, 2, "calls to services", "give them a `max_waiting`, or set `cancel_on_timeout`"),
+        part(load.remembered, 1, "messages that `dedup` remembers", "shorten its window"),
+        part(load.rows, 2, "keys that are stale or still have messages", "use fewer `keys`, or bound the queue"),
+        part(load.instances, 8, "instances, stopped ones included", "start and restart fewer"),
+        part(
+            load.subscriptions,
+            4,
+            "subscriptions, closed ones included",
+            "start fewer instances, or lengthen `reconnect`",
+        ),
+        part(load.crashed, 1, "crashes of instances that have not ended", "give the crash a shorter `for`"),
+        part(results_bytes >> 20, 1 << 14, "MiB of series and results", "lengthen `interval`, or use fewer windows"),
+    ]
+}
+
+fn check_size(world: &mut World, clients: &Clients, broker: &impl Broker, results_bytes: usize) -> Result<(), Stopped> {
+    let parts = parts(world, &clients.load(), broker.buffered(), results_bytes);
+    world.recorder.meters.ledger.reserved = parts.iter().map(Part::weight).sum();
+    let is_full = world.recorder.meters.ledger.is_full();
     let (meters, scenario) = (&world.recorder.meters, &world.scenario);
-    let (calls, instances) = clients.load();
     let stop = |cause: String, fix: &str| {
         Err(Stopped { cause: format!("at {} {cause}", show_time(world.now)), fix: fix.into() })
     };
@@ -168,16 +205,6 @@ fn check_size(world: &World, clients: &Clients, overwhelmed: bool) -> Result<(),
         let lane = greatest(meters.queues[..world.lanes.all.len()].iter().map(|queue| queue.entered));
         lane.map_or("", |(index, _)| &world.lanes.all[index].name)
     };
-    if weight(world, clients) > HELD_MAX {
-        let busiest = format!("the busiest producer is `{}` and queue `{}`", busiest_producer(), busiest_queue());
-        let dearer =
-            if meters.ledger.held() > HELD_MAX { "" } else { ", of which those with a client count several times" };
-        let cause = format!("the run holds more than the limit of {} messages{dearer}; {busiest}", count(HELD_MAX));
-        return stop(
-            cause,
-            "shorten the run, bound the queue and the prefetch, or scale rates and consumers down together",
-        );
-    }
     if world.to_clients.len() > NOTICES_MAX {
         let cause = format!(
             "more than the limit of {} deliveries are on their way, most from `{}`",
@@ -186,28 +213,27 @@ fn check_size(world: &World, clients: &Clients, overwhelmed: bool) -> Result<(),
         );
         return stop(cause, "set a `prefetch` or a `queue_rate`");
     }
-    if overwhelmed {
+    if is_full {
+        let largest = parts.iter().max_by_key(|part| part.weight()).expect("there are parts");
+        let limit = format!("the run needs more memory than the limit of {} messages", count(HELD_MAX));
+        let busiest = format!("the busiest producer is `{}` and queue `{}`", busiest_producer(), busiest_queue());
+        let (messages, other) = (count(meters.ledger.id_limit()), count(largest.count));
+        let fix = if largest.weight() > meters.ledger.weight() { largest.fix } else { FEWER_MESSAGES };
+        return match largest.weight() > HELD_MAX / 10 {
+            true => stop(
+                format!("{limit}: it has held {messages} messages, and holds {other} {}; {busiest}", largest.what),
+                fix,
+            ),
+            false => stop(format!("{limit}; {busiest}"), fix),
+        };
+    }
+    if broker.is_overwhelmed() {
         let cause = format!("dead letters multiply without end, around queue `{}`", busiest_queue());
         return stop(cause, "do not dead-letter to an exchange that leads back to several of the same queues");
     }
     if meters.ledger.total > MESSAGES_MAX {
         let cause = format!("the run passes the limit of 4 billion messages, most from `{}`", busiest_producer());
         return stop(cause, "shorten the run");
-    }
-    if calls > CALLS_MAX {
-        let service = greatest(meters.services.iter().map(|service| service.waiting + service.running));
-        let service = service.map_or("", |(index, _)| &scenario.services[index].name);
-        let cause = format!("service `{service}` holds more than the limit of {} calls", count(CALLS_MAX));
-        return stop(cause, "give it a `max_waiting`, or set `cancel_on_timeout`");
-    }
-    if clients.remembered() > HELD_MAX {
-        return stop(
-            format!("`dedup` remembers more than the limit of {} messages", count(HELD_MAX)),
-            "shorten its window",
-        );
-    }
-    if instances > INSTANCES_EVER_MAX {
-        return stop(format!("more than {} instances have been started", count(INSTANCES_EVER_MAX)), "restart fewer");
     }
     Ok(())
 }

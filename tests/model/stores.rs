@@ -1,5 +1,7 @@
 //! The five ways to write a row, when two messages of one key race.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::support::*;
 
 /// With a hop of 1 s, a read lands 1 s after processing and its write 2 s after that.
@@ -43,4 +45,26 @@ fn ignoring_a_conflict_loses_the_newer_write() {
     race("compare-and-set", 0, 1, "").has("consumer.c.stale_keys=0 consumer.c.failed=1");
     race("compare-and-set", 0, 1, "consumer.c.store.on_conflict='ignore'")
         .has("consumer.c.stale_keys=1 consumer.c.failed=0 total.succeeded=2");
+}
+
+/// Recounts both results from the trace, with a row for every key, in runs long enough for rows to be forgotten.
+#[test]
+fn forgetting_the_rows_of_finished_keys_changes_no_result() {
+    let kafka = "broker.kind='kafka'; topic.q.partitions=2; event.back={at='9s', rewind={consumer='c', to='4s'}}";
+    for broker in ["queue.q={}; consumer.c.prefetch=0", kafka] {
+        let text = "duration='12s'\nproducer.m={to='q', rate=1500, keys=20000, arrivals='constant'}\n\
+            consumer.c={from='q', threads=500, processing='1ms', failure='20%'}";
+        let via = if broker == kafka { "via='republish'" } else { "via='delay-queue', base='2s', multiplier=1" };
+        let run = run_file(text, "base", &format!("{broker}; consumer.c.retry={{attempts=5, {via}}}"));
+        let (mut rows, mut seen, mut late) = (BTreeMap::new(), BTreeSet::new(), 0);
+        for event in run.events("succeed") {
+            let number: u32 = event.message[2..].parse().unwrap();
+            let (stored, newest) = rows.entry(event.key.unwrap()).or_insert((0, 0));
+            late += u32::from(seen.insert(number) && number < *newest);
+            (*stored, *newest) = (number, number.max(*newest));
+        }
+        let stale = rows.values().filter(|(stored, newest)| stored < newest).count();
+        assert!(rows.len() > 10_000 && late + stale as u32 > 0, "{} {late} {stale}", rows.len());
+        run.has(&format!("consumer.c.out_of_order={late} consumer.c.stale_keys={stale}"));
+    }
 }

@@ -21,6 +21,40 @@ fn a_backlog_is_not_delivered_past_the_limit_in_one_instant() {
     assert_stopped(flood, &["consumer.c={from='q', prefetch=0, processing='1h'}"], "deliveries are on their way");
 }
 
+fn repeated(count: usize, line: impl Fn(usize) -> String) -> String {
+    (0..count).map(|number| line(number) + "\n").collect()
+}
+
+#[test]
+fn settings_that_multiply_past_memory_are_refused() {
+    let (start, queues) =
+        ("duration='1s'\nproducer.app={to='q0', count=1}\n", repeated(1000, |n| format!("queue.q{n}={{}}")));
+    let all = format!("[{}]", repeated(1000, |n| format!("'q{n}',")));
+    let tiers = "retry={attempts=30, via='delay-tiers'}";
+    let grow = repeated(5, |n| {
+        format!("consumer.c{n}={{from='q0', prefetch=1}}\nevent.e{n}={{at=0, set.consumer.c{n}.instances=900000}}")
+    });
+    let windows = repeated(100, |n| format!("window.w{n}={{}}"));
+    for (rest, words) in [
+        (format!("{queues}[consumer.c]\nfrom={all}\nprefetch=1\ninstances=5000"), "subscriptions"),
+        (format!("{queues}{grow}"), "subscriptions"),
+        (format!("{queues}[consumer.c]\nfrom={all}\nprefetch=1\n{tiers}"), "20000 queues"),
+        (format!("queue.q0.shards=10000\n{windows}"), "repeats all results"),
+        (format!("expect=[{}]", "1,".repeat(6_000_000)), "too many values"),
+        (format!("a={}1{}", format!("{{{}a=", "a.".repeat(70)).repeat(70), "}".repeat(70)), "levels deep"),
+        (format!("queue.q0={{}}\nplaceholders.'{}a'=1", "a.".repeat(50_000)), "160 parts"),
+    ] {
+        run_text(&format!("{start}{rest}"), &[]).assert_refused(&[words]);
+    }
+}
+
+#[test]
+fn results_that_cannot_fit_stop_the_run_at_its_start() {
+    let producers = repeated(1000, |n| format!("producer.p{n}={{to='q', count=1}}"));
+    let windows = repeated(100, |n| format!("window.w{n}={{}}"));
+    assert_stopped(&format!("duration='1s'\nqueue.q={{}}\n{producers}{windows}"), &[], "MiB of series and results");
+}
+
 #[test]
 fn a_timer_of_a_nanosecond_is_a_loop() {
     let stuck = "duration='5s'\nbroker.kind='rocketmq'\ntopic.t.partitions=1\nproducer.app={to='t', count=1}";

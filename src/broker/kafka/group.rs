@@ -103,7 +103,7 @@ impl Kafka {
         let retry_threads = poller.member.in_hand.len() - poller.working;
         world.recorder.meters.consumers[consumer].threads.add(-(retry_threads as i64), world.now);
         poller.member.take_back_all(world, &mut self.log);
-        poller.polled.drain(..).for_each(|fetched| fetched.discard(world));
+        std::mem::take(&mut poller.polled).into_iter().for_each(|fetched| fetched.discard(world));
         if poller.standing == Standing::Evicted {
             poller.standing = Standing::Left;
         } else if is_graceful {

@@ -252,6 +252,10 @@ impl Broker for Kafka {
         }
     }
 
+    fn buffered(&self) -> usize {
+        self.log.in_transit()
+    }
+
     fn observe(&self, world: &mut World) {
         self.log.observe(world);
     }

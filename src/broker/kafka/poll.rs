@@ -3,6 +3,7 @@
 use super::{Kafka, Poller, Standing, Timer};
 use crate::broker::log::Fetched;
 use crate::broker::log::member::window;
+use crate::growth::give_back_room;
 use crate::metrics::ledger::Loss;
 use crate::protocol::Outcome;
 use crate::scenario::Commit;
@@ -33,6 +34,7 @@ impl Kafka {
             poller.member.hand_over(world, &mut self.log, fetched);
         }
         if poller.working == 0 && poller.polled_at.take().is_some() {
+            give_back_room(&mut poller.polled);
             let commit = world.scenario.consumers[poller.member.consumer].kafka.commit;
             if matches!(commit, Commit::Batch | Commit::Record) {
                 self.commit_positions(world, index);

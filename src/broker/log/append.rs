@@ -54,6 +54,9 @@ impl Log {
         let number = number.unwrap_or_else(|| self.choose_partition(world, topic, envelope, sender));
         for position in 0..world.scenario.topics[topic].queues.len() {
             let ledger = &mut world.recorder.meters.ledger;
+            if position > 0 && ledger.is_full() {
+                break;
+            }
             let message = match (position, sender) {
                 (0, _) => envelope.message,
                 (_, Sender::Producer(_)) => ledger.branch(envelope.message, position),

@@ -29,7 +29,10 @@ pub struct Log {
     /// How many restarts keep the broker down.
     pub restarts: u32,
     /// Publishes take a whole round trip here: half to the broker, and half on to a consumer.
-    arriving: Line<Append>,
+    /// Each stands for a number of messages with consecutive ids, so that a burst takes no room.
+    arriving: Line<(Append, u32)>,
+    /// How many of the first have arrived.
+    arrived: u32,
     /// Publishes that a Kafka client retries while the broker is down, and since when.
     buffered: Vec<(Time, Append)>,
     delayed: Slab<Append>,
@@ -80,6 +83,7 @@ impl Log {
             grown: Vec::new(),
             restarts: 0,
             arriving: Line::new(),
+            arrived: 0,
             buffered: Vec::new(),
             delayed: Slab::new(),
             cursors: FxHashMap::default(),
@@ -119,14 +123,20 @@ impl Log {
         let Command::Publish { producer, first, count } = command else { return };
         let crate::scenario::Place::Queue(queue) = world.scenario.producers[producer as usize].to else { return };
         let to = Destination::Topic { topic: world.scenario.topic_of(queue), number: None };
-        for id in first..first + count {
-            self.send(world, Append { envelope: Envelope::new(id), to, sender: Sender::Producer(producer) });
-        }
+        self.send_several(
+            world,
+            Append { envelope: Envelope::new(first), to, sender: Sender::Producer(producer) },
+            count,
+        );
     }
 
     pub fn send(&mut self, world: &World, append: Append) {
+        self.send_several(world, append, 1);
+    }
+
+    fn send_several(&mut self, world: &World, first: Append, count: u32) {
         self.arriving.delay = world.scenario.broker.rtt;
-        self.arriving.send(world.now, append);
+        self.arriving.send(world.now, (first, count));
     }
 
     pub fn send_at(&mut self, due: Time, append: Append) {
@@ -138,8 +148,16 @@ impl Log {
     }
 
     pub fn fire(&mut self, world: &mut World) {
-        if self.arriving.next_due() <= world.now {
-            return self.arriving.receive().into_iter().for_each(|append| self.arrive(world, append));
+        if self.arriving.next_due() <= world.now
+            && let Some((mut append, count)) = *self.arriving.first()
+        {
+            append.envelope.message += self.arrived;
+            self.arrived += 1;
+            if self.arrived == count {
+                self.arrived = 0;
+                self.arriving.drop_first();
+            }
+            return self.arrive(world, append);
         }
         match self.timers.pop().map(|(_, timer)| timer) {
             Some(Timer::Delayed(index)) => {
@@ -150,6 +168,11 @@ impl Log {
             Some(Timer::Replay(index)) => self.replay_next(world, index as usize),
             None => {}
         }
+    }
+
+    /// The records on their way to a partition, each of which takes more memory than one that is there.
+    pub fn in_transit(&self) -> usize {
+        self.arriving.len() + self.buffered.len() + self.delayed.len()
     }
 
     pub fn observe(&self, world: &mut World) {
@@ -165,7 +188,8 @@ impl Log {
         for partition in &self.partitions {
             partition.waiting().for_each(|id| census.ready(id, partition.lane));
         }
-        census.in_transit((self.arriving.len() + self.buffered.len()) as u64);
+        let arriving: u64 = self.arriving.in_flight().map(|(_, count)| u64::from(*count)).sum();
+        census.in_transit(arriving - u64::from(self.arrived) + self.buffered.len() as u64);
         for (_, append) in &self.delayed {
             match append.to {
                 Destination::Partition(partition) | Destination::RetryQueue { partition, .. } => {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::growth::extra_room;
+use crate::growth::{extra_room, give_back_room};
 use crate::metrics::Worker;
 use crate::metrics::ledger::Loss;
 use crate::protocol::{Envelope, MessageId, Notice, SubscriptionId};
@@ -59,6 +59,13 @@ pub struct Fetched {
 impl Fetched {
     pub fn discard(self, world: &mut World) {
         world.recorder.meters.ledger.let_go(self.envelope.message);
+        world.recorder.meters.ledger.fetched -= 1;
+    }
+
+    pub fn keep(self, world: &mut World) -> Self {
+        world.recorder.meters.ledger.keep(self.envelope.message);
+        world.recorder.meters.ledger.fetched += 1;
+        self
     }
 }
 
@@ -150,15 +157,18 @@ impl Partition {
             self.start += 1;
             world.recorder.meters.ledger.let_go(record.envelope.message);
         }
+        give_back_room(&mut self.records);
     }
 
     /// `index` is the partition's own.
     pub fn fetch(&mut self, world: &mut World, index: usize) -> Option<Fetched> {
+        if world.recorder.meters.ledger.is_full() {
+            return None;
+        }
         let (offset, epoch) = (self.position, self.epoch);
         let Record { envelope, reconsumed, .. } = *self.record(offset)?;
         self.position += 1;
-        world.recorder.meters.ledger.keep(envelope.message);
-        Some(Fetched { partition: index, epoch, offset, envelope, reconsumed })
+        Some(Fetched { partition: index, epoch, offset, envelope, reconsumed }.keep(world))
     }
 
     /// Takes the copy of a record that waits.
@@ -262,5 +272,6 @@ impl Partition {
             world.recorder.meters.ledger.let_go(record.envelope.message);
         }
         self.start = offset;
+        give_back_room(&mut self.records);
     }
 }

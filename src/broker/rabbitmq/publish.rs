@@ -5,7 +5,7 @@ use super::intake::Sender;
 use super::ready::Entry;
 use super::router::{Routed, Target};
 use super::{RabbitMq, Timer};
-use crate::metrics::ledger::{HELD_MAX, Loss};
+use crate::metrics::ledger::Loss;
 use crate::protocol::{Envelope, MessageId, Onward, SubscriptionId};
 use crate::scenario::{Overflow, Place};
 use crate::time::{MILLISECOND, NEVER, Time};
@@ -61,7 +61,7 @@ impl RabbitMq {
         for id in ids {
             self.publish(world, producer, id);
             self.route_dead_letters(world);
-            if world.recorder.meters.ledger.held() > HELD_MAX {
+            if world.recorder.meters.ledger.is_full() {
                 break;
             }
         }
@@ -291,10 +291,7 @@ impl RabbitMq {
 
     #[inline(always)]
     pub(super) fn route_dead_letters(&mut self, world: &mut World) {
-        while !self.dying.is_empty()
-            && self.router.size() <= ROUTES_MAX
-            && world.recorder.meters.ledger.held() <= HELD_MAX
-        {
+        while !self.dying.is_empty() && self.router.size() <= ROUTES_MAX && !world.recorder.meters.ledger.is_full() {
             self.route_dead_letter(world);
         }
     }

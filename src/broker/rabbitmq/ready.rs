@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::growth::extra_room;
+use crate::growth::{extra_room, give_back_room};
 use crate::metrics::ledger::Ledger;
 use crate::protocol::Envelope;
 use crate::scenario::{Queue, Scenario, Version};
@@ -165,6 +165,7 @@ impl Ready {
     #[inline(never)]
     fn pop_from(&mut self, level: usize) -> Option<Taken> {
         let level = self.level_mut(level);
+        give_back_room(&mut level.fresh);
         let taken = match level.returned.is_empty() {
             true => level.fresh.pop_front().map(|entry| self.pass_through(entry))?,
             false => level.returned.pop_first()?.1,
@@ -188,6 +189,7 @@ impl Ready {
     pub fn pop_fresh(&mut self) -> Option<Taken> {
         let entry = *self.top.fresh.front()?;
         self.top.fresh.pop_front();
+        give_back_room(&mut self.top.fresh);
         self.length -= 1;
         Some(self.pass_through(entry))
     }

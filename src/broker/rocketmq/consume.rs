@@ -115,7 +115,7 @@ impl RocketMq {
     /// The message goes back to the head of its queue, and everything behind it waits. No thread does.
     fn suspend(&mut self, world: &mut World, index: usize, fetched: Fetched) {
         let (queue, envelope) = (fetched.partition, fetched.envelope);
-        world.recorder.meters.ledger.keep(envelope.message);
+        fetched.keep(world);
         world.recorder.meters.ledger.start_retrying(envelope.message);
         self.clients[index].member.take_back(world, &mut self.log, fetched);
         let buffer = &mut self.buffers[queue];

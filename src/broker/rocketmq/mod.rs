@@ -201,6 +201,10 @@ impl Broker for RocketMq {
         }
     }
 
+    fn buffered(&self) -> usize {
+        self.log.in_transit()
+    }
+
     fn observe(&self, world: &mut World) {
         self.log.observe(world);
     }

@@ -8,6 +8,7 @@ mod logs;
 mod observe;
 mod producer;
 mod retry;
+mod size;
 mod table;
 mod topology;
 
@@ -28,7 +29,6 @@ const SERIES_ROWS_MAX: Time = 100_000;
 /// Rows times the queues, producers, consumers and services that each add columns.
 const SERIES_SIZE_MAX: u64 = 5_000_000;
 const RUNS_MAX: u64 = 10_000;
-const QUEUES_MAX: usize = 20_000;
 
 pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
     let context = Context::new(root, data)?;
@@ -40,11 +40,13 @@ pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
     event::declare_added_shards(&mut scenario);
     logs::declare_added_partitions(&top, &mut scenario)?;
     check_queue_names(&top, &scenario)?;
+    size::check_subscriptions(&top, &scenario)?;
     producer::check_volume(&top, &scenario)?;
     mark_parking(&mut scenario);
     mark_keyed_consumers(&mut scenario);
     (scenario.interval, scenario.usual_interval) = interval(&top, &scenario)?;
     scenario.windows = observe::windows(&top, scenario.duration)?;
+    size::check_windows(&top, &scenario)?;
     scenario.alerts = observe::alerts(&top, scenario.duration)?;
     let conditions = top.node("expect").map_or(&[][..], values::list);
     scenario.expect = conditions.iter().map(Condition::parse).collect::<Read<_>>()?;
@@ -94,6 +96,7 @@ fn settings(top: &Table) -> Read<Scenario> {
     let consumers = top.section("consumer", &keys::CONSUMER)?;
     scenario.consumers = read_each(&consumers, |table| consumer::consumer(table, &scenario))?;
     consumer::check_pipelines(&consumers, &scenario.consumers)?;
+    size::check_added_queues(top, &scenario)?;
     logs::form_groups(&consumers, &mut scenario)?;
     if let Some(index) = consumer::first_past_instance_limit(&scenario) {
         return Err(consumer::too_many_instances(&consumers[index]));
@@ -103,6 +106,7 @@ fn settings(top: &Table) -> Read<Scenario> {
         return Err(problem.help("add a [producer.NAME] table with `to` and `rate`"));
     }
     retry::add_wait_queues(&mut scenario, || topology::queue_rate(&broker, false))?;
+    size::check_routes(top, &scenario)?;
     scenario.index = Index::of_topology(&scenario).into();
     Ok(scenario)
 }
@@ -129,8 +133,8 @@ fn check_queue_names(top: &Table, scenario: &Scenario) -> Read<()> {
                 return Err(problem.help("rename it"));
             }
         }
-        if names.len() > QUEUES_MAX {
-            return Err(top.problem("queue", format!("the limit is {QUEUES_MAX} queues, shards included")));
+        if names.len() > size::QUEUES_MAX {
+            return Err(size::too_many_queues(top));
         }
     }
     Ok(())
@@ -156,10 +160,7 @@ fn mark_keyed_consumers(scenario: &mut Scenario) {
 
 /// The step of the series, and its default.
 fn interval(top: &Table, scenario: &Scenario) -> Read<(Time, Time)> {
-    let queues: usize = scenario.queues.iter().map(|queue| 1 + queue.shards_declared.unwrap_or(0)).sum();
-    let partitions: usize = (0..scenario.consumers.len()).map(|consumer| scenario.partitions_read_by(consumer)).sum();
-    let width = queues + partitions / 8 + scenario.producers.len() + scenario.consumers.len() + scenario.services.len();
-    let rows_max = SERIES_ROWS_MAX.min(SERIES_SIZE_MAX / width as u64);
+    let rows_max = SERIES_ROWS_MAX.min(SERIES_SIZE_MAX / size::width(scenario) as u64);
     let usual = round_step(scenario.duration.div_ceil(SERIES_ROWS_USUAL.min(rows_max)));
     let written = |step| humantime::format_duration(std::time::Duration::from_nanos(step));
     let step = top.get_or("interval", &format!("'{}'", written(usual)), values::positive_duration)?;

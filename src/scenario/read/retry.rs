@@ -117,15 +117,23 @@ fn read_waits(table: &Table, retry: &mut Retry) -> Read<()> {
     Ok(())
 }
 
+/// How many wait queues it needs for each queue that its consumer reads.
+pub fn tiers(retry: &Retry) -> u64 {
+    match retry.via {
+        Via::DelayQueue => 1,
+        Via::DelayTiers => (retry.attempts - 1).clamp(1, TIERS_MAX),
+        _ => 0,
+    }
+}
+
 /// Adds a classic queue for each place where retries wait. It has no consumer and dead-letters back to the source.
 pub fn add_wait_queues(scenario: &mut Scenario, queue_rate: impl Fn() -> Read<f64>) -> Read<()> {
     for (index, consumer) in scenario.consumers.iter_mut().enumerate() {
         let Some(retry) = &mut consumer.retry else { continue };
-        let tiers = match retry.via {
-            Via::DelayQueue => 1,
-            Via::DelayTiers => (retry.attempts - 1).clamp(1, TIERS_MAX),
-            _ => continue,
-        };
+        let tiers = tiers(retry);
+        if tiers == 0 {
+            continue;
+        }
         for &source in &consumer.from {
             let source_name = scenario.queues[source].name.clone();
             let first = scenario.queues.len();
