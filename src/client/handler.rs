@@ -5,7 +5,7 @@ use super::fleet::{Delivery, Fleet, State};
 use super::outcome::Failure;
 use super::retry::Backoff;
 use super::service::Answer;
-use super::store::{Rows, Visit};
+use super::store::Visit;
 use super::{Clients, Purpose, Timer};
 use crate::metrics::Worker;
 use crate::metrics::ledger::Message;
@@ -27,7 +27,6 @@ pub struct Consumer {
     pub hop: Purpose,
     pub missed_ack: Purpose,
     pub backoff: Backoff,
-    pub rows: Rows,
     pub dedup: Dedup,
     /// Whether an ack is all that ever follows a success.
     pub only_acks: bool,
@@ -71,7 +70,6 @@ impl Consumer {
             calls: calls.collect(),
             hop: purpose(&["hop"]),
             backoff: Backoff::new(purpose(&["jitter"])),
-            rows: Rows::default(),
         }
     }
 }
@@ -108,6 +106,8 @@ pub enum Phase {
     },
     Storing(Visit),
     Sleeping,
+    /// Holds its thread for the wait before a seek back.
+    Seeking,
     /// Waits for a retry without a thread.
     OnTimer,
     /// Is in a batch, whose first job has the thread and the phase.
@@ -252,6 +252,7 @@ impl Clients {
                 Some(breaker) => breaker.held_retries.push_back(index as u32),
                 None => self.attempt(world, index),
             },
+            Phase::Seeking => self.reject_to_retry(world, index),
             Phase::OnTimer => {
                 self.fleet.instances[instance as usize].on_timers -= 1;
                 let delivery = self.jobs[index].delivery;
@@ -358,6 +359,15 @@ impl Clients {
         self.jobs[index].next = NO_JOB;
         self.fleet.instances[self.jobs[index].instance as usize].on_timers += 1;
         self.wait(world, index, Phase::OnTimer, span);
+    }
+
+    /// The job that has the thread waits for its whole batch, because the member polls only when all of it is settled.
+    pub(super) fn wait_to_seek(&mut self, world: &mut World, index: usize, span: Time) {
+        if span == 0 || self.jobs[index].phase == Phase::Following {
+            return self.reject_to_retry(world, index);
+        }
+        self.jobs[index].next = NO_JOB;
+        self.wait(world, index, Phase::Seeking, span);
     }
 
     /// Drops the jobs of instances that are gone. Calls that they made run on.

@@ -31,12 +31,9 @@ fn meets_faults(scenario: &Scenario, index: usize) -> bool {
 }
 
 pub fn meets_poison(scenario: &Scenario, index: usize) -> bool {
-    let poisons = |(index, producer): (usize, &crate::scenario::Producer)| {
-        producer.poison > 0.0 || scenario.is_turned(Owner::Producer, index, "poison")
-    };
     scenario.consumers[index].poison > 0.0
         || scenario.is_turned(Owner::Consumer, index, "poison")
-        || scenario.producers.iter().enumerate().any(poisons)
+        || scenario.sends_poison()
 }
 
 /// Whether the scenario lets this consumer end a failed message in this way.
@@ -69,7 +66,7 @@ pub fn unlimited_requeue(scenario: &Scenario) -> Vec<Flaw> {
             let (does, fix) = match scenario.broker.kind {
                 Kind::Kafka => (
                     "seeks back with no limit, so a record that keeps failing blocks its partition",
-                    "set on_failure = \"reject\" with a `retry`, and name a `dead_letter` topic",
+                    "set it to \"reject\", retry via \"seek\", and name a `dead_letter` topic",
                 ),
                 _ if consumer.rocketmq.max_reconsume_times != UNLIMITED => return None,
                 _ if consumer.rocketmq.orderly => (
@@ -99,7 +96,8 @@ pub fn unlimited_requeue(scenario: &Scenario) -> Vec<Flaw> {
 pub fn no_jitter(scenario: &Scenario) -> Vec<Flaw> {
     let flaw = |consumer: &Consumer| {
         let retry = consumer.retry.as_ref()?;
-        let sets_its_waits = !matches!(retry.via, Via::Republish | Via::DeadLetter | Via::RetryTopics);
+        // A seek holds up its whole member, so failed records return one at a time.
+        let sets_its_waits = !matches!(retry.via, Via::Republish | Via::DeadLetter | Via::RetryTopics | Via::Seek);
         let fix = match retry.plain_wait(1) > 0.0 {
             true => "add jitter = \"30%\"",
             false => "wait before a retry, as with base = \"1s\", and add jitter = \"30%\"",

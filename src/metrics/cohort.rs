@@ -51,12 +51,12 @@ impl Cohort {
             let (age, producer) = (meters.now - message.created, usize::from(message.producer));
             let consumers = census.awaiting(id, message);
             self.by_producer[producer].record(age);
-            consumers.iter().for_each(|&consumer| self.by_consumer[consumer].record(age));
+            consumers.iter().for_each(|&consumer| self.by_consumer[usize::from(consumer)].record(age));
             let is_behind = grows_elsewhere
                 || census.queue_of(id).map_or(grows_in_queue.contains(&true), |queue| grows_in_queue[queue]);
             if message.is_healthy() && (is_behind || age > slowest[producer] + meters.now / STUCK_PARTS) {
                 stuck_by_producer[producer].record(age);
-                consumers.iter().for_each(|&consumer| stuck_by_consumer[consumer].record(age));
+                consumers.iter().for_each(|&consumer| stuck_by_consumer[usize::from(consumer)].record(age));
             }
         }
 

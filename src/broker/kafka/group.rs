@@ -5,7 +5,7 @@
 //! up only those that move, which takes a second round. With `uniform` the broker assigns at once, and a partition moves
 //! when its old owner has let go and its new one next sends a heartbeat.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::assignor::assign;
 use super::{Kafka, Poller, RetryTopics, Standing, Timer};
@@ -61,6 +61,7 @@ impl Kafka {
             standing: Standing::New,
             partitions: Vec::new(),
             polled: VecDeque::new(),
+            seeks: BTreeMap::new(),
             polled_at: None,
             working: 0,
             turn: 0,
@@ -102,7 +103,7 @@ impl Kafka {
         let retry_threads = poller.member.in_hand.len() - poller.working;
         world.recorder.meters.consumers[consumer].threads.add(-(retry_threads as i64), world.now);
         poller.member.take_back_all(world, &mut self.log);
-        poller.polled.drain(..).for_each(|fetched| fetched.discard(world));
+        std::mem::take(&mut poller.polled).into_iter().for_each(|fetched| fetched.discard(world));
         if poller.standing == Standing::Evicted {
             poller.standing = Standing::Left;
         } else if is_graceful {

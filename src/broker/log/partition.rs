@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::growth::extra_room;
+use crate::growth::{extra_room, give_back_room};
 use crate::metrics::Worker;
 use crate::metrics::ledger::Loss;
 use crate::protocol::{Envelope, MessageId, Notice, SubscriptionId};
@@ -42,6 +42,7 @@ struct Record {
     envelope: Envelope,
     appended: Time,
     waiting: bool,
+    reconsumed: u16,
 }
 
 /// A record in a client library's buffer. It keeps its message on the books, but is no copy of it.
@@ -51,11 +52,20 @@ pub struct Fetched {
     pub epoch: u32,
     pub offset: u64,
     pub envelope: Envelope,
+    /// How often RocketMQ has retried it. The envelope counts only the consumer's own retries.
+    pub reconsumed: u16,
 }
 
 impl Fetched {
     pub fn discard(self, world: &mut World) {
         world.recorder.meters.ledger.let_go(self.envelope.message);
+        world.recorder.meters.ledger.fetched -= 1;
+    }
+
+    pub fn keep(self, world: &mut World) -> Self {
+        world.recorder.meters.ledger.keep(self.envelope.message);
+        world.recorder.meters.ledger.fetched += 1;
+        self
     }
 }
 
@@ -114,11 +124,11 @@ impl Partition {
         self.records.get_mut(offset.checked_sub(self.start)? as usize)
     }
 
-    pub fn append(&mut self, world: &mut World, envelope: Envelope) {
+    pub fn append(&mut self, world: &mut World, envelope: Envelope, reconsumed: u16) {
         if self.records.len() == self.records.capacity() {
             self.records.reserve_exact(extra_room(self.records.len()));
         }
-        self.records.push_back(Record { envelope, appended: world.now, waiting: true });
+        self.records.push_back(Record { envelope, appended: world.now, waiting: true, reconsumed });
         world.recorder.meters.ledger.keep(envelope.message);
         world.recorder.entered(self.lane, envelope.message);
         world.recorder.read_gauges(self.lane);
@@ -147,15 +157,18 @@ impl Partition {
             self.start += 1;
             world.recorder.meters.ledger.let_go(record.envelope.message);
         }
+        give_back_room(&mut self.records);
     }
 
     /// `index` is the partition's own.
     pub fn fetch(&mut self, world: &mut World, index: usize) -> Option<Fetched> {
+        if world.recorder.meters.ledger.is_full() {
+            return None;
+        }
         let (offset, epoch) = (self.position, self.epoch);
-        let envelope = self.record(offset)?.envelope;
+        let Record { envelope, reconsumed, .. } = *self.record(offset)?;
         self.position += 1;
-        world.recorder.meters.ledger.keep(envelope.message);
-        Some(Fetched { partition: index, epoch, offset, envelope })
+        Some(Fetched { partition: index, epoch, offset, envelope, reconsumed }.keep(world))
     }
 
     /// Takes the copy of a record that waits.
@@ -259,5 +272,6 @@ impl Partition {
             world.recorder.meters.ledger.let_go(record.envelope.message);
         }
         self.start = offset;
+        give_back_room(&mut self.records);
     }
 }

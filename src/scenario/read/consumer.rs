@@ -1,6 +1,6 @@
 //! Reads a consumer, and the services that consumers call.
 
-use super::retry::retry;
+use super::retry::retry_of;
 use super::table::{Read, Table};
 use super::{levers, logs};
 use crate::scenario::tree::Node;
@@ -24,7 +24,7 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
     let from = table.get("from", |node| sources(node, table, scenario))?;
     let auto_ack = table.switch("auto_ack")?;
     let kind = scenario.broker.kind;
-    let retry = table.nested("retry", &keys::RETRY, |table| retry(table, scenario, &from))?;
+    let retry = retry_of(table, scenario, &from)?;
     let disposal = |node: &Node| match values::choice(node, DISPOSALS)? {
         Disposal::Requeue | Disposal::Reject | Disposal::Forget if auto_ack => Err(node
             .problem("with `auto_ack` the broker has already forgotten the message, so a failed one is lost")
@@ -41,8 +41,9 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
             );
         }
         (true, _) => "'ack'",
-        (false, Some(_)) => "'reject'",
-        (false, None) => "'requeue'",
+        // On RocketMQ, a listener that throws after its own retries still gets those of the broker.
+        (false, Some(_)) if kind != Kind::RocketMq => "'reject'",
+        (false, _) => "'requeue'",
     };
     if auto_ack {
         table.refuse_idle(&["missed_acks"], "auto_ack", "the consumer sends no acks")?;
@@ -110,18 +111,30 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
 }
 
 fn sources(node: &Node, table: &Table, scenario: &Scenario) -> Read<Vec<usize>> {
-    let (items, mut queues) = (values::list(node), Vec::new());
+    let (items, mut queues) = (values::list(node), indexmap::IndexSet::new());
     for item in items {
         let queue = table.context.find("queue", item)?;
-        if queues.contains(&queue) {
+        if !queues.insert(queue) {
             return Err(item.problem("this queue is listed twice"));
         }
         if items.len() > 1 && scenario.queues[queue].shards_declared.is_some() {
             return Err(item.problem("each shard has instances of its own, so a sharded queue cannot share them"));
         }
-        queues.push(queue);
     }
-    if queues.is_empty() { Err(node.problem("list at least one queue")) } else { Ok(queues) }
+    if queues.is_empty() { Err(node.problem("list at least one queue")) } else { Ok(queues.into_iter().collect()) }
+}
+
+/// The first consumer with which the instances of all consumers pass their limit.
+pub fn first_past_instance_limit(scenario: &Scenario) -> Option<usize> {
+    let mut instances = 0;
+    scenario.consumers.iter().position(|consumer| {
+        instances += consumer.instances * scenario.queues[consumer.from[0]].shards;
+        instances > INSTANCES_MAX
+    })
+}
+
+pub fn too_many_instances(table: &Table) -> crate::problem::Problem {
+    table.problem("instances", format!("the limit is {INSTANCES_MAX} in all"))
 }
 
 /// Refuses a pipeline that leads back into itself, in which no message could ever finish.

@@ -21,6 +21,7 @@ pub struct Context<'a> {
     pub data: &'a DataFiles,
     pub defaults: RefCell<Vec<(Path, String)>>,
     pub kind: Kind,
+    restarts_broker: bool,
 }
 
 pub struct Table<'a> {
@@ -136,12 +137,7 @@ impl<'a> Table<'a> {
 
     /// As [`Self::get`], but a default is listed only if the run `relies` on it.
     pub fn get_if<T>(&self, relies: bool, key: &str, read: impl Fn(&Node) -> Read<T>) -> Read<T> {
-        let listed = self.context.defaults.borrow().len();
-        let value = self.get(key, read);
-        if !relies {
-            self.context.defaults.borrow_mut().truncate(listed);
-        }
-        value
+        if relies { self.get(key, read) } else { self.context.without_listing(|| self.get(key, read)) }
     }
 
     pub fn choice<T: Copy>(&self, key: &str, options: &[(&str, T)]) -> Read<T> {
@@ -219,7 +215,17 @@ impl<'a> Context<'a> {
     pub fn new(root: &'a Node, data: &'a DataFiles) -> Read<Self> {
         let kind = root.get("broker").and_then(|broker| broker.get("kind"));
         let kind = kind.map(|node| values::choice(node, &Kind::NAMES)).transpose()?.unwrap_or_default();
-        Ok(Self { root, data, defaults: RefCell::default(), kind })
+        let events = root.get("event").and_then(Node::entries);
+        let restarts_broker = events.is_some_and(|events| events.values().any(|event| event.get("restart").is_some()));
+        Ok(Self { root, data, defaults: RefCell::default(), kind, restarts_broker })
+    }
+
+    /// Leaves the defaults that `read` uses out of the list.
+    pub fn without_listing<T>(&self, read: impl FnOnce() -> T) -> T {
+        let listed = self.defaults.borrow().len();
+        let value = read();
+        self.defaults.borrow_mut().truncate(listed);
+        value
     }
 
     /// RocketMQ's dead-letter topics come after the file's own, in the order of their consumers.
@@ -230,8 +236,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn restarts_broker(&self) -> bool {
-        let events = self.root.get("event").and_then(Node::entries);
-        events.is_some_and(|events| events.values().any(|event| event.get("restart").is_some()))
+        self.restarts_broker
     }
 
     /// The index of the `section` table whose name `node` holds.
