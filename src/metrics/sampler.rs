@@ -106,7 +106,7 @@ impl Sampler {
     pub fn bytes(&self, scenario: &Scenario) -> usize {
         let values: usize = [&self.steps].into_iter().chain(&self.usual_steps).map(Steps::values).sum();
         let window_names: usize = scenario.windows.iter().map(|window| window.name.len()).sum();
-        let names: usize = self.metrics.iter().flat_map(|metric| &metric.path.0).map(String::len).sum();
+        let names: usize = self.metrics.iter().flat_map(|metric| metric.path.0.iter()).map(String::len).sum();
         let histograms = scenario.producers.len() + scenario.consumers.len();
         let each_span = RESULT_BYTES * self.metrics.len() + 2 * names + HISTOGRAM_BYTES * histograms;
         size_of::<f64>() * values + (1 + scenario.windows.len()) * each_span + 2 * window_names * self.metrics.len()

@@ -41,7 +41,7 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
         table.refuse_idle(&["delay"], "to", "`to` bypasses the delayed exchange")?;
     }
     let resend = table.optional("resend", values::positive_duration)?;
-    let confirm = table.get_if(resend.is_some(), "confirm", values::flag)?;
+    let confirm = table.get_if(resend.is_some() || table.context.restarts_broker(), "confirm", values::flag)?;
     if !confirm {
         table.refuse_idle(&["resend"], "confirm", "without confirms an outbox cannot tell what arrived")?;
     }
