@@ -59,7 +59,10 @@ fn so_is_one_at_a_very_low_or_high_rate_or_in_bursts() {
     for seed in 0..10 {
         let seed = &format!("seed = {seed}");
         finds("", &[seed, "duration = 1h; producer.p.rate = 0.18; consumer.c.processing = { exponential = '10s' }"]);
-        finds("", &[seed, "duration = 5s; producer.p.rate = 9000; consumer.c.processing = { exponential = '200us' }"]);
+        let fast = "duration = 5s; producer.p.rate = 9000; consumer.c.processing = { exponential = '200us' }";
+        finds("", &[seed, fast, "broker.queue_rate = unlimited"]);
+        // By default a thread also waits up to 67 us for the queue's next delivery, so only 8,870 a second get through.
+        finds("slow-consumer growing-backlog", &[seed, fast, "duration = 20s"]);
         finds("", &[seed, "producer.p.burst = 200"]);
         finds("", &[seed, INCIDENT, "event.e.set.producer.p.rate = 180"]);
         finds(
