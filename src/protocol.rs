@@ -151,6 +151,7 @@ impl<T> Line<T> {
     fn move_up(&mut self) {
         if let Some((due, next)) = self.rest.pop_front() {
             (self.next_due, self.first) = (due.max(self.next_due), Some(next));
+            crate::growth::give_back_room(&mut self.rest);
         }
     }
 

@@ -8,6 +8,7 @@ use super::dispatch::Gathering;
 use super::inbox::Inbox;
 use super::{Clients, Timer};
 use crate::metrics::Worker;
+use crate::metrics::ledger::SUBSCRIPTION_WEIGHT;
 use crate::protocol::{Command, Envelope, Outcome, SubscriptionId};
 use crate::scenario::{Consumer, UNLIMITED, Via};
 use crate::timeline::Occurrence;
@@ -226,7 +227,10 @@ impl Clients {
         for index in 0..places.len() {
             let place = self.fleet.places[consumer][index];
             let instance = match (place.instance, index < wanted && index % shards < served && place.crashes == 0) {
-                (None, true) => {
+                (None, true) if !world.recorder.meters.ledger.is_full() => {
+                    // One step can start enough instances to fill memory before the watchdog counts them.
+                    world.recorder.meters.ledger.reserved +=
+                        SUBSCRIPTION_WEIGHT * world.scenario.consumers[consumer].from.len();
                     let instance = self.fleet.launch(world, consumer, index);
                     self.watch_idleness(world, instance);
                     Some(instance)

@@ -213,6 +213,8 @@ impl Producers {
             if id != first + count {
                 world.command(Command::Publish { producer, first, count });
                 (first, count) = (id, 0);
+                // Reused ids are seldom consecutive, so such a burst takes room on the network too.
+                world.recorder.meters.ledger.reserved += 2;
             }
             count += 1;
             if world.recorder.meters.ledger.is_full() {

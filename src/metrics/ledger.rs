@@ -8,6 +8,8 @@ use crate::time::Time;
 
 /// The memory of a run, counted in messages that wait in a queue. It is about 2.5 GB.
 pub const HELD_MAX: usize = 40_000_000;
+/// How many such messages a subscription counts as.
+pub const SUBSCRIPTION_WEIGHT: usize = 6;
 /// The limit on [`Ledger::spare_copies`].
 pub const COPIES_MAX: usize = 10_000_000;
 

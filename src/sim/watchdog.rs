@@ -3,7 +3,7 @@
 use super::Stopped;
 use crate::broker::Broker;
 use crate::client::{Clients, Load};
-use crate::metrics::ledger::{COPIES_MAX, HELD_MAX};
+use crate::metrics::ledger::{COPIES_MAX, HELD_MAX, SUBSCRIPTION_WEIGHT};
 use crate::scenario::MESSAGES_MAX;
 use crate::time::{NEVER, Time, seconds};
 use crate::units::{Unit, show_time};
@@ -35,6 +35,8 @@ pub struct Watchdog {
     resent_before: Vec<u64>,
     resent_at_count: u64,
     results_bytes: usize,
+    /// The highest count of each part so far. Most containers keep the room that they once needed.
+    peaks: [usize; PARTS],
 }
 
 fn progress(world: &World) -> u64 {
@@ -67,6 +69,7 @@ impl Watchdog {
             resent_before: resent(world).collect(),
             resent_at_count: 0,
             results_bytes,
+            peaks: [0; PARTS],
         }
     }
 
@@ -79,7 +82,12 @@ impl Watchdog {
         next_event: Time,
     ) -> Result<(), Stopped> {
         self.check_copies(world)?;
-        check_size(world, clients, broker, self.results_bytes)?;
+        let mut parts = parts(world, &clients.load(), broker.buffered(), self.results_bytes);
+        for (part, peak) in parts.iter_mut().zip(&mut self.peaks) {
+            *peak = part.count.max(*peak);
+            part.count = *peak;
+        }
+        check_size(world, &parts, broker.is_overwhelmed())?;
         self.steps += steps;
         if self.steps < STRETCH_STEPS + STEPS_PER_HELD * world.recorder.meters.ledger.held() as u64 {
             return Ok(());
@@ -93,7 +101,12 @@ impl Watchdog {
             return Err(self.describe_loop(world));
         }
         let looped = if loops { self.looped + self.steps } else { 0 };
-        *self = Self { looped, resent_at_count: self.resent_at_count, ..Self::new(world, self.results_bytes) };
+        *self = Self {
+            looped,
+            resent_at_count: self.resent_at_count,
+            peaks: self.peaks,
+            ..Self::new(world, self.results_bytes)
+        };
         Ok(())
     }
 
@@ -145,6 +158,8 @@ impl Watchdog {
     }
 }
 
+const PARTS: usize = 10;
+
 /// One use of memory beside the ledger.
 struct Part {
     count: usize,
@@ -163,7 +178,7 @@ impl Part {
 const FEWER_MESSAGES: &str =
     "shorten the run, bound the queue and the prefetch, or scale rates and consumers down together";
 
-fn parts(world: &World, load: &Load, buffered: usize, results_bytes: usize) -> [Part; 10] {
+fn parts(world: &World, load: &Load, buffered: usize, results_bytes: usize) -> [Part; PARTS] {
     let meters = &world.recorder.meters;
     // A small run need not add up its queues.
     let lanes = if meters.ledger.held() > HELD_MAX / 100 { &meters.queues[..world.lanes.all.len()] } else { &[] };
@@ -179,7 +194,7 @@ fn parts(world: &World, load: &Load, buffered: usize, results_bytes: usize) -> [
         part(load.instances, 8, "instances, stopped ones included", "start and restart fewer"),
         part(
             load.subscriptions,
-            4,
+            SUBSCRIPTION_WEIGHT,
             "subscriptions, closed ones included",
             "start fewer instances, or lengthen `reconnect`",
         ),
@@ -188,8 +203,7 @@ fn parts(world: &World, load: &Load, buffered: usize, results_bytes: usize) -> [
     ]
 }
 
-fn check_size(world: &mut World, clients: &Clients, broker: &impl Broker, results_bytes: usize) -> Result<(), Stopped> {
-    let parts = parts(world, &clients.load(), broker.buffered(), results_bytes);
+fn check_size(world: &mut World, parts: &[Part], overwhelmed: bool) -> Result<(), Stopped> {
     world.recorder.meters.ledger.reserved = parts.iter().map(Part::weight).sum();
     let is_full = world.recorder.meters.ledger.is_full();
     let (meters, scenario) = (&world.recorder.meters, &world.scenario);
@@ -221,13 +235,13 @@ fn check_size(world: &mut World, clients: &Clients, broker: &impl Broker, result
         let fix = if largest.weight() > meters.ledger.weight() { largest.fix } else { FEWER_MESSAGES };
         return match largest.weight() > HELD_MAX / 10 {
             true => stop(
-                format!("{limit}: it has held {messages} messages, and holds {other} {}; {busiest}", largest.what),
+                format!("{limit}: it has held {other} {}, with a backlog of up to {messages}; {busiest}", largest.what),
                 fix,
             ),
             false => stop(format!("{limit}; {busiest}"), fix),
         };
     }
-    if broker.is_overwhelmed() {
+    if overwhelmed {
         let cause = format!("dead letters multiply without end, around queue `{}`", busiest_queue());
         return stop(cause, "do not dead-letter to an exchange that leads back to several of the same queues");
     }

@@ -398,7 +398,9 @@ fn a_rebalance_loop_needs_members_that_keep_dropping_out() {
 #[test]
 fn poison_blocks_a_partition_or_an_orderly_queue_but_not_the_ladder() {
     let poison = "producer.bad = { to = 't', count = 1, start = '10s', poison = '100%' }";
-    assert!(group_finds("requeue-spin growing-backlog", &[poison]).contains("`dead_letter` topic"));
+    let requeues = "consumer.c.on_failure = requeue";
+    assert!(group_finds("requeue-spin growing-backlog", &[poison, requeues]).contains("`dead_letter` topic"));
+    assert!(group_finds("silent-loss", &[poison]).contains("`dead_letter` topic"));
     assert!(group_finds("requeue-spin growing-backlog", &[poison, ORDERLY]).contains("`max_reconsume_times`"));
     group_finds("", &[poison, ROCKETMQ]);
     group_finds("", &[ROCKETMQ, "producer.p.poison = 5%; consumer.c.max_reconsume_times = 1"]);

@@ -44,7 +44,7 @@ fn settings_that_multiply_past_memory_are_refused() {
         (format!("a={}1{}", format!("{{{}a=", "a.".repeat(70)).repeat(70), "}".repeat(70)), "levels deep"),
         (format!("queue.q0={{}}\nplaceholders.'{}a'=1", "a.".repeat(50_000)), "160 parts"),
     ] {
-        run_text(&format!("{start}{rest}"), &[]).assert_refused(&[words]);
+        run_text(format!("{start}{rest}"), &[]).assert_refused(&[words]);
     }
 }
 

@@ -216,6 +216,9 @@ impl Ready {
         let mut extracted = Vec::new();
         let mut keeps = |entry: &Entry| {
             !unwanted(entry) || {
+                if extracted.len() == extracted.capacity() {
+                    extracted.reserve_exact(extra_room(extracted.len()));
+                }
                 extracted.push(*entry);
                 false
             }
@@ -223,6 +226,7 @@ impl Ready {
         for level in self.lower.iter_mut().chain([&mut self.top]) {
             level.returned.retain(|_, taken| keeps(&taken.entry));
             level.fresh.retain(&mut keeps);
+            give_back_room(&mut level.fresh);
         }
         self.length -= extracted.len() as u64;
         extracted
