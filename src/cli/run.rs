@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use queuelab::experiment::{Trial, check_size, compare, run_all};
+use queuelab::experiment::{Size, Trial, compare, run_all};
 use queuelab::failure::Failure;
 use queuelab::results::{Inquiry, Study};
 use queuelab::scenario::{BASE, ScenarioFile};
@@ -15,7 +15,7 @@ use super::outputs::{Outputs, with_progress};
 pub fn run(paths: &[PathBuf], shared: &Shared) -> Result<Passed, Failure> {
     let files = paths.iter().map(ScenarioFile::open).collect::<Result<Vec<_>, _>>()?;
     let overrides = shared.overrides()?;
-    let (mut trials, mut titles) = (Vec::new(), Vec::new());
+    let (mut trials, mut titles, mut size) = (Vec::new(), Vec::new(), Size::default());
     for (file, path) in files.iter().zip(paths) {
         let namesakes = files.iter().filter(|other| other.stem == file.stem).count();
         let label = if namesakes == 1 { file.stem.clone() } else { path.with_extension("").display().to_string() };
@@ -26,11 +26,13 @@ pub fn run(paths: &[PathBuf], shared: &Shared) -> Result<Passed, Failure> {
                 (_, true) => label.clone(),
                 (_, false) => format!("{label}/{variant}"),
             };
-            trials.push(Trial::new(name, file.scenario(&variant, &overrides)?)?);
+            let trial = Trial::new(name, file.scenario(&variant, &overrides)?)?;
+            size.add(&trial, true)?;
+            trials.push(trial);
         }
         titles.push(Some(trials[first].scenario.name.clone()).filter(|name| !name.is_empty()).unwrap_or(label));
     }
-    check_size(&trials)?;
+
     let outputs = Outputs::new(shared, if files.len() == 1 { &files[0].stem } else { "comparison" }, paths)?;
     let trace = outputs.open_trace(&trials[0].scenario)?;
     shared.start_threads()?;

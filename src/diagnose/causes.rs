@@ -4,7 +4,7 @@ use super::backlog::Backlog;
 use super::run::*;
 use super::{downstream, groups, load, prefetch, repeats};
 use crate::results::Finding;
-use crate::scenario::{Kind, Via};
+use crate::scenario::Kind;
 
 /// Arrivals have surged at this multiple of their usual rate.
 const SURGE: f64 = 1.1;
@@ -176,7 +176,7 @@ fn slow_consumer(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, setbac
     let started = backlog.part.gain("delivered", rows) - backlog.part.gain("prefetched", rows);
     let handled = if is_shared { started } else { tried.sum() } / run.seconds(rows);
     let (threads, retrying) = (load::threads(run, index, rows), consumer.mean("retrying", rows));
-    let sleeps = settings.retry.as_ref().is_some_and(|retry| retry.via == Via::Sleep) && retrying > threads / 4.0;
+    let sleeps = settings.retry.as_ref().is_some_and(|retry| retry.via.holds_thread()) && retrying > threads / 4.0;
     let hot = load::busiest_shard(run, backlog.queue).filter(|_| consumer.mean("utilization", rows) < 0.95);
     let kind = run.scenario.broker.kind;
     let (detail, advice) = match (setback, hot) {

@@ -70,7 +70,7 @@ fn load_at(run: &Run, backlog: &Backlog, rows: &Rows, moment: Time) -> Option<f6
             || super::causes::began_in_restart(run, index, rows)
             || groups::is_held_up(run, index, rows)
             || via == Some(Via::Timer) && retrying > spare_slots / 2.0;
-        if let Some(retry) = consumer.retry.as_ref().filter(|retry| retry.via == Via::Sleep) {
+        if let Some(retry) = consumer.retry.as_ref().filter(|retry| retry.via.holds_thread()) {
             // A few rows catch too few sleepers to count them, so a short stretch goes by the first wait.
             let failing = part.gain("failed", &run.all()) / run.seconds(&run.all());
             let sleepers =

@@ -65,7 +65,7 @@ fn attempt_spread(settings: &Scenario, consumer: &Consumer) -> f64 {
     let work = consumer.processing.mean_seconds();
     let processing = cost_squared * (consumer.processing.variance() + work * work) - cost * cost * work * work;
     let calls: f64 = consumer.calls.iter().map(|call| settings.services[call.service].latency.variance()).sum();
-    let sleep = consumer.retry.as_ref().filter(|retry| retry.via == crate::scenario::Via::Sleep);
+    let sleep = consumer.retry.as_ref().filter(|retry| retry.via.holds_thread());
     let sleep = sleep.map_or(0.0, |retry| retry.plain_wait(retry.attempts.clamp(2, 4) as u32 - 1) / 1e9);
     let mean = settings.attempt_seconds(consumer);
     ((processing + calls + consumer.failure * sleep * sleep) / (mean * mean)).max(0.0) + consumer.failure

@@ -18,7 +18,7 @@ pub use self::agreement::agreement;
 pub use self::compare::compare;
 pub use self::fit::{Fitting, Observed};
 pub use self::plan::Question;
-pub use self::size::check_size;
+pub use self::size::Size;
 pub(crate) use self::summary::Summary;
 pub use self::sweep::{grid, run_grid};
 use crate::expect::Expectation;
@@ -39,14 +39,14 @@ pub struct Trial {
     pub name: String,
     pub scenario: Scenario,
     pub expectations: Vec<Expectation>,
-    size: size::Size,
+    size: Size,
 }
 
 impl Trial {
     pub fn new(name: impl Into<String>, scenario: Scenario) -> Result<Self, Problem> {
         let results = blank_results(&scenario)?;
         let expectations = scenario.expect.iter().map(|condition| Expectation::new(condition, &results));
-        let (expectations, size) = (expectations.collect::<Result<_, _>>()?, size::Size::of(&scenario, &results));
+        let (expectations, size) = (expectations.collect::<Result<_, _>>()?, Size::of(&scenario, &results));
         size.check()?;
         Ok(Self { name: name.into(), scenario, expectations, size })
     }

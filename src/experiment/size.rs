@@ -60,9 +60,3 @@ impl Size {
         Ok(())
     }
 }
-
-/// Fails if the outcomes of all these trials could not be held together.
-pub fn check_size(trials: &[Trial]) -> Result<(), Problem> {
-    let mut size = Size::default();
-    trials.iter().try_for_each(|trial| size.add(trial, true))
-}

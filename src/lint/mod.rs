@@ -10,7 +10,7 @@ mod idle;
 mod topology;
 mod windows;
 
-use crate::experiment::Trial;
+use crate::experiment::{Size, Trial};
 use crate::path::Path;
 use crate::problem::{Origin, Problem};
 use crate::scenario::{Override, Scenario, ScenarioFile};
@@ -67,10 +67,12 @@ pub struct Lint {
 
 /// Validates each variant as a run would, and gives each of their lints once.
 pub fn check(file: &ScenarioFile, variants: &[String], overrides: &[Override]) -> Result<Vec<Lint>, Problem> {
-    let mut lints = indexmap::IndexMap::new();
+    let (mut lints, mut size) = (indexmap::IndexMap::new(), Size::default());
     for variant in variants {
         let scenario = file.scenario(variant, overrides)?;
-        let Trial { scenario, .. } = Trial::new(variant, scenario)?;
+        let trial = Trial::new(variant, scenario)?;
+        size.add(&trial, true)?;
+        let scenario = trial.scenario;
         let locate = file.locator(variant, overrides)?;
         for &(name, rule) in RULES {
             for flaw in rule(&scenario) {

@@ -178,6 +178,12 @@ pub enum Via {
     Seek,
 }
 
+impl Via {
+    pub fn holds_thread(self) -> bool {
+        matches!(self, Self::Sleep | Self::Seek)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Store {
     pub write: Write,

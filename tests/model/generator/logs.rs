@@ -66,8 +66,8 @@ impl Writer {
         let mut takes_batches = if is_kafka { self.kafka_group() } else { self.rocketmq_group() };
         if self.chance(0.4) {
             self.set("retry.attempts", &["2", "4"]);
-            let ways = ["'sleep'", "'republish'", "'retry-topics'", "'retry-topics'"];
-            takes_batches &= self.set("retry.via", &ways[..if is_kafka { 4 } else { 2 }]) != "'retry-topics'";
+            let ways = ["'sleep'", "'republish'", "'retry-topics'", "'retry-topics'", "'seek'"];
+            takes_batches &= self.set("retry.via", &ways[..if is_kafka { 5 } else { 2 }]) != "'retry-topics'";
         }
         self.maybe(if takes_batches { 0.2 } else { 0.0 }, "batch", &["{size=4, wait='100ms'}"]);
     }
