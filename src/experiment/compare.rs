@@ -27,6 +27,8 @@ const COMPARED: &[(&str, &str, bool)] = &[
 ];
 /// Under `total`, the results that dropping messages makes look better.
 const FLATTERED: [&str; 4] = ["latency.p50", "latency.p99", "backlog_max", "recovery_time"];
+/// Those that look better when messages are left unfinished.
+const OF_THE_FINISHED: [&str; 3] = ["success_rate", "lost", "parked"];
 /// Dropping explains a lower latency or backlog from this share of all messages, or of the other variant's backlog.
 const DROPPED_OF_MESSAGES: f64 = 0.001;
 const DROPPED_OF_BACKLOG: f64 = 0.1;
@@ -64,6 +66,9 @@ pub fn compare(variants: &[Outcome]) -> Vec<Comparison> {
                 let verdict = match (is_real && !is_negligible, (mean > 0.0) == more_is_better) {
                     (false, _) => Verdict::NoRealDifference,
                     (true, true) if FLATTERED.contains(&key) && drops_more(variant, other) => Verdict::DropsWork,
+                    (true, true) if OF_THE_FINISHED.contains(&key) && finishes_less(variant, other) => {
+                        Verdict::DropsWork
+                    }
                     (true, true) => Verdict::Better,
                     (true, false) => Verdict::Worse,
                 };
@@ -77,6 +82,14 @@ pub fn compare(variants: &[Outcome]) -> Vec<Comparison> {
         }
     }
     comparisons
+}
+
+fn finishes_less(variant: &Outcome, other: &Outcome) -> bool {
+    let share = |outcome: &Outcome, path| {
+        outcome.measured.results.value(path) / outcome.measured.results.value("total.messages")
+    };
+    let extra = |path| share(variant, path) - share(other, path);
+    extra("total.unfinished") > NEGLIGIBLE && extra("total.succeeded") < NEGLIGIBLE
 }
 
 fn drops_more(variant: &Outcome, other: &Outcome) -> bool {

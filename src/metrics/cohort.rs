@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::audit::Census;
 use super::latency::Latencies;
-use super::ledger::{Dropped, Fate};
+use super::ledger::{Dropped, Fate, Message};
 use super::meters::Meters;
 use crate::path::Path;
 use crate::results::{LatencySample, Measured, Results};
@@ -15,6 +15,11 @@ use crate::time::Time;
 
 /// An unfinished message is stuck once it has outlived the slowest success by one in so many parts of the run.
 const STUCK_PARTS: u64 = 20;
+/// Long waits for a retry are bad luck, unless one in so many messages has one.
+const UNLUCKY_PARTS: u64 = 100;
+/// A queue is behind if it has so many messages, and would need one in so many parts of the run to work them off.
+const BEHIND_MESSAGES: f64 = 20.0;
+const BEHIND_PARTS: usize = 10;
 
 pub struct Cohort {
     pub created: Range<Time>,
@@ -43,7 +48,12 @@ impl Cohort {
         let emptied = |parts: &[Latencies]| Vec::from_iter(parts.iter().map(Latencies::emptied));
         let (mut stuck_by_producer, mut stuck_by_consumer) = (emptied(&self.by_producer), emptied(&self.by_consumer));
         let slowest = Vec::from_iter(self.by_producer.iter().map(Latencies::most));
-        let (grows_in_queue, grows_elsewhere) = growing(scenario, measured);
+        let (queue_is_behind, grows_elsewhere) = behind(scenario, measured);
+        let is_old = |message: &Message| {
+            meters.now - message.created > slowest[usize::from(message.producer)] + meters.now / STUCK_PARTS
+        };
+        let old_retries = meters.ledger.messages().filter(|(_, m)| m.is_retrying() && m.is_healthy() && is_old(m));
+        let retries_are_stuck = old_retries.count() as u64 > meters.ledger.total / UNLUCKY_PARTS;
         for (id, message) in meters.ledger.messages() {
             if message.fate() != Fate::Unfinished || !self.created.contains(&message.created) {
                 continue;
@@ -53,8 +63,8 @@ impl Cohort {
             self.by_producer[producer].record(age);
             consumers.iter().for_each(|&consumer| self.by_consumer[usize::from(consumer)].record(age));
             let is_behind = grows_elsewhere
-                || census.queue_of(id).map_or(grows_in_queue.contains(&true), |queue| grows_in_queue[queue]);
-            if message.is_healthy() && (is_behind || age > slowest[producer] + meters.now / STUCK_PARTS) {
+                || census.queue_of(id).map_or(queue_is_behind.contains(&true), |queue| queue_is_behind[queue]);
+            if message.is_healthy() && (is_behind || is_old(message) && (retries_are_stuck || !message.is_retrying())) {
                 stuck_by_producer[producer].record(age);
                 consumers.iter().for_each(|&consumer| stuck_by_consumer[usize::from(consumer)].record(age));
             }
@@ -83,11 +93,19 @@ impl Cohort {
     }
 }
 
-/// For each queue whether its backlog is growing, and whether one grows outside the queues.
-fn growing(scenario: &Scenario, measured: &Measured) -> (Vec<bool>, bool) {
+/// For each queue whether its backlog is growing or far from worked off, and whether one grows outside the queues.
+fn behind(scenario: &Scenario, measured: &Measured) -> (Vec<bool>, bool) {
     let findings = measured.findings.iter().filter(|finding| finding.kind == "growing-backlog");
     let subjects = std::collections::BTreeSet::from_iter(findings.map(|finding| &finding.subject));
-    let queues = scenario.queues.iter().map(|queue| subjects.contains(&Path::new(&["queue", &queue.name])));
+    let queues = scenario.queues.iter().enumerate().map(|(index, queue)| {
+        let path = Path::new(&["queue", &queue.name]);
+        let acked = measured.series.at(&path.child("acked"));
+        let lately = acked.iter().rev().nth(acked.len().div_ceil(BEHIND_PARTS)).zip(acked.last());
+        let batches = scenario.consumers_of(index).map(|(_, c)| scenario.instances_of(c) * (c.full_batch() - 1.0));
+        let waiting = ["ready", "prefetched", "incoming"].map(|gauge| measured.results.at(&path.child(gauge)));
+        let waiting = batches.reduce(|a, b| a + b).map_or(0.0, |gathering| waiting.iter().sum::<f64>() - gathering);
+        subjects.contains(&path) || lately.is_some_and(|(then, now)| waiting >= BEHIND_MESSAGES.max(now - then))
+    });
     (queues.collect(), subjects.iter().any(|subject| subject.0.first().is_none_or(|owner| owner != "queue")))
 }
 
@@ -101,7 +119,7 @@ fn shortfall(scenario: &Scenario, results: &Results, consumer: usize) -> u64 {
         let refused = if queue.overflow == Overflow::DropHead { 0.0 } else { results.value("total.lost_by.refused") };
         figure("entered") - figure("depth") + refused
     });
-    (left.sum::<f64>() - succeeded) as u64
+    (left.sum::<f64>() + results.value("total.lost_by.restart") - succeeded) as u64
 }
 
 fn sum(parts: &[Latencies]) -> Latencies {

@@ -161,6 +161,10 @@ impl Message {
         self.marks & (POISON | FOUND_POISON) == 0
     }
 
+    pub fn is_retrying(&self) -> bool {
+        self.marks & RETRYING != 0
+    }
+
     pub fn version(&self) -> Version {
         (self.created, self.producer, self.number)
     }

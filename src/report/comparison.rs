@@ -19,8 +19,8 @@ pub fn section(study: &Study) -> Option<Section> {
     }
     let note = "Variants share their random numbers, so they are compared run by run. A difference is real if its 95% \
                 interval (±) leaves out zero and, for a time, a rate or amplification, it is at least 1%. The best is \
-                really better than every other. A latency or backlog that is lower because healthy messages \
-                were lost or parked does not count as better.";
+                really better than every other. A figure does not count as better if that is because more \
+                messages were lost, parked or left unfinished.";
     (!study.comparisons.is_empty()).then(|| Section {
         title,
         facts: winners(study),
@@ -76,7 +76,7 @@ fn difference(Difference { mean, interval, verdict }: Difference, unit: Unit) ->
         Verdict::NoRealDifference => return Cell::toned("no real difference", Tone::Faint),
         Verdict::Better => ("better", Tone::Good),
         Verdict::Worse => ("worse", Tone::Bad),
-        Verdict::DropsWork => ("by dropping work", Tone::Bad),
+        Verdict::DropsWork => ("by doing less", Tone::Bad),
     };
     let size = match mean {
         f64::INFINITY => "never".into(),

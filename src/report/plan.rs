@@ -59,7 +59,7 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
             facts.push(("Instances".into(), text));
         }
         facts.extend(search.steadiness.map(|steadiness| ("In the long run".into(), long_run(steadiness))));
-        facts.push(("Tried".into(), effort(search, variant.runs())));
+        facts.push(("Tried".into(), effort(search)));
         Section {
             title: if plan.searches.len() > 1 {
                 format!("Plan for {}", clip(&variant.name, 60))
@@ -81,7 +81,7 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
 fn long_run(steadiness: Steadiness) -> String {
     match steadiness {
         Steadiness::LoadEnds => "The load ends within the run, so no longer run was needed.".into(),
-        Steadiness::AmpleRoom => "The run ends with room to spare and no backlog, so no longer run was needed.".into(),
+        Steadiness::AmpleRoom => "The last quarter of the run has room to spare, so no longer run was needed.".into(),
         Steadiness::Settled(duration) => {
             format!("The answer also passes in runs of {}, where the backlog has settled.", show_time(duration))
         }
@@ -121,9 +121,13 @@ fn ranges(search: &Search) -> Vec<(String, String)> {
     facts
 }
 
-fn effort(search: &Search, runs: usize) -> String {
+fn effort(search: &Search) -> String {
     let (all, range) = (counted(search.candidates as f64, "value"), span(search, 0, search.tried.len() - 1));
-    let text = format!("{} of {all} from {range}, with {} each.", search.tried.len(), counted(runs as f64, "run"));
+    let text = format!(
+        "{} of {all} from {range}, with {} or more each.",
+        search.tried.len(),
+        counted(search.runs as f64, "run")
+    );
     if search.tried.len() < search.candidates {
         text + " A value that was not tried may differ from its neighbours."
     } else {

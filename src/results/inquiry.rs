@@ -79,7 +79,7 @@ pub enum Verdict {
     Better,
     Worse,
     NoRealDifference,
-    /// A lower latency or backlog that comes with more healthy messages lost or parked.
+    /// It only looks better, because more messages were lost, parked or left unfinished.
     DropsWork,
 }
 
@@ -123,6 +123,8 @@ pub struct Search {
     pub tried: Vec<Probe>,
     /// How many values the range has at the search's resolution.
     pub candidates: usize,
+    /// The fewest runs that a value got.
+    pub runs: u64,
     /// An index into `tried`.
     pub answer: Option<usize>,
     /// The index of the value that the study's variant was run at.

@@ -264,6 +264,7 @@ fn a_plan_runs_longer_only_where_the_load_goes_on_with_little_room() {
     assert_eq!(confirmed_for(&[]), Value::Null);
     assert_eq!(confirmed_for(&["producer.app.rate=85"]), 100.0);
     assert_eq!(confirmed_for(&["producer.app={rate=85, stop='9s'}"]), Value::Null);
+    assert_eq!(confirmed_for(&["consumer.worker.missed_acks=1e-9"]), 100.0);
     // The longer run keeps the load that a ramp has reached, and leaves out what would come after the end.
     let ramp = "event.ramp={at=0, over='20s', set.producer.app.rate=98}";
 

@@ -63,6 +63,7 @@ fn only_the_messages_behind_a_figure_count_against_it() {
     passes(&["window.late.total.latency.p99 < 1s"], &early);
     passes(&[QUICK], &[early[0], "warmup=20s"]);
     fails("lost", &[QUICK], &early);
+    fails("lost", &["consumer.c.latency.p99 < 1h"], &[KEEPS, KEEPS_UP, "event.e={at='9s', for='9s', restart='clean'}"]);
     let branch = ["queue.r={}", "producer.o={to='r', rate=50}", "consumer.d={from='r', prefetch=1, processing='1ms'}"];
     passes(&["producer.o.latency.max < 1s"], &branch);
     passes(&["consumer.d.latency.max < 1s"], &branch);
@@ -76,19 +77,40 @@ fn a_success_rate_counts_stuck_messages_but_not_those_on_their_way() {
     fails("stuck", &[rate, "finding.growing-backlog == 0"], &dies_after_the_load);
     passes(&["total.success_rate >= 100%"], &[KEEPS, "consumer.c={threads=900, prefetch=900, processing='5s'}"]);
     passes(&["total.success_rate == 100%"], &[KEEPS]);
+    fails("stuck", &[rate], &[KEEPS, "producer.p.stop=45s"]);
+    passes(&[rate], &[KEEPS, "producer.p.stop=32s"]);
+    let (outage, end) = ("event.out={at=0, for='30s', crash='consumer.c'}", "event.end={at='35s', crash='consumer.c'}");
+    fails("stuck", &["total.success_rate >= 90%"], &[KEEPS, outage, end, "producer.p.stop=50s"]);
 }
 
 #[test]
 fn a_variant_is_not_best_for_dropping_work() {
-    let variants = "variant.keeps.set.queue.q.max_length = 'unlimited'";
-    let best = |more: &str, result: &str| {
-        let options = ["--runs", "4", "--variant", "keeps", "--variant", "base", "--set", more];
-        let json = run_text(format!("{DROPPING}{variants}"), &options).json();
+    let best = |change: &str, result: &str| {
+        let options = ["--runs", "4", "--variant", "other", "--variant", "base"];
+        let json = run_text(format!("{DROPPING}variant.other.set.{change}"), &options).json();
         let compared = json["comparisons"].as_array().unwrap().iter().find(|compared| compared["result"] == result);
         (compared.unwrap()["best"].clone(), compared.unwrap()["differences"][0]["verdict"].clone())
     };
+    let keeps = "queue.q.max_length = 'unlimited'";
     for result in ["total.latency.p50", "total.latency.p99", "total.backlog_max"] {
-        assert_eq!(best("seed=1", result), (Value::Null, "drops work".into()));
+        assert_eq!(best(keeps, result), (Value::Null, "drops work".into()));
     }
-    assert_eq!(best("seed=1", "total.lost").0, "keeps");
+    // Nor for never finishing it.
+    assert_eq!(best(keeps, "total.lost").0, Value::Null);
+    assert_eq!(best("consumer.c.processing = '2ms'", "total.lost").0, "other");
+}
+
+#[test]
+fn a_rare_long_wait_for_a_retry_is_not_stuck() {
+    let ladder = "duration = '10m'\nruns = 10\nexpect = ['total.latency.mean < 2s']\nbroker.kind = 'rocketmq'
+topic.t.partitions = 4\nproducer.p = { to = 't', rate = 20 }\nconsumer.c = { from = 't', failure = '5%' }";
+    assert_eq!(run_text(ladder, &[]).status, 0);
+    assert_eq!(
+        run_text(
+            ladder,
+            &["--set", "event.e={at='1m', set.consumer.c.failure='100%'}", "--set", "expect=total.success_rate > 50%"]
+        )
+        .status,
+        1
+    );
 }

@@ -37,6 +37,18 @@ pub fn misses(ran: &Result<Outcome, Stopped>, expectations: &[Expectation]) -> V
     misses
 }
 
+/// Whether conditions fail, but only because their intervals are wide: each figure itself meets its condition.
+pub fn is_in_doubt(outcome: &Outcome) -> bool {
+    let is_doubtful = |check: &Check| {
+        !check.in_every_run
+            && check.objection.is_none()
+            && (check.allowed.0..=check.allowed.1).contains(&check.actual.value)
+    };
+    !outcome.passed()
+        && !backlog_grows(outcome)
+        && outcome.checks.iter().all(|check| check.passed || is_doubtful(check))
+}
+
 fn unmet(check: &Check) -> Miss {
     let (found, limit) = if check.judged.0 < check.allowed.0 {
         (check.judged.0, check.allowed.0)

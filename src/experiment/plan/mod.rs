@@ -17,10 +17,12 @@ use crate::path::Path;
 use crate::problem::Problem;
 use crate::results::{Fleet, Outcome, Probe, Search, Steadiness};
 use crate::scenario::range::{Range, Setting};
-use crate::scenario::{Override, ScenarioFile};
+use crate::scenario::{Override, Scenario, ScenarioFile};
 
 /// Fewer runs give an interval too wide, and too uncertain itself, to plan on.
 const RUNS_LEAST: u64 = 5;
+/// A value that misses only by the width of an interval gets this many runs. To refuse it would be needless margin.
+const RUNS_IN_DOUBT: u64 = 25;
 
 /// What to search for.
 pub struct Question<'a> {
@@ -86,6 +88,7 @@ impl Question<'_> {
             answer: steadiness.map(|_| shown),
             tried: probes,
             candidates: candidates.len(),
+            runs: self.first_trial(variant)?.scenario.runs,
             shown,
             bottleneck: bottleneck::bottleneck(&outcome),
             formulas: formulas::formulas(&outcome),
@@ -123,7 +126,11 @@ impl Question<'_> {
             let part = claim(if tried.is_empty() { 0.5 } else { 0.2 }) / round.len() as f64;
             let trials = round.iter().map(|&index| trial(index)).collect::<Result<Vec<_>, _>>()?;
             let try_out = |trial: &Trial| {
-                let outcome = trial.run_watched(None, &|share| progress(share * part), None);
+                let mut outcome = trial.run_watched(None, &|share| progress(share * part), None);
+                if trial.scenario.runs < RUNS_IN_DOUBT && outcome.as_ref().is_ok_and(guards::is_in_doubt) {
+                    let scenario = Scenario { runs: RUNS_IN_DOUBT, ..trial.scenario.clone() };
+                    outcome = Trial { scenario, ..trial.clone() }.run();
+                }
                 Tried { misses: guards::misses(&outcome, &trial.expectations), outcome, steadiness: None }
             };
             tried.extend(round.into_iter().zip(trials.par_iter().with_max_len(1).map(try_out).collect::<Vec<_>>()));

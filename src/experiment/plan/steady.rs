@@ -8,7 +8,7 @@ use crate::experiment::{Progress, Trial};
 use crate::metrics::{Accumulation, accumulation};
 use crate::path::Path;
 use crate::results::{Outcome, Steadiness};
-use crate::scenario::{MESSAGES_MAX, Scenario};
+use crate::scenario::{Disposal, MESSAGES_MAX, Scenario};
 use crate::time::{LONGEST, NEVER};
 use crate::units::{Unit, show_time};
 
@@ -71,8 +71,12 @@ fn is_still_sending(scenario: &Scenario) -> bool {
 
 /// Whether the last quarter of the run had capacity to spare, no backlog, and nothing that slowly uses up the room.
 fn has_ample_room(outcome: &Outcome) -> bool {
-    let mut results = outcome.measured.results.0.iter();
-    let leaks = results.any(|(path, figure)| matches!(path.last(), "forgotten" | "looping") && figure.value > 0.0);
+    let leaks = outcome.scenario.consumers.iter().any(|consumer| {
+        let meets_poison = consumer.poison > 0.0 || outcome.scenario.sends_poison();
+        let keeps_poison =
+            !matches!(consumer.on_poison.unwrap_or(consumer.on_failure), Disposal::Reject | Disposal::Ack);
+        consumer.missed_acks > 0.0 || consumer.on_failure == Disposal::Forget || meets_poison && keeps_poison
+    });
     let (waiting, unfinished) = (waiting(outcome, 3, 4), mean_of(outcome, &["total", "unfinished"], 3, 4));
     !leaks && load_at_the_end(outcome) <= AMPLE && waiting <= unfinished / 2.0
 }
