@@ -4,7 +4,6 @@ mod alarms;
 mod autoscalers;
 mod checker;
 mod dead_letters;
-mod digests;
 mod dispatch;
 mod events;
 mod findings;
