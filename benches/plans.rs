@@ -5,9 +5,9 @@
 mod steady_load;
 
 use queuelab::Simulation;
-use queuelab::experiment::Question;
 use queuelab::results::Steadiness;
 use queuelab::scenario::{BASE, Override, ScenarioFile};
+use queuelab::study::Question;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use steady_load::pick;

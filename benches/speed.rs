@@ -1,8 +1,8 @@
 //! Times workloads by CPU time. `cargo bench --bench speed -- NAME` picks those whose names hold NAME.
 
 use cpu_time::ProcessTime;
-use queuelab::experiment::Trial;
 use queuelab::scenario::{BASE, ScenarioFile};
+use queuelab::study::Trial;
 
 /// A shared machine only ever slows a run down, so the fastest of a few is the steadiest figure.
 const REPEATS: usize = 3;

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::experiment::Trial;
-use crate::failure::Failure;
-use crate::problem::{Origin, Problem, Source};
+use crate::base::failure::Failure;
+use crate::base::problem::{Origin, Problem, Source};
 use crate::results::{Outcome, find_result};
 use crate::scenario::{BASE, Override, ScenarioFile};
+use crate::study::Trial;
 
 /// A scenario, one of its variants, and changes to it. Clone it to try several changes.
 #[derive(Clone, Debug)]

@@ -12,40 +12,16 @@
 //! results.
 
 mod api;
-mod broker;
-mod client;
-mod diagnose;
-mod growth;
-mod pool;
-mod protocol;
-mod statistics;
-mod timeline;
-mod timers;
-mod world;
 
 // These are public for the binary, the tests and the benchmarks. They are not part of the API, and change freely.
 #[doc(hidden)]
-pub mod examples;
+pub mod analysis;
 #[doc(hidden)]
-pub mod expect;
+pub mod base;
 #[doc(hidden)]
-pub mod experiment;
+pub mod brokers;
 #[doc(hidden)]
-pub mod failure;
-#[doc(hidden)]
-pub mod import;
-#[doc(hidden)]
-pub mod lint;
-#[doc(hidden)]
-pub mod live;
-#[doc(hidden)]
-pub mod metrics;
-#[doc(hidden)]
-pub mod path;
-#[doc(hidden)]
-pub mod problem;
-#[doc(hidden)]
-pub mod random;
+pub mod engine;
 #[doc(hidden)]
 pub mod recorded;
 #[doc(hidden)]
@@ -55,10 +31,6 @@ pub mod results;
 #[doc(hidden)]
 pub mod scenario;
 #[doc(hidden)]
-pub mod sim;
-#[doc(hidden)]
-pub mod time;
-#[doc(hidden)]
-pub mod units;
+pub mod study;
 
 pub use api::{Error, Run, Simulation};

@@ -8,10 +8,10 @@ mod table;
 use std::error::Error;
 use std::path::Path;
 
-use queuelab::experiment::{Trial, agreement, run_all};
-use queuelab::live::{Endpoint, Session};
-use queuelab::metrics::Trace;
+use queuelab::brokers::rabbitmq::live::{Endpoint, Session};
+use queuelab::engine::metrics::Trace;
 use queuelab::scenario::ScenarioFile;
+use queuelab::study::{Trial, agreement, run_all};
 
 use self::cases::{CASES, Case, Goal};
 use self::table::Row;

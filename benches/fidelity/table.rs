@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use queuelab::base::units::Unit;
 use queuelab::results::Gap;
-use queuelab::units::Unit;
 
 use super::cases::{CASES, Case, Goal};
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use queuelab::lint::{self, Lint};
-use queuelab::problem::Problem;
+use queuelab::analysis::lint::{self, Lint};
+use queuelab::base::problem::Problem;
 use queuelab::report::named_placeholders;
 use queuelab::scenario::{Scenario, ScenarioFile};
 use serde_json::{Value, json};

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use queuelab::experiment::{Fitting, Observed};
-use queuelab::failure::Failure;
-use queuelab::problem::Problem;
+use queuelab::base::failure::Failure;
+use queuelab::base::problem::Problem;
 use queuelab::report::{check_fitted, write_fitted};
 use queuelab::results::Inquiry;
 use queuelab::scenario::{Override, ScenarioFile};
+use queuelab::study::{Fitting, Observed};
 
 use super::Passed;
 use super::args::Shared;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use queuelab::import::Boot;
-use queuelab::problem::Source;
+use queuelab::base::problem::Source;
+use queuelab::brokers::rabbitmq::import::Boot;
 
 use super::outputs::print;
 use super::{Failure, Passed};
@@ -23,6 +23,6 @@ pub struct Options {
 
 pub fn import(options: &Options) -> Result<Passed, Failure> {
     let sources = options.files.iter().map(|file| Source::read(file)).collect::<Result<Vec<_>, _>>()?;
-    print(&queuelab::import::import(&sources, options.vhost.as_deref(), options.boot)?)?;
+    print(&queuelab::brokers::rabbitmq::import::import(&sources, options.vhost.as_deref(), options.boot)?)?;
     Ok(true)
 }

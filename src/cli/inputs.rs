@@ -1,6 +1,6 @@
 //! Turns the shared options into scenarios.
 
-use queuelab::problem::Problem;
+use queuelab::base::problem::Problem;
 use queuelab::scenario::{BASE, Override, ScenarioFile};
 
 use super::args::Shared;

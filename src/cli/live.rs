@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use queuelab::experiment::{Progress, Trial, agreement};
-use queuelab::failure::{Failure, Stopped};
-use queuelab::live::{self, Endpoint, Session};
-use queuelab::problem::Problem;
+use queuelab::base::failure::{Failure, Stopped};
+use queuelab::base::problem::Problem;
+use queuelab::base::units::show_time;
+use queuelab::brokers::rabbitmq::live::{self, Endpoint, Session};
 use queuelab::results::{Inquiry, Live, Outcome};
 use queuelab::scenario::{Override, ScenarioFile};
-use queuelab::units::show_time;
+use queuelab::study::{Progress, Trial, agreement};
 
 use super::Passed;
 use super::args::{LiveOptions, Shared};

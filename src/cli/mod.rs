@@ -14,9 +14,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use queuelab::examples;
-use queuelab::failure::Failure;
-use queuelab::problem::Problem;
+use queuelab::base::failure::Failure;
+use queuelab::base::problem::Problem;
+use queuelab::scenario::examples;
 use queuelab::scenario::schema;
 
 use self::args::{Cli, Command};

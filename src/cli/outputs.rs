@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use queuelab::failure::{Failure, Stopped};
-use queuelab::metrics::Trace;
-use queuelab::problem::Problem;
+use queuelab::base::failure::{Failure, Stopped};
+use queuelab::base::problem::Problem;
+use queuelab::engine::metrics::Trace;
 use queuelab::report;
 use queuelab::results::Study;
 use queuelab::scenario::Scenario;

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use queuelab::experiment::{Size, Trial, compare, run_all};
-use queuelab::failure::Failure;
+use queuelab::base::failure::Failure;
 use queuelab::results::{Inquiry, Study};
 use queuelab::scenario::{BASE, ScenarioFile};
+use queuelab::study::{Size, Trial, compare, run_all};
 
 use super::Passed;
 use super::args::Shared;

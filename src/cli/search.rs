@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use queuelab::experiment::{Question, grid, run_grid};
-use queuelab::failure::{Failure, Stopped};
-use queuelab::problem::Problem;
+use queuelab::base::failure::{Failure, Stopped};
+use queuelab::base::problem::Problem;
 use queuelab::results::{Inquiry, Outcome, Plan, Study};
 use queuelab::scenario::range::Range;
 use queuelab::scenario::{Override, ScenarioFile};
+use queuelab::study::{Question, grid, run_grid};
 
 use super::Passed;
 use super::args::{Goal, Shared};

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::numbers;
 use super::sheet::Column;
-use crate::problem::Problem;
+use crate::base::problem::Problem;
 
 /// Above any 64-bit counter, and small enough for its squares to stay finite.
 const AMOUNT_MAX: f64 = 1e20;

@@ -7,9 +7,9 @@ use jiff::{Timestamp, civil};
 use super::amounts::{Quantity, Unit};
 use super::numbers;
 use super::sheet::Column;
-use crate::problem::Problem;
-use crate::time::{LONGEST, Time, from_nanos};
-use crate::units::show_time;
+use crate::base::problem::Problem;
+use crate::base::time::{LONGEST, Time, from_nanos};
+use crate::base::units::show_time;
 
 #[rustfmt::skip]
 const DATES: [&str; 16] = [

@@ -14,8 +14,8 @@ pub(crate) use samples::samples;
 use series::Series;
 pub use trace::Trace;
 
-use crate::problem::{Problem, Source};
-use crate::time::{Time, seconds};
+use crate::base::problem::{Problem, Source};
+use crate::base::time::{Time, seconds};
 
 /// Values at strictly ascending times.
 #[derive(Clone, Debug, PartialEq)]

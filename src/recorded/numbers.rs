@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::sheet::Column;
-use crate::problem::Problem;
+use crate::base::problem::Problem;
 
 static NUMBER_AND_UNIT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^([+\-−]?[.,]?[0-9](?:[0-9.,'’_\s]*[0-9])?(?:[eE][+-]?[0-9]+)?)\s*(.*)$").unwrap());

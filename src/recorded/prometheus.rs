@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::series::{Choice, Name, Series};
 use super::sheet::{Cell, Column, Place};
-use crate::problem::{Origin, Problem, Source};
+use crate::base::problem::{Origin, Problem, Source};
 
 const HOW_TO_GET: &str = "save the answer of Prometheus's /api/v1/query_range, or export CSV";
 

@@ -3,8 +3,8 @@
 use super::amounts::{Quantity, Unit};
 use super::numbers;
 use super::sheet::{Row, Sheet, plain, starts_like_number, without_unit};
-use crate::problem::{Problem, Source};
-use crate::time::{LONGEST, Time, from_nanos};
+use crate::base::problem::{Problem, Source};
+use crate::base::time::{LONGEST, Time, from_nanos};
 
 /// `unit` is what a bare number counts. The column may be shorter than those beside it.
 pub fn samples(file: &std::path::Path, column: Option<&str>, unit: Option<Time>) -> Result<Vec<Time>, Problem> {

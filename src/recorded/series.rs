@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::prometheus;
 use super::sheet::{Column, Row, Sheet, plain, starts_like_number, without_unit};
-use crate::problem::{Problem, Source};
+use crate::base::problem::{Problem, Source};
 
 const NAMES_LISTED: usize = 20;
 /// Headings of the column that says which series a row belongs to.

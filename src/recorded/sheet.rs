@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::amounts::{Quantity, Unit};
-use crate::problem::{Origin, Problem, Source};
+use crate::base::problem::{Origin, Problem, Source};
 
 /// In order of preference: a comma also turns up inside numbers, dates and names.
 const SEPARATORS: [u8; 4] = *b"\t;|,";

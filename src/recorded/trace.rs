@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Curve;
-use crate::time::{NEVER, Time, seconds};
+use crate::base::time::{NEVER, Time, seconds};
 
 #[derive(Clone, Debug)]
 pub struct Trace {

@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 
 use super::text::{clip, counted, listed};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::statistics::Moments;
+use crate::base::time::{NEVER, seconds};
 use crate::results::{Inquiry, Outcome, Study};
-use crate::statistics::Moments;
-use crate::time::{NEVER, seconds};
 
 /// Runs are too short if the p99 of all their messages is this multiple of the mean of their own p99s.
 const TAIL_MISSED: f64 = 1.1;

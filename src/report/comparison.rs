@@ -5,8 +5,8 @@ use indexmap::IndexMap;
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone, caption};
 use super::text::{clip, listed};
+use crate::base::units::Unit;
 use crate::results::{Comparison, Difference, Inquiry, Study, Verdict};
-use crate::units::Unit;
 
 pub fn section(study: &Study) -> Option<Section> {
     if study.variants.len() < 2 || !matches!(study.inquiry, Inquiry::Run) {

@@ -6,10 +6,10 @@ use super::sweep;
 use super::table::{Cell, Column, Row, Table, Tone, busiest};
 use super::text::{clip, printable};
 use super::verdict::{by_broker, causes, summed};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit::{self, Count, Factor, PerSecond, Seconds, Share};
+use crate::base::units::show_time;
 use crate::results::{Check, Inquiry, Outcome, Results, Study};
-use crate::units::Unit::{self, Count, Factor, PerSecond, Seconds, Share};
-use crate::units::show_time;
 
 const SERVICES_SHOWN: usize = 4;
 

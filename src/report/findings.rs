@@ -5,9 +5,9 @@ use indexmap::IndexMap;
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{capitalised, clip, counted, printable};
+use crate::base::units::{Unit, show_time};
 use crate::results::{Finding, Inquiry, Outcome, Study};
 use crate::scenario::Alert;
-use crate::units::{Unit, show_time};
 
 /// Of each alert in each variant.
 const FIRINGS_SHOWN: usize = 5;

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{clip, listed};
+use crate::base::units::rough_share;
 use crate::results::{Estimate, Fit, Study};
-use crate::units::rough_share;
 
 pub fn headline(fit: &Fit) -> String {
     if !fit.fits {

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::random::Draw;
+use crate::base::random::Draw;
 
 fn path_of(dir: &Path, variant: usize) -> PathBuf {
     dir.join(if variant == 0 { "fitted.toml".into() } else { format!("fitted-{}.toml", variant + 1) })

@@ -10,9 +10,9 @@ use super::table::{Cell, Table, Tone};
 use super::text::{printable, prose, quoted_pieces};
 use super::verdict::{self, Standing, Verdict, defaults, failures, setup, story, unfinished_share};
 use super::{Drawings, told_one_by_one};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::results::{Outcome, Study};
-use crate::units::Unit;
 
 /// The results that add up to `total.messages`. Each is also a class in the style sheet.
 const FATES: [&str; 4] = ["succeeded", "unfinished", "parked", "lost"];

@@ -4,11 +4,11 @@ use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
 use super::sweep::find_knees;
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::results::{
     Agreement, Check, Comparison, Finding, Inquiry, Outcome, Plan, Probe, Search, Setting, Steadiness, Study, Verdict,
 };
-use crate::units::Unit;
 
 /// How many variants are printed at once.
 const BATCH: usize = 32;
@@ -120,7 +120,7 @@ fn describe_search(search: &Search, object: &mut Value) {
         })
         .collect();
     object["confirmed_for"] = match search.steadiness {
-        Some(Steadiness::Settled(duration)) => json!(crate::time::seconds(duration)),
+        Some(Steadiness::Settled(duration)) => json!(crate::base::time::seconds(duration)),
         _ => Value::Null,
     };
     object["autoscaled"] = (search.fleets.iter())

@@ -3,8 +3,8 @@
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone, caption};
 use super::text::clip;
+use crate::base::units::{rough_share, show_time};
 use crate::results::{Agreement, Gap, Live, Study};
-use crate::units::{rough_share, show_time};
 
 pub fn sections(study: &Study, live: &Live) -> Vec<Section> {
     let notes = Section {

@@ -4,8 +4,8 @@ use super::section::Section;
 use super::sweep::label;
 use super::table::{Cell, Column, Row, Table};
 use super::text::{capitalised, clip, counted, listed, printable};
+use crate::base::units::{Unit, show_time};
 use crate::results::{Formula, Plan, Probe, Search, Steadiness, Study};
-use crate::units::{Unit, show_time};
 
 /// Less than this is the gap between one message and the next, and no room to use.
 const NO_HEADROOM: f64 = 0.01;

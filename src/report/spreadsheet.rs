@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::sweep::metrics;
 use super::text::printable;
 use super::verdict::has_several_runs;
-use crate::path::Path;
+use crate::base::path::Path;
 use crate::results::{Outcome, Study, Sweep};
 
 /// How many variants' rows are held in memory at once.

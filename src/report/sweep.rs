@@ -7,9 +7,9 @@ use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone, busiest, caption, with_intervals};
 use super::text::{clip, listed};
 use super::verdict::dead_letters;
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::results::{Outcome, Setting, Study, Sweep};
-use crate::units::Unit;
 
 const SERVICES_SHOWN: usize = 2;
 /// A count that changes by no more than this may do so by chance, even if one run cannot show it.

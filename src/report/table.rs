@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 
 use super::text::clip;
 use super::verdict::has_several_runs;
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::results::{Outcome, Study};
-use crate::units::Unit;
 
 pub struct Table {
     pub title: String,

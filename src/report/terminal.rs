@@ -12,9 +12,9 @@ use super::table::{Column, Table, Tone};
 use super::text::{clip, printable, prose};
 use super::told_one_by_one;
 use super::verdict::{Standing, Verdict, distinct, failures, has_several_runs, setup, story};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::show_time;
 use crate::results::Study;
-use crate::units::show_time;
 
 const WIDTH: u16 = 100;
 const NAME_WIDTH: usize = 22;

@@ -2,8 +2,8 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::random::Draw;
-use crate::units::Unit;
+use crate::base::random::Draw;
+use crate::base::units::Unit;
 
 /// Spells out the characters that would steer a terminal, reorder a line or make XML invalid.
 pub fn printable(text: &str) -> String {

@@ -4,10 +4,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::text::{clip, counted, listed, printable};
 use super::{plan, told_one_by_one};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::statistics::{Moments, Quantiles};
+use crate::base::units::{Unit, show_time};
 use crate::results::{Inquiry, Outcome, Results, Study, Sweep};
-use crate::statistics::{Moments, Quantiles};
-use crate::units::{Unit, show_time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {

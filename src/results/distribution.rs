@@ -1,6 +1,6 @@
 //! Latencies as a histogram that can be merged over runs.
 
-use crate::time::{SECOND, Time, seconds};
+use crate::base::time::{SECOND, Time, seconds};
 
 /// The percentiles under a `latency` path. `mean` comes before them.
 pub const PERCENTILES: [(&str, f64); 6] =

@@ -24,7 +24,7 @@ pub struct Finding {
     /// One of [`FINDING_KINDS`].
     pub kind: &'static str,
     /// The queue, consumer or service that it is about, as a path; empty for the run as a whole.
-    pub subject: crate::path::Path,
+    pub subject: crate::base::path::Path,
     /// When it began, in seconds.
     pub since: f64,
     /// What was measured, as a clause with no full stop.
@@ -37,7 +37,7 @@ pub struct Finding {
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let since = crate::units::Unit::Seconds.show(self.since);
+        let since = crate::base::units::Unit::Seconds.show(self.since);
         write!(f, "{} from {since}: {}; {}", self.kind.replace('-', " "), self.evidence, self.advice)
     }
 }

@@ -1,7 +1,7 @@
 //! What fitting a scenario to recorded curves found.
 
 use super::Setting;
-use crate::units::Unit;
+use crate::base::units::Unit;
 
 #[derive(Clone, Debug)]
 pub struct Fit {

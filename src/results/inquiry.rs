@@ -1,9 +1,9 @@
 //! What a study asked, beyond what happened in each variant: comparisons, sweeps and plans.
 
 use super::Figure;
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 pub use crate::scenario::range::Setting;
-use crate::units::Unit;
 
 #[derive(Clone, Debug, Default)]
 pub enum Inquiry {
@@ -144,7 +144,7 @@ pub enum Steadiness {
     /// The run ends with capacity to spare and no backlog.
     AmpleRoom,
     /// It also passed in runs of this length, in which the backlog had settled.
-    Settled(crate::time::Time),
+    Settled(crate::base::time::Time),
 }
 
 /// The instances that an autoscaler really ran.

@@ -1,7 +1,7 @@
 //! Finds the result that a user's text names.
 
-use crate::path::Path;
-use crate::problem::{Origin, Problem};
+use crate::base::path::Path;
+use crate::base::problem::{Origin, Problem};
 
 /// Quotes around a dotted name may be left out where only one reading exists.
 pub fn find_result<'a>(

@@ -16,9 +16,9 @@ pub use self::finding::*;
 pub use self::fit::*;
 pub use self::inquiry::*;
 pub use self::lookup::find_result;
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::scenario::Scenario;
-use crate::units::Unit;
 
 /// Everything that one command measured.
 #[derive(Clone, Debug)]

@@ -2,9 +2,9 @@
 
 use super::tree::{Node, Value};
 use super::values;
-use crate::problem::{Origin, Problem};
-use crate::time::seconds;
-use crate::units::Unit;
+use crate::base::problem::{Origin, Problem};
+use crate::base::time::seconds;
+use crate::base::units::Unit;
 
 /// A condition as written. Its values mean nothing until the unit of its subject is known.
 #[derive(Clone, Debug)]

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::tree::{Node, Value};
 use super::values;
-use crate::problem::Problem;
-use crate::random::TimeTaken;
+use crate::base::problem::Problem;
+use crate::base::random::TimeTaken;
+use crate::base::time::Time;
 use crate::recorded::{self, Curve};
-use crate::time::Time;
 
 /// By file, column, and the option that says how to read it.
 type Parsed<How, T> = Mutex<BTreeMap<(String, Option<String>, Option<How>), T>>;

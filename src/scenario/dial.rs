@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::model::{Scenario, ServiceState, UNLIMITED};
-use crate::random::TimeTaken;
+use crate::base::random::TimeTaken;
+use crate::brokers::kafka::settings::KafkaGroup;
+use crate::brokers::rocketmq::settings::RocketMqGroup;
 
 /// One changeable setting of one producer, queue, consumer or service.
 #[derive(Clone, Copy, Debug)]
@@ -97,10 +99,10 @@ static DIALS: &[DialKind] = dials! { s, _i;
     Consumer "dedup.window" Whole *s.consumers[_i].dedup.as_mut()?;
     Consumer "autoscale.min" Whole s.consumers[_i].autoscale.as_mut()?.min;
     Consumer "autoscale.max" Whole s.consumers[_i].autoscale.as_mut()?.max;
-    Consumer "max_poll_records" Whole s.consumers[_i].kafka.max_poll_records;
-    Consumer "max_poll_interval" Whole s.consumers[_i].kafka.max_poll_interval;
-    Consumer "session_timeout" Whole s.consumers[_i].kafka.session_timeout;
-    Consumer "max_reconsume_times" Whole s.consumers[_i].rocketmq.max_reconsume_times;
+    Consumer "max_poll_records" Whole s.consumers[_i].own.get_mut::<KafkaGroup>()?.max_poll_records;
+    Consumer "max_poll_interval" Whole s.consumers[_i].own.get_mut::<KafkaGroup>()?.max_poll_interval;
+    Consumer "session_timeout" Whole s.consumers[_i].own.get_mut::<KafkaGroup>()?.session_timeout;
+    Consumer "max_reconsume_times" Whole s.consumers[_i].own.get_mut::<RocketMqGroup>()?.max_reconsume_times;
     Service "latency" Taken s.services[_i].latency;
     Service "concurrency" Whole s.services[_i].concurrency;
     Service "max_waiting" Whole s.services[_i].max_waiting;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::data::DataFiles;
 use super::tree::{DEPTH_MAX, Node, Position};
 use super::{Place, Scenario, keys, read, values};
-use crate::path::Path;
-use crate::problem::{Origin, Problem, Source};
+use crate::base::path::Path;
+use crate::base::problem::{Origin, Problem, Source};
 
 /// The variant that is the file as written.
 pub const BASE: &str = "base";

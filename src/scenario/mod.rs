@@ -3,18 +3,20 @@
 pub mod condition;
 mod data;
 pub mod dial;
+pub mod examples;
 mod file;
 mod index;
 pub mod keys;
 pub mod lanes;
+mod load;
 mod model;
-mod paper;
 mod placeholders;
 pub mod range;
 mod read;
 mod rewrite;
 pub mod routing;
 pub mod schema;
+pub mod timeline;
 mod tree;
 mod values;
 

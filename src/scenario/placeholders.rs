@@ -2,8 +2,8 @@
 
 use super::file::resolve;
 use super::tree::Node;
-use crate::path::Path;
-use crate::problem::Problem;
+use crate::base::path::Path;
+use crate::base::problem::Problem;
 
 /// Each with its value as TOML.
 pub fn in_force(root: &Node) -> Result<Vec<(Path, String)>, Problem> {

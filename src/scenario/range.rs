@@ -3,9 +3,9 @@
 use super::file::Override;
 use super::tree::{Node, Position, Value};
 use super::values;
-use crate::problem::{Origin, Problem};
-use crate::time::*;
-use crate::units::Unit;
+use crate::base::problem::{Origin, Problem};
+use crate::base::time::*;
+use crate::base::units::Unit;
 
 /// The most values that a range may have when its step is stated or is 1.
 const STEPS_MAX: f64 = 10_000.0;

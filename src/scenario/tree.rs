@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::path::Path;
-use crate::problem::{Origin, Problem, Source};
+use crate::base::path::Path;
+use crate::base::problem::{Origin, Problem, Source};
 
 /// The top-level tables whose keys are names that the user chose.
 pub const NAMED_SECTIONS: &[&str] =

@@ -2,9 +2,9 @@
 
 use super::model::{Header, Headers, UNLIMITED};
 use super::tree::{Node, Value};
-use crate::problem::Problem;
-use crate::random::TimeTaken;
-use crate::time::{LONGEST, NEVER, Time, seconds};
+use crate::base::problem::Problem;
+use crate::base::random::TimeTaken;
+use crate::base::time::{LONGEST, NEVER, Time, seconds};
 
 /// The fastest rate that can be stated. Above it, gaps are too short for a clock that counts nanoseconds.
 pub const RATE_MAX: f64 = 1e8;

@@ -2,7 +2,7 @@
 
 use queuelab::results::Finding;
 use queuelab::scenario::{Override, ScenarioFile};
-use queuelab::sim::{Watch, simulate};
+use queuelab::study::{Watch, simulate};
 
 /// 100 messages a second, and room for 200.
 const HALF_LOADED: &str = "

@@ -1,9 +1,9 @@
 //! A backlog that keeps growing is always reported, and never passes a plan.
 
-use queuelab::experiment::Question;
 use queuelab::results::Results;
 use queuelab::scenario::{Override, ScenarioFile};
-use queuelab::sim::{Watch, simulate};
+use queuelab::study::Question;
+use queuelab::study::{Watch, simulate};
 use rayon::prelude::*;
 
 use crate::steady_load;

@@ -67,5 +67,5 @@ fn variants_share_arrivals_handler_times_and_failures() {
 fn interval_sets_the_steps_of_the_series() {
     let run = run(&["interval='4s'; producer.m={to='q', rate=2, arrivals='constant'}"]);
     assert_eq!(run.series.times, [4.0, 8.0, 10.0]);
-    assert_eq!(run.series.at(&queuelab::path::Path::new(&["queue", "q", "ready"])), [8.0, 16.0, 20.0]);
+    assert_eq!(run.series.at(&queuelab::base::path::Path::new(&["queue", "q", "ready"])), [8.0, 16.0, 20.0]);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use queuelab::path::Path;
+use queuelab::base::path::Path;
 use queuelab::scenario::ScenarioFile;
 use queuelab::scenario::dial::Dial;
 use rayon::prelude::*;

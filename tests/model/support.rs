@@ -2,10 +2,10 @@
 
 use std::io::{Read, Seek};
 
-use queuelab::metrics::Trace;
+use queuelab::engine::metrics::Trace;
 use queuelab::results::{Measured, Results, Series};
 use queuelab::scenario::{Override, ScenarioFile};
-use queuelab::sim::{Watch, simulate};
+use queuelab::study::{Watch, simulate};
 use serde::Deserialize;
 
 /// One queue on a broker that takes no time, so that expected times are exact.

@@ -38,7 +38,7 @@ fn it_refuses_what_a_run_would() {
 #[test]
 fn every_lint_and_finding_is_documented() {
     let page = std::fs::read_to_string(repository().join("docs/findings.md")).unwrap();
-    for name in queuelab::lint::RULES.iter().map(|rule| &rule.0).chain(queuelab::results::FINDING_KINDS) {
+    for name in queuelab::analysis::lint::RULES.iter().map(|rule| &rule.0).chain(queuelab::results::FINDING_KINDS) {
         assert!(page.contains(&format!("| `{name}` |")), "{name}");
     }
 }
@@ -218,7 +218,7 @@ fn idle_levers() {
 #[test]
 fn the_playbook_lists_every_example() {
     let page = std::fs::read_to_string(repository().join("docs/playbook.md")).unwrap();
-    for example in queuelab::examples::ALL {
+    for example in queuelab::scenario::examples::ALL {
         assert!(page.contains(&format!("(../scenarios/{}.toml)", example.name)), "{}", example.name);
     }
 }

@@ -139,12 +139,11 @@ fn only_several_runs_compare_variants() {
     let file = queuelab::scenario::ScenarioFile::parse(&scenario).unwrap();
     let outcomes = |runs: &str| -> Vec<_> {
         let runs = [queuelab::scenario::Override::parse("--set", runs).unwrap()];
-        let trial =
-            |name: String| queuelab::experiment::Trial::new(&name, file.scenario(&name, &runs).unwrap()).unwrap();
+        let trial = |name: String| queuelab::study::Trial::new(&name, file.scenario(&name, &runs).unwrap()).unwrap();
         file.variants().into_iter().map(|name| trial(name).run().unwrap()).collect()
     };
-    assert!(queuelab::experiment::compare(&outcomes("runs=1")).is_empty());
-    let comparisons = queuelab::experiment::compare(&outcomes("runs=8"));
+    assert!(queuelab::study::compare(&outcomes("runs=1")).is_empty());
+    let comparisons = queuelab::study::compare(&outcomes("runs=8"));
     let of = |path: &str| comparisons.iter().find(|comparison| comparison.path.to_string() == path).unwrap();
     use queuelab::results::Verdict::*;
     let p99 = of("total.latency.p99");
@@ -238,8 +237,8 @@ fn the_interval_of_a_percentile_holds_the_true_value_about_nine_times_in_ten() {
     let file = queuelab::scenario::ScenarioFile::parse(&format!("runs = 20\n{}", BUSY.replace("1m", "3m"))).unwrap();
     let covers = |seed: &u64| {
         let scenario = queuelab::scenario::Scenario { seed: *seed, ..file.scenario("base", &[]).unwrap() };
-        let outcome = queuelab::experiment::Trial::new("base", scenario).unwrap().run().unwrap();
-        let (low, high) = outcome.measured.intervals[&queuelab::path::Path::new(&["total", "latency", "p99"])];
+        let outcome = queuelab::study::Trial::new("base", scenario).unwrap().run().unwrap();
+        let (low, high) = outcome.measured.intervals[&queuelab::base::path::Path::new(&["total", "latency", "p99"])];
         (low..high).contains(&(0.1 * 100f64.ln()))
     };
     let covered = (0..100).filter(covers).count();

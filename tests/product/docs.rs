@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use queuelab::metrics::blank_results;
+use queuelab::engine::metrics::blank_results;
 use queuelab::scenario::{Kind, ScenarioFile, keys};
 
 use crate::support::*;
@@ -86,7 +86,7 @@ keys = 10
 
 #[test]
 fn the_results_reference_has_every_result_of_every_broker() {
-    let mut files = Vec::from_iter(queuelab::examples::ALL.iter().map(|example| example.text.to_string()));
+    let mut files = Vec::from_iter(queuelab::scenario::examples::ALL.iter().map(|example| example.text.to_string()));
     files.push(format!("{SMALL}{RARE}"));
     let (mut kinds, mut results) = (BTreeSet::new(), BTreeSet::new());
     for file in files.iter().map(|text| ScenarioFile::parse(text).unwrap()) {

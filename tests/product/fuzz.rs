@@ -2,11 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use queuelab::path::Path;
-use queuelab::problem::{Problem, Source};
+use queuelab::base::path::Path;
+use queuelab::base::problem::{Problem, Source};
+use queuelab::base::units::Unit;
 use queuelab::scenario::range::{Range, sweep_values};
 use queuelab::scenario::{BASE, Override, Scenario, ScenarioFile};
-use queuelab::units::Unit;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -89,7 +89,7 @@ proptest! {
     #[test]
     fn a_value_is_refused_or_is_a_number(setting in select(SETTINGS), value in quantity()) {
         if let Some(scenario) = small_with(&format!("{setting}={value}")) {
-            prop_assert!(scenario.warmup < scenario.duration && scenario.duration <= queuelab::time::LONGEST);
+            prop_assert!(scenario.warmup < scenario.duration && scenario.duration <= queuelab::base::time::LONGEST);
             let settings = format!("{:?}{:?}", scenario.producers, scenario.consumers);
             prop_assert!(!settings.contains("NaN"), "{settings}");
         }
@@ -153,7 +153,7 @@ proptest! {
 
     #[test]
     fn definitions_are_refused_or_give_a_scenario_and_never_a_password(file in definitions()) {
-        let imported = queuelab::import::import(&[Source::new("definitions.json", file.to_string())], None, None);
+        let imported = queuelab::brokers::rabbitmq::import::import(&[Source::new("definitions.json", file.to_string())], None, None);
         if let Ok(text) = &imported {
             prop_assert!(ScenarioFile::parse(text).and_then(|file| file.scenario(BASE, &[])).is_ok(), "{text}");
         }

@@ -1,8 +1,8 @@
 //! Traffic, curves and handler times from files.
 
+use queuelab::base::time::seconds;
 use queuelab::recorded::{Curve, observed};
 use queuelab::scenario::ScenarioFile;
-use queuelab::time::seconds;
 
 use crate::support::{Desk, Ran, SMALL, run_text};
 

@@ -5,12 +5,12 @@ mod answers;
 use std::collections::BTreeMap;
 use std::fs;
 
-use queuelab::path::Path;
+use queuelab::base::path::Path;
+use queuelab::base::time::SECOND;
+use queuelab::base::units::Unit::{self, Count, PerSecond, Seconds, Share};
 use queuelab::report;
 use queuelab::results::{Check, Column, Figure, Measured, Outcome, Study};
 use queuelab::scenario::{Queue, Scenario};
-use queuelab::time::SECOND;
-use queuelab::units::Unit::{self, Count, PerSecond, Seconds, Share};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 use unicode_width::UnicodeWidthStr;

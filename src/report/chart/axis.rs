@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
+use crate::base::units::Unit;
 use crate::report::sweep;
 use crate::report::text::clip;
 use crate::results::Setting;
-use crate::units::Unit;
 
 #[derive(Clone, Debug)]
 pub struct Axis {

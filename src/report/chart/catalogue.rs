@@ -3,14 +3,14 @@
 use super::axis::Axis;
 use super::marks::marks;
 use super::{Chart, Line, Panel, Reading, bands, lag};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::time::seconds;
+use crate::base::units::Unit;
 use crate::report::svg::Pen;
 use crate::report::table::busiest;
 use crate::report::text::{clip, counted, slug};
 use crate::report::verdict::{by_broker, unfinished_share};
 use crate::results::{Outcome, Series, Study};
-use crate::time::seconds;
-use crate::units::Unit;
 
 const QUEUES_CHARTED: usize = 4;
 const SERVICES_CHARTED: usize = 3;

@@ -109,7 +109,7 @@ fn limits((low, high): (f64, f64), x: &Axis) -> Vec<Line> {
     ends.filter(|&limit| limit < f64::MAX).map(line).collect()
 }
 
-fn against_setting(title: String, unit: crate::units::Unit, lines: Vec<Line>, marks: Vec<Mark>) -> Panel {
+fn against_setting(title: String, unit: crate::base::units::Unit, lines: Vec<Line>, marks: Vec<Mark>) -> Panel {
     let never = lines.iter().flat_map(|line| &line.readings).any(|reading| reading.value.is_infinite());
     let remark = if never { "a gap is never".into() } else { String::new() };
     Panel { title, remark, y: Axis::covering(lines.iter().flat_map(Line::extent), unit), lines, marks }

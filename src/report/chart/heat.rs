@@ -2,12 +2,12 @@
 
 use maud::{Markup, html};
 
+use crate::base::units::Unit;
 use crate::report::svg::{Drawing, Heading, INK, MUTED, text_width};
 use crate::report::sweep::{Metric, label, variants};
 use crate::report::table::caption;
 use crate::report::text::{clip, slug};
 use crate::results::{Axis, Outcome, Study, Sweep};
-use crate::units::Unit;
 
 const WIDTH: i32 = 1040;
 const LEFT: i32 = 110;

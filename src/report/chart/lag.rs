@@ -4,11 +4,11 @@ use super::axis::Axis;
 use super::catalogue::over_time;
 use super::marks::marks;
 use super::{Chart, Line, Panel, Reading};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::report::svg::Pen;
 use crate::report::text::{clip, counted, slug};
 use crate::results::{Outcome, Study};
-use crate::units::Unit;
 
 /// More partitions than this are summed up by their highest, median and lowest.
 const PARTITIONS_DRAWN: usize = 6;

@@ -1,13 +1,13 @@
 //! The moments that charts over time point out: events, windows, alerts, rebalances and the start of the trouble.
 
 use super::{Mark, MarkKind};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::time::{NEVER, seconds};
+use crate::base::units::show_time;
 use crate::report::findings::{delay, trouble_began};
 use crate::report::text::clip;
 use crate::results::Outcome;
 use crate::scenario::{Event, Restart, Scenario};
-use crate::time::{NEVER, seconds};
-use crate::units::show_time;
 
 /// An event that repeats more often than this is marked as one span.
 const REPEATS_MARKED: usize = 40;

@@ -2,11 +2,11 @@
 
 use super::axis::Axis;
 use super::{Chart, Line, MarkKind, Panel, Reading, marks};
+use crate::base::time::seconds;
+use crate::base::units::rough_share;
 use crate::report::svg::Pen;
 use crate::report::text::{clip, slug};
 use crate::results::{Fit, Outcome, Overlay, Study};
-use crate::time::seconds;
-use crate::units::rough_share;
 
 pub fn charts(study: &Study, fits: &[Fit]) -> Vec<Chart> {
     let chart = |(fit, variant): (&Fit, &Outcome)| {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::units::Unit;
 use crate::report::text::counted;
 use crate::results::{Outcome, Results};
 use crate::scenario::{ExchangeKind, Place, Queue, Scenario, UNLIMITED};
-use crate::units::Unit;
 
 /// The most nodes of one kind.
 const DRAWN: usize = 8;

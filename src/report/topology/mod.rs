@@ -7,8 +7,8 @@ use maud::{Markup, html};
 
 use super::svg::{Drawing, Heading, MARGIN, MUTED, Pen};
 use super::text::{clip, printable};
+use crate::base::units::Unit;
 use crate::results::Outcome;
-use crate::units::Unit;
 use graph::{Graph, Kind, Link, Node};
 use layout::{Layout, Route, Slot};
 

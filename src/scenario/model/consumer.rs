@@ -1,8 +1,8 @@
 //! How a consumer takes, handles and retries messages.
 
-use super::{KafkaGroup, RocketMqGroup};
-use crate::random::TimeTaken;
-use crate::time::Time;
+use super::Own;
+use crate::base::random::TimeTaken;
+use crate::base::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Consumer {
@@ -20,8 +20,7 @@ pub struct Consumer {
     /// For how long a success is remembered.
     pub dedup: Option<Time>,
     pub autoscale: Option<Autoscale>,
-    pub kafka: KafkaGroup,
-    pub rocketmq: RocketMqGroup,
+    pub own: Own,
     /// For each shard.
     pub instances: u64,
     pub threads: u64,
@@ -45,6 +44,11 @@ pub struct Consumer {
 }
 
 impl Consumer {
+    /// The settings that only its kind of broker has.
+    pub fn own<T: std::any::Any + Copy + Default>(&self) -> T {
+        self.own.get().copied().unwrap_or_default()
+    }
+
     /// Where a message from the queue `source` waits after `retries` earlier retries.
     pub fn wait_queue(&self, source: usize, retries: u16) -> usize {
         let position = self.from.iter().position(|&queue| queue == source);
@@ -144,7 +148,7 @@ impl Retry {
             None if retry == 1 || self.base == 0 => self.base as f64,
             None => self.base as f64 * libm::pow(self.multiplier, f64::from(retry - 1)),
         };
-        wait.min(self.cap.min(crate::time::LONGEST) as f64)
+        wait.min(self.cap.min(crate::base::time::LONGEST) as f64)
     }
 }
 

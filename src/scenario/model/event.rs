@@ -1,8 +1,8 @@
 //! What happens to the system during a run.
 
 use super::Rewind;
+use crate::base::time::Time;
 use crate::scenario::dial::Change;
-use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Event {

@@ -1,7 +1,7 @@
 //! The parts of a checked scenario that only Kafka and RocketMQ have.
 
 use super::Scenario;
-use crate::time::Time;
+use crate::base::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Topic {
@@ -12,42 +12,6 @@ pub struct Topic {
     pub retention: Time,
     /// One for each group that reads it, and one if none does.
     pub queues: Vec<usize>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct KafkaGroup {
-    pub max_poll_records: u64,
-    pub max_poll_interval: Time,
-    pub session_timeout: Time,
-    pub assignor: Assignor,
-    pub commit: Commit,
-    /// Where it goes on when it has no offset that still exists: the end, or else the start.
-    pub resets_to_latest: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Assignor {
-    #[default]
-    Range,
-    RoundRobin,
-    CooperativeSticky,
-    Uniform,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Commit {
-    #[default]
-    Batch,
-    Record,
-    Auto,
-    Before,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RocketMqGroup {
-    pub orderly: bool,
-    pub max_reconsume_times: u64,
-    pub consume_timeout: Time,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,12 +1,13 @@
 //! A checked scenario: one variant, with defaults filled in and names turned into indices.
 //!
-//! An unlimited count is [`UNLIMITED`], an unlimited time is [`NEVER`](crate::time::NEVER), and an unlimited rate is
+//! An unlimited count is [`UNLIMITED`], an unlimited time is [`NEVER`](crate::base::time::NEVER), and an unlimited rate is
 //! infinite. Rates are per second and shares run from 0 to 1.
 
 mod consumer;
 mod event;
 mod logs;
 mod observe;
+mod own;
 mod producer;
 mod service;
 mod topology;
@@ -15,14 +16,15 @@ pub use self::consumer::*;
 pub use self::event::*;
 pub use self::logs::*;
 pub use self::observe::*;
+pub use self::own::Own;
 pub use self::producer::*;
 pub use self::service::*;
 pub use self::topology::*;
 use super::condition::Condition;
 use super::dial::Owner;
 use super::index::Index;
-use crate::path::Path;
-use crate::time::Time;
+use crate::base::path::Path;
+use crate::base::time::Time;
 
 pub const UNLIMITED: u64 = u64::MAX;
 /// The most messages in one run. A message's number has 32 bits.

@@ -1,7 +1,7 @@
 //! The windows and alerts that watch a run.
 
+use crate::base::time::Time;
 use crate::scenario::condition::Condition;
-use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Window {

@@ -1,7 +1,7 @@
 //! What a producer sends, and when.
 
 use super::{Headers, Place};
-use crate::time::Time;
+use crate::base::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Producer {

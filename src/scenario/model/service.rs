@@ -1,7 +1,7 @@
 //! A dependency that consumers share.
 
 use super::UNLIMITED;
-use crate::random::TimeTaken;
+use crate::base::random::TimeTaken;
 
 #[derive(Clone, Debug)]
 pub struct Service {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::time::Time;
+use crate::base::time::Time;
 
 #[derive(Clone, Debug, Default)]
 pub struct Broker {
@@ -148,7 +148,7 @@ pub struct Queue {
 impl Queue {
     /// Whether a dead letter, which has no TTL of its own, comes to rest here.
     pub fn parks_dead_letters(&self) -> bool {
-        self.parks && (self.ttl == crate::time::NEVER || self.dead_letter.is_none())
+        self.parks && (self.ttl == crate::base::time::NEVER || self.dead_letter.is_none())
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::table::{Context, Read, Table};
 use super::{consumer, logs, producer, topology};
-use crate::path::Path;
+use crate::base::path::Path;
 use crate::scenario::dial::{Dial, Owner};
 use crate::scenario::tree::{Entries, Node, Value};
 use crate::scenario::{Scenario, keys};

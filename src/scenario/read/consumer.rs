@@ -2,7 +2,7 @@
 
 use super::retry::retry_of;
 use super::table::{Read, Table};
-use super::{levers, logs};
+use super::{logs, pacing};
 use crate::scenario::tree::Node;
 use crate::scenario::*;
 
@@ -75,12 +75,15 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         to: table.reference("to", "queue")?,
         auto_ack,
         missed_acks: if auto_ack { 0.0 } else { table.chance("missed_acks")? },
-        breaker: table.nested("breaker", &keys::BREAKER, levers::breaker)?,
-        batch: table.nested("batch", &keys::BATCH, levers::batch)?,
+        breaker: table.nested("breaker", &keys::BREAKER, pacing::breaker)?,
+        batch: table.nested("batch", &keys::BATCH, pacing::batch)?,
         dedup: table.nested("dedup", &keys::DEDUP, |table| table.get("window", values::time_limit))?,
         autoscale: None,
-        kafka: logs::kafka(table)?,
-        rocketmq: logs::rocketmq(table)?,
+        own: match kind {
+            Kind::Kafka => Own::new(logs::kafka(table)?),
+            Kind::RocketMq => Own::new(logs::rocketmq(table)?),
+            Kind::RabbitMq => Own::default(),
+        },
         instances: table.get("instances", |node| values::whole(node, 0, INSTANCES_MAX))?,
         threads: table.get_or("threads", if kind == Kind::RocketMq { "20" } else { "1" }, |node| {
             values::whole(node, 1, THREADS_MAX)
@@ -101,12 +104,12 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         sees_keys: false,
         store: table.nested("store", &keys::STORE, store)?.unwrap_or_default(),
     };
-    if kind == Kind::Kafka && consumer.batch.as_ref().is_some_and(|batch| batch.wait == crate::time::NEVER) {
+    if kind == Kind::Kafka && consumer.batch.as_ref().is_some_and(|batch| batch.wait == crate::base::time::NEVER) {
         let message = "a batch holds the records of one poll, so after a short poll it would wait for ever";
         return Err(table.child("batch", &keys::BATCH)?.problem("wait", message));
     }
     consumer.autoscale =
-        table.nested("autoscale", &keys::AUTOSCALE, |table| levers::autoscale(table, &consumer, scenario))?;
+        table.nested("autoscale", &keys::AUTOSCALE, |table| pacing::autoscale(table, &consumer, scenario))?;
     Ok(consumer)
 }
 
@@ -133,7 +136,7 @@ pub fn first_past_instance_limit(scenario: &Scenario) -> Option<usize> {
     })
 }
 
-pub fn too_many_instances(table: &Table) -> crate::problem::Problem {
+pub fn too_many_instances(table: &Table) -> crate::base::problem::Problem {
     table.problem("instances", format!("the limit is {INSTANCES_MAX} in all"))
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::changes::Reread;
 use super::table::{Context, Read, Table};
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::time::NEVER;
 use crate::scenario::dial::{Change, Dial, Level, Owner};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::*;
-use crate::time::NEVER;
 
 const REPEATS_MAX: usize = 1_000_000;
 const RESTARTS: &[(&str, Restart)] =

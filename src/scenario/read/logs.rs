@@ -1,10 +1,12 @@
 //! Reads topics, and the settings of Kafka's and RocketMQ's consumer groups.
 
 use super::table::{Read, Table};
+use crate::base::time::{HOUR, NEVER};
+use crate::brokers::kafka::settings::*;
+use crate::brokers::rocketmq::settings::*;
 use crate::scenario::dial::Level;
 use crate::scenario::tree::Node;
 use crate::scenario::*;
-use crate::time::{HOUR, NEVER};
 
 const PARTITIONS_MAX: u64 = 10_000;
 /// Counted once for each group that reads them.

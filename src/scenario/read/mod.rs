@@ -3,9 +3,9 @@
 mod changes;
 mod consumer;
 mod event;
-mod levers;
 mod logs;
 mod observe;
+mod pacing;
 mod producer;
 mod retry;
 mod size;
@@ -19,10 +19,10 @@ use super::condition::Condition;
 use super::index::Index;
 use super::tree::Node;
 use super::*;
-use crate::path::Path;
+use crate::base::path::Path;
+use crate::base::time::*;
+use crate::base::units::show_time;
 use crate::scenario::data::DataFiles;
-use crate::time::*;
-use crate::units::show_time;
 
 const SERIES_ROWS_USUAL: Time = 400;
 const SERIES_ROWS_MAX: Time = 100_000;
@@ -34,7 +34,7 @@ pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
     let context = Context::new(root, data)?;
     let top = Table::open(&context, Path::default(), Some(root), &keys::TOP)?;
     let mut scenario = settings(&top)?;
-    levers::check_spring_starts(&top, &scenario)?;
+    pacing::check_spring_starts(&top, &scenario)?;
     scenario.events = event::events(&top, &mut scenario)?;
     scenario.index_events();
     event::declare_added_shards(&mut scenario);

@@ -1,10 +1,10 @@
 //! Reads windows and alerts, which watch a run without changing it.
 
 use super::table::{Read, Table};
+use crate::base::time::Time;
 use crate::scenario::condition::Condition;
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::*;
-use crate::time::Time;
 
 const WINDOWS_MAX: usize = 100;
 const CHECKS_MAX: u64 = 10_000_000;

@@ -2,11 +2,11 @@
 
 use super::table::{Read, Table};
 use super::topology::routing_key;
+use crate::base::time::{NEVER, Time, seconds};
 use crate::recorded::Trace;
 use crate::scenario::dial::Owner;
 use crate::scenario::tree::Node;
 use crate::scenario::*;
-use crate::time::{NEVER, Time, seconds};
 
 const KEYS_MAX: u64 = 1_000_000_000;
 const BURST_MAX: u64 = 100_000_000;
@@ -34,7 +34,8 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
     if !is_rocketmq && !scenario.exchanges.iter().any(|exchange| exchange.delayed) {
         table.refuse(&["delay"], "only an exchange with type = \"delayed\" holds messages back")?;
     }
-    if is_rocketmq && table.optional("delay", values::duration)?.is_some_and(|delay| delay > 3 * crate::time::DAY) {
+    if is_rocketmq && table.optional("delay", values::duration)?.is_some_and(|delay| delay > 3 * crate::base::time::DAY)
+    {
         return Err(table.problem("delay", "RocketMQ refuses a delay of over 3 days"));
     }
     if !is_rocketmq && table.has("to") {

@@ -2,9 +2,9 @@
 
 use super::table::{Read, Table};
 use super::topology::NO_DELAY_PLUGIN;
+use crate::base::time::NEVER;
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::*;
-use crate::time::NEVER;
 
 /// A message carries its retry count in 16 bits.
 const ATTEMPTS_MAX: u64 = 65_535;

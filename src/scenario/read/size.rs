@@ -1,7 +1,7 @@
 //! Refuses a scenario whose settings, each within its own limit, multiply to more than fits in memory.
 
 use super::table::{Read, Table};
-use crate::problem::Problem;
+use crate::base::problem::Problem;
 use crate::scenario::dial::{Level, Owner};
 use crate::scenario::*;
 

@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use crate::path::Path;
-use crate::problem::Problem;
-use crate::random::TimeTaken;
+use crate::base::path::Path;
+use crate::base::problem::Problem;
+use crate::base::random::TimeTaken;
 use crate::scenario::data::DataFiles;
 use crate::scenario::keys::{self, Keys};
 use crate::scenario::tree::{Node, Position, Value};

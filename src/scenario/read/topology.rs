@@ -1,9 +1,9 @@
 //! Reads the broker, its exchanges and its queues.
 
 use super::table::{Read, Table};
+use crate::base::time::NEVER;
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::*;
-use crate::time::NEVER;
 
 const SHARDS_MAX: u64 = 10_000;
 /// AMQP holds a routing key in a short string.

@@ -1,0 +1,174 @@
+//! Reads a run's series by stretches of rows.
+
+use super::moments::{Moments, Settings};
+use crate::base::path::Path;
+use crate::base::time::{Time, from_nanos};
+use crate::base::units::Unit;
+pub use crate::base::units::rough_share as share;
+use crate::results::{Finding, Results, Series};
+use crate::scenario::Scenario;
+
+pub type Rows = std::ops::Range<usize>;
+
+pub struct Run<'a> {
+    pub scenario: &'a Scenario,
+    pub results: &'a Results,
+    pub series: &'a Series,
+    pub moments: Moments<'a>,
+}
+
+/// A queue, producer, consumer or service, or the total.
+pub struct Part<'a> {
+    pub path: Path,
+    series: &'a Series,
+}
+
+impl<'a> Run<'a> {
+    pub fn part(&self, path: &[&str]) -> Part<'a> {
+        Part { path: Path::new(path), series: self.series }
+    }
+
+    pub fn queue(&self, index: usize) -> Part<'a> {
+        self.part(&["queue", &self.scenario.queues[index].name])
+    }
+
+    pub fn consumer(&self, index: usize) -> Part<'a> {
+        self.part(&["consumer", &self.scenario.consumers[index].name])
+    }
+
+    pub fn service(&self, index: usize) -> Part<'a> {
+        self.part(&["service", &self.scenario.services[index].name])
+    }
+
+    pub fn all(&self) -> Rows {
+        0..self.series.times.len()
+    }
+
+    /// The last one in `parts` of the run.
+    pub fn last(&self, parts: usize) -> Rows {
+        tail(&self.all(), parts)
+    }
+
+    pub fn seconds(&self, rows: &Rows) -> f64 {
+        self.series.start_of(rows.end) - self.series.start_of(rows.start)
+    }
+
+    pub fn start_of(&self, row: usize) -> Time {
+        from_nanos(self.series.start_of(row) * 1e9)
+    }
+
+    /// The settings in force half way through a stretch.
+    pub fn settings_in(&self, rows: &Rows) -> Settings<'_> {
+        self.moments.at(self.start_of(rows.start).midpoint(self.start_of(rows.end)))
+    }
+
+    /// Whether a replay moved messages into a queue during a stretch.
+    pub fn replays_into(&self, queue: usize, rows: &Rows) -> bool {
+        let mut replays = self.scenario.events.iter().filter_map(|event| event.replay);
+        replays.any(|replay| replay.to == queue && self.queue(replay.from).gain("removed", rows) > 0.0)
+    }
+
+    /// Whether a consumer's breaker can have been open during a stretch.
+    pub fn breaker_is_open(&self, consumer: usize, rows: &Rows) -> bool {
+        self.scenario.consumers[consumer].breaker.is_some_and(|breaker| {
+            let earliest = self.series.start_of(rows.start) - crate::base::time::seconds(breaker.open);
+            let first = self.series.times.partition_point(|&time| time < earliest);
+            self.consumer(consumer).gain("breaker_opened", &(first..rows.end)) > 0.0
+        })
+    }
+
+    /// The seconds of a stretch for which the memory alarm was on.
+    pub fn alarm_seconds(&self, rows: &Rows) -> f64 {
+        self.part(&["total"]).gain("alarm_time", rows)
+    }
+
+    /// The stretches of rows in which something holds without a break.
+    pub fn stretches(&self, holds: impl Fn(&Rows) -> bool) -> Vec<Rows> {
+        let mut stretches: Vec<Rows> = Vec::new();
+        for row in self.all().filter(|&row| holds(&(row..row + 1))) {
+            match stretches.last_mut() {
+                Some(last) if last.end == row => last.end += 1,
+                _ => stretches.push(row..row + 1),
+            }
+        }
+        stretches
+    }
+
+    pub fn finding(&self, kind: &'static str, about: &Part, row: usize, evidence: String, advice: &str) -> Finding {
+        let (subject, since) = (about.path.clone(), self.series.start_of(row));
+        Finding { kind, subject, since, evidence, advice: advice.into(), runs: 1 }
+    }
+}
+
+impl<'a> Part<'a> {
+    pub fn name(&self) -> String {
+        format!("`{}`", self.path.last())
+    }
+
+    pub fn column(&self, name: &str) -> &'a [f64] {
+        self.series.at(&self.path.join(name))
+    }
+
+    /// How much a running total grew.
+    pub fn gain(&self, name: &str, rows: &Rows) -> f64 {
+        gain(self.column(name), rows)
+    }
+
+    /// The mean of a gauge, over the rows that have a value.
+    pub fn mean(&self, name: &str, rows: &Rows) -> f64 {
+        mean(self.column(name), rows)
+    }
+
+    /// The rows from a running total's first growth to its last.
+    pub fn active(&self, name: &str) -> Option<Rows> {
+        active(self.column(name))
+    }
+}
+
+pub fn gain(totals: &[f64], rows: &Rows) -> f64 {
+    let before = |row: usize| row.checked_sub(1).and_then(|row| totals.get(row)).copied().unwrap_or(0.0);
+    before(rows.end) - before(rows.start)
+}
+
+pub fn mean(levels: &[f64], rows: &Rows) -> f64 {
+    let known = || levels.get(rows.clone()).unwrap_or_default().iter().filter(|level| !level.is_nan());
+    known().sum::<f64>() / known().count() as f64
+}
+
+pub fn peak(levels: &[f64], rows: &Rows) -> f64 {
+    levels[rows.clone()].iter().copied().fold(0.0, f64::max)
+}
+
+pub fn active(totals: &[f64]) -> Option<Rows> {
+    let first = totals.iter().position(|&total| total > 0.0)?;
+    Some(first..totals.iter().position(|total| Some(total) == totals.last())? + 1)
+}
+
+/// The last one in `parts` of a stretch, and at least a row.
+pub fn tail(rows: &Rows, parts: usize) -> Rows {
+    rows.end - rows.len().div_ceil(parts)..rows.end
+}
+
+/// Adds columns row by row.
+pub fn sum<'a>(rows: Rows, columns: impl IntoIterator<Item = &'a [f64]>) -> Vec<f64> {
+    let mut sum = vec![0.0; rows.end];
+    columns.into_iter().for_each(|column| sum.iter_mut().zip(column).for_each(|(sum, value)| *sum += value));
+    sum
+}
+
+pub fn count(value: f64) -> String {
+    Unit::Count.show(value)
+}
+
+/// A count with its noun.
+pub fn some(value: f64, noun: &str) -> String {
+    format!("{} {noun}{}", count(value), if value == 1.0 { "" } else { "s" })
+}
+
+pub fn rate(value: f64) -> String {
+    Unit::PerSecond.show(value)
+}
+
+pub fn span(seconds: f64) -> String {
+    Unit::Seconds.show(seconds)
+}

@@ -1,0 +1,89 @@
+//! Settings that are accepted, but that nothing else in the scenario lets take effect.
+
+use std::collections::BTreeSet;
+
+use super::Flaw;
+use super::handling::{disposes, fails_transiently};
+use crate::base::time::NEVER;
+use crate::scenario::dial::Owner;
+use crate::scenario::{Disposal, Overflow, Queue, Scenario, UNLIMITED, Version, Write, routing};
+
+pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
+    let mut flaws = Vec::new();
+    let mut idle = |path: &[&str], reason: &str, fix: &str| {
+        let cause = format!("`{}` of `{}` does nothing, because {reason}", path[2..].join("."), path[1]);
+        flaws.push(Flaw::new(path, cause, &format!("{fix}, or remove it")));
+    };
+    let before_priorities = before_priorities(scenario);
+    let has_priorities = scenario.producers.iter().any(|producer| producer.priority.is_some());
+    let has_changes = scenario.events.iter().any(|event| !event.changes.is_empty());
+    let calls = scenario.consumers.iter().flat_map(|consumer| &consumer.calls);
+    let timed = BTreeSet::from_iter(calls.filter(|call| call.timeout != NEVER).map(|call| call.service));
+    for (index, producer) in scenario.producers.iter().enumerate() {
+        let reached = || routing::reachable(scenario, producer.to, &producer.routing_key, &producer.headers);
+        if producer.priority.is_some() && reached().is_disjoint(&before_priorities) {
+            let fix = "give a classic queue a `max_priority`";
+            idle(&["producer", &producer.name, "priority"], "no queue that it reaches has priorities", fix);
+        }
+        let is_steady = !producer.poisson && producer.burst == 1 && !scenario.is_turned(Owner::Producer, index, "rate");
+        let is_fixed = producer.resend.is_none() && !scenario.is_turned(Owner::Producer, index, "rate_limit");
+        if is_steady
+            && producer.trace.is_none()
+            && is_fixed
+            && producer.rate_limit.is_finite()
+            && producer.rate_limit >= producer.rate
+        {
+            idle(&["producer", &producer.name, "rate_limit"], "its constant `rate` is no higher", "lower it");
+        }
+    }
+    for (index, queue) in scenario.queues.iter().enumerate() {
+        let is_limit = |key, limit| limit != UNLIMITED || scenario.is_turned(Owner::Queue, index, key);
+        let limited = is_limit("max_length", queue.max_length) || is_limit("max_bytes", queue.max_bytes);
+        if queue.overflow != Overflow::DropHead && !limited && !queue.at_least_once {
+            idle(&["queue", &queue.name, "overflow"], "the queue has no limit", "set `max_length` or `max_bytes`");
+        }
+        if queue.max_priority > 0 && !has_priorities {
+            let fix = "give a producer a `priority`";
+            idle(&["queue", &queue.name, "max_priority"], "no message has a priority", fix);
+        }
+    }
+    for (index, consumer) in scenario.consumers.iter().enumerate() {
+        // A store's `hop` takes its time with or without keys.
+        if consumer.store.write != Write::Overwrite && !consumer.sees_keys {
+            let fix = "give its producers `keys`";
+            idle(&["consumer", &consumer.name, "store", "write"], "none of its messages has a key", fix);
+        }
+        if consumer.breaker.is_some() && !fails_transiently(scenario, index) {
+            let fix = "describe the failures that it guards against";
+            idle(&["consumer", &consumer.name, "breaker"], "it counts no poison, and nothing else can fail", fix);
+        }
+        let is_pinned = consumer
+            .autoscale
+            .is_some_and(|limits| (limits.min, limits.max) == (consumer.instances, consumer.instances));
+        if is_pinned && !has_changes {
+            idle(&["consumer", &consumer.name, "autoscale"], "`min` and `max` are both `instances`", "raise `max`");
+        }
+        if consumer.requeue_by_reject && !disposes(scenario, index, Disposal::Requeue) {
+            let fix = "describe the failures that it requeues";
+            idle(&["consumer", &consumer.name, "requeue_with"], "it never requeues", fix);
+        }
+    }
+    for (index, service) in scenario.services.iter().enumerate() {
+        let has_line = service.concurrency != UNLIMITED || scenario.is_turned(Owner::Service, index, "concurrency");
+        if service.max_waiting != UNLIMITED && !has_line {
+            let reason = "no call waits while `concurrency` is unlimited";
+            idle(&["service", &service.name, "max_waiting"], reason, "set `concurrency`");
+        }
+        if service.cancel_on_timeout && !timed.contains(&index) {
+            let fix = "give its calls a `timeout`";
+            idle(&["service", &service.name, "cancel_on_timeout"], "no call to it can time out", fix);
+        }
+    }
+    flaws
+}
+
+/// The queues whose messages can reach a queue that orders by priority, at once or later.
+fn before_priorities(scenario: &Scenario) -> BTreeSet<usize> {
+    let orders = |queue: &Queue| queue.max_priority > 0 || queue.quorum && scenario.broker.version != Version::V3_13;
+    routing::upstream(scenario, (0..scenario.queues.len()).filter(|&queue| orders(&scenario.queues[queue])).collect())
+}

@@ -1,0 +1,12 @@
+//! Time, chance, paths, units, containers and errors. They know nothing of queues.
+
+pub mod failure;
+pub mod growth;
+pub mod path;
+pub mod pool;
+pub mod problem;
+pub mod random;
+pub mod statistics;
+pub mod time;
+pub mod timers;
+pub mod units;

@@ -1,0 +1,134 @@
+//! A scenario in the making, and its text.
+
+use std::fmt;
+use std::time::Duration;
+
+use indexmap::{IndexMap, IndexSet};
+use toml_edit::{Key, Value};
+
+use crate::base::path::Path;
+
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub top: Table,
+    tables: IndexMap<Path, Table>,
+    /// What the files hold and the scenario does not.
+    pub ignored: IndexSet<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Table {
+    remarks: Vec<String>,
+    settings: Vec<Setting>,
+}
+
+#[derive(Clone)]
+pub struct Setting {
+    /// May be dotted.
+    key: &'static str,
+    value: Value,
+    remark: String,
+    is_placeholder: bool,
+}
+
+impl Draft {
+    pub fn table(&mut self, section: &str, name: &str) -> &mut Table {
+        self.tables.entry(Path::new(&[section, name])).or_default()
+    }
+
+    pub fn broker(&mut self) -> &mut Table {
+        self.tables.entry(Path::new(&["broker"])).or_default()
+    }
+
+    pub fn has(&self, section: &str, name: &str) -> bool {
+        self.tables.contains_key(&Path::new(&[section, name]))
+    }
+
+    pub fn names(&self, section: &str) -> impl Iterator<Item = &str> {
+        self.tables.keys().filter(move |path| path.0[0] == section).map(Path::last)
+    }
+
+    pub fn ignore(&mut self, what: impl Into<String>) {
+        self.ignored.insert(what.into());
+    }
+}
+
+impl Table {
+    pub fn remark(&mut self, remark: impl Into<String>) -> &mut Self {
+        self.remarks.push(remark.into());
+        self
+    }
+
+    pub fn set(&mut self, key: &'static str, value: impl Into<Value>) -> &mut Self {
+        self.settings.push(Setting { key, value: value.into(), remark: String::new(), is_placeholder: false });
+        self
+    }
+
+    /// Explains the setting that was added last.
+    pub fn because(&mut self, remark: impl Into<String>) -> &mut Self {
+        self.settings.last_mut().expect("a setting comes first").remark = remark.into();
+        self
+    }
+
+    /// Says whether the setting that was added last is invented.
+    pub fn placeholder(&mut self, is_placeholder: bool) -> &mut Self {
+        self.settings.last_mut().expect("a setting comes first").is_placeholder = is_placeholder;
+        self
+    }
+
+    pub fn extend(&mut self, other: &Self) -> &mut Self {
+        self.settings.extend_from_slice(&other.settings);
+        self
+    }
+}
+
+pub fn duration(span: Duration) -> Value {
+    const LONGEST: Duration = Duration::from_nanos(crate::base::time::LONGEST);
+    match span.as_secs() {
+        _ if span > LONGEST => "unlimited".into(),
+        // From here on the library would write months, which are not a round number of days.
+        seconds @ 2_592_000.. if span.subsec_nanos() == 0 => format!("{seconds}s").into(),
+        _ => humantime::format_duration(span).to_string().into(),
+    }
+}
+
+/// Names in a comment cannot end it or steer a terminal.
+fn comment(text: &str) -> String {
+    format!("# {}", crate::report::printable(text))
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.remarks.iter().try_for_each(|remark| writeln!(f, "{}", comment(remark)))?;
+        self.settings.iter().try_for_each(|Setting { key, value, remark, is_placeholder }| {
+            let remarks = [if *is_placeholder { "PLACEHOLDER" } else { "" }, remark];
+            match Vec::from_iter(remarks.into_iter().filter(|remark| !remark.is_empty())).join(": ").as_str() {
+                "" => writeln!(f, "{key} = {value}"),
+                remark => writeln!(f, "{key} = {value}  {}", comment(remark)),
+            }
+        })
+    }
+}
+
+impl fmt::Display for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "# Made by `queuelab import`. An export holds no traffic, so the producers and consumers are guesses:"
+        )?;
+        writeln!(f, "# keep those that you have, and replace each value that is marked PLACEHOLDER.")?;
+        if !self.ignored.is_empty() {
+            writeln!(f, "#\n# Ignored:")?;
+            self.ignored.iter().try_for_each(|what| writeln!(f, "{}", comment(&format!("- {what}"))))?;
+        }
+        write!(f, "\n{}", self.top)?;
+        self.tables.iter().try_for_each(|(path, table)| write!(f, "\n[{path}]\n{table}"))?;
+        writeln!(f, "\n# Reports name each of these settings for as long as it has the value below.\n[placeholders]")?;
+        for (path, table) in &self.tables {
+            for setting in table.settings.iter().filter(|setting| setting.is_placeholder) {
+                writeln!(f, "{} = {}", Key::new(path.join(setting.key).to_string()), setting.value)?;
+            }
+        }
+        Ok(())
+    }
+}

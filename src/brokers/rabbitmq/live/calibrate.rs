@@ -1,0 +1,40 @@
+//! Measures `rtt` and `queue_rate` by running small scenarios, so that they include all that a live run's path does.
+
+use super::Session;
+use crate::base::failure::{Failure, Stopped};
+use crate::base::time::{MICROSECOND, SECOND, Time, from_nanos};
+use crate::results::Measured;
+use crate::scenario::{BASE, ScenarioFile};
+use crate::study::Trial;
+
+/// The handler's pause lets the broker go idle between deliveries, as it does in a real run.
+const PAUSE_SECONDS: f64 = 0.002;
+
+impl Session {
+    fn probe(&self, duration: &str, quorum: bool, producer: &str, consumer: &str) -> Result<Measured, Failure> {
+        let kind = if quorum { "quorum" } else { "classic" };
+        let text = format!(
+            "{duration}\nqueue.probe.type = '{kind}'\nproducer.probe = {{ to = 'probe', {producer} }}\n\
+             consumer.probe = {{ from = 'probe', {consumer} }}"
+        );
+        let trial = Trial::new("probe", ScenarioFile::parse(&text)?.scenario(BASE, &self.overrides(None)?)?)?;
+        let run = self.run_once(&trial.scenario, None, false, &|_| {})?;
+        run.cut_short.map_or(Ok(run.measured), |cause| Err(Stopped { cause, fix: String::new() }.into()))
+    }
+
+    /// From an ack to the next delivery, at a prefetch of 1.
+    pub fn measure_rtt(&self, quorum: bool) -> Result<Time, Failure> {
+        let consumer = format!("prefetch = 1, processing = '{PAUSE_SECONDS}s'");
+        let measured = self.probe("duration = '1500ms'\nwarmup = '500ms'", quorum, "count = 800", &consumer)?;
+        let rtt = 1.0 / measured.results.value("total.goodput") - PAUSE_SECONDS;
+        Ok(from_nanos(rtt.clamp(0.0, 1.0) * SECOND as f64).next_multiple_of(10 * MICROSECOND))
+    }
+
+    /// The 1 KiB messages a second that one queue passes when it is offered more than it can take.
+    pub fn measure_queue_rate(&self, quorum: bool) -> Result<f64, Failure> {
+        let producer = "rate = '100000/s', arrivals = 'constant', burst = 200";
+        let measured =
+            self.probe("duration = '5s'\nwarmup = '1s'", quorum, producer, "prefetch = 200, threads = 200")?;
+        Ok((measured.results.value("total.goodput") / 100.0).floor().max(1.0) * 100.0)
+    }
+}

@@ -1,0 +1,81 @@
+//! What a scenario may ask of a real broker. The rest is refused before any load starts.
+
+use crate::base::path::Path;
+use crate::base::problem::Problem;
+use crate::scenario::dial::Owner;
+use crate::scenario::{ExchangeKind, Place, Queue, Scenario};
+use crate::study::Trial;
+
+/// Whether a client has no way to see this result.
+pub fn is_unavailable(path: &Path) -> bool {
+    matches!(path.last(), "oldest" | "oldest_max")
+}
+
+pub fn check(trial: &Trial) -> Result<(), Problem> {
+    let scenario = &trial.scenario;
+    let watched = scenario.alerts.iter().map(|alert| &alert.when).chain(&scenario.expect);
+    if let Some(condition) =
+        watched.into_iter().find(|c| Path::parse(&c.subject).is_ok_and(|path| is_unavailable(&path)))
+    {
+        return Err(condition.origin.problem(format!("a client of a real broker cannot see `{}`", condition.subject)));
+    }
+    match obstacle(scenario) {
+        Some((what, fix)) => Err(Problem::new(format!("live mode cannot run `{}`: {what}", trial.name)).help(fix)),
+        None => Ok(()),
+    }
+}
+
+const SIMULATE: &str = "simulate it with `run`, or add a variant that does without it";
+
+fn obstacle(scenario: &Scenario) -> Option<(String, &'static str)> {
+    if scenario.broker.kind.is_log() {
+        return Some((format!("it drives RabbitMQ only, and this is {}", scenario.broker), "simulate it with `run`"));
+    }
+    let has_queue = |has: fn(&Queue) -> bool| scenario.queues.iter().any(has);
+    let on_the_broker = [
+        ("restart", scenario.events.iter().any(|event| event.restart.is_some())),
+        ("memory_limit", scenario.limits_memory()),
+        (
+            "durable = false",
+            has_queue(|queue| !queue.durable) || scenario.exchanges.iter().any(|exchange| !exchange.durable),
+        ),
+        ("expires", has_queue(|queue| queue.expires != crate::base::time::NEVER)),
+        ("dead_letter_strategy", has_queue(|queue| queue.at_least_once)),
+    ];
+    if let Some((setting, _)) = on_the_broker.iter().find(|setting| setting.1) {
+        return Some((format!("a client cannot bring about or observe `{setting}`"), SIMULATE));
+    }
+    for event in &scenario.events {
+        if let Some(change) = event
+            .changes
+            .iter()
+            .find(|change| matches!(change.dial.owner, Owner::Broker | Owner::Queue) && change.dial.key() != "shards")
+        {
+            let what = format!(
+                "the event `{}` changes the broker's `{}`, which a client cannot do",
+                event.name,
+                change.dial.key()
+            );
+            return Some((what, SIMULATE));
+        }
+    }
+    let bound = scenario.exchanges.iter().flat_map(|exchange| &exchange.bindings).map(|binding| binding.to);
+    let dead_letter_targets =
+        scenario.queues.iter().filter(|queue| queue.waits_for.is_none()).flat_map(|queue| &queue.dead_letter);
+    let routed_to: Vec<Place> = bound.chain(dead_letter_targets.map(|dead_letter| dead_letter.to)).collect();
+    let alternates = scenario.exchanges.iter().flat_map(|exchange| exchange.alternate).map(Place::Exchange);
+    routed_to.into_iter().chain(alternates).find_map(|place| match place {
+        Place::Queue(queue) if scenario.queues[queue].shards_declared.is_some() => Some((
+            format!("only a client can pick a shard of `{}`, but the broker routes to it", scenario.queues[queue].name),
+            "bind plain queues to a consistent-hash exchange instead",
+        )),
+        Place::Exchange(exchange) if scenario.exchanges[exchange].kind == ExchangeKind::ModulusHash => Some((
+            format!(
+                "the modulus-hash exchange `{}` sees a key only if producers send straight to it",
+                scenario.exchanges[exchange].name
+            ),
+            "use a consistent-hash exchange",
+        )),
+        _ => None,
+    })
+}

@@ -1,0 +1,11 @@
+//! RabbitMQ, with classic and quorum queues.
+
+pub mod import;
+pub mod live;
+pub mod server;
+
+use super::Definition;
+use crate::engine::sim::simulate;
+
+pub static DEFINITION: Definition =
+    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::RabbitMq::new, watch, diagnose) };

@@ -1,0 +1,490 @@
+//! Gives every message exactly one fate, however many copies of it are about.
+
+use rustc_hash::FxHashMap;
+
+use crate::base::pool::Pool;
+use crate::base::time::Time;
+use crate::engine::port::MessageId;
+
+/// The memory of a run, counted in messages that wait in a queue. It is about 2.5 GB.
+pub const HELD_MAX: usize = 40_000_000;
+/// How many such messages a subscription counts as.
+pub const SUBSCRIPTION_WEIGHT: usize = 6;
+/// The limit on [`Ledger::spare_copies`].
+pub const COPIES_MAX: usize = 10_000_000;
+
+const NO_KEY: u32 = u32::MAX;
+const NOBODY: u16 = u16::MAX;
+
+/// Why a copy of a message went for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Rejected,
+    Expired,
+    Maxlen,
+    DeliveryLimit,
+    Cycle,
+    Unroutable,
+    Refused,
+    Swallowed,
+    AutoAck,
+    Restart,
+    Purged,
+    QueueExpired,
+    Retention,
+    /// Gone from a real broker for no reason that a client could see.
+    Unexplained,
+    /// A group's offset moved past it before it was handled.
+    Skipped,
+}
+
+impl Loss {
+    pub const NAMES: [&str; 15] = [
+        "rejected",
+        "expired",
+        "maxlen",
+        "delivery_limit",
+        "cycle",
+        "unroutable",
+        "refused",
+        "swallowed",
+        "auto_ack",
+        "restart",
+        "purged",
+        "queue_expired",
+        "retention",
+        "unexplained",
+        "skipped",
+    ];
+    /// The first so many are also the reasons for dead-lettering.
+    pub const DEATHS: usize = 4;
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Unfinished,
+    Succeeded,
+    Parked,
+    /// An index into [`Loss::NAMES`].
+    Lost(usize),
+}
+
+/// How many messages have each fate.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fates {
+    pub unfinished: u64,
+    pub succeeded: u64,
+    pub parked: u64,
+    pub lost_by: [u64; Loss::NAMES.len()],
+}
+
+impl Fates {
+    pub fn lost(&self) -> u64 {
+        self.lost_by.iter().sum()
+    }
+
+    fn of(&mut self, fate: Fate) -> &mut u64 {
+        match fate {
+            Fate::Unfinished => &mut self.unfinished,
+            Fate::Succeeded => &mut self.succeeded,
+            Fate::Parked => &mut self.parked,
+            Fate::Lost(loss) => &mut self.lost_by[loss],
+        }
+    }
+}
+
+/// A message's place in creation order.
+pub type Version = (Time, u16, u32);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub created: Time,
+    /// Counted from 1 for each producer.
+    pub number: u32,
+    key: u32,
+    /// All attempts so far, by any consumer.
+    pub attempts: u32,
+    /// The copies that are on their way to a consumer or in its hands.
+    active: u32,
+    parked: u16,
+    pub producer: u16,
+    last_tried_by: u16,
+    /// From the lowest bit: seven flags, four bits for the latest loss of a copy, and the pipeline stages passed.
+    marks: u16,
+}
+
+const _: () = assert!(size_of::<Message>() == 32);
+
+const POISON: u16 = 1;
+const SUCCEEDED: u16 = 2;
+const RETRYING: u16 = 4;
+const TRIED_BY_SEVERAL: u16 = 8;
+/// It fell in some consumer's own poison share.
+const FOUND_POISON: u16 = 16;
+const LOOPING: u16 = 32;
+/// Its place in the ledger stays, even with no copy left.
+const KEPT: u16 = 64;
+const LOSS_SHIFT: u32 = 7;
+const STAGE_SHIFT: u32 = 11;
+
+impl Message {
+    #[inline(always)]
+    pub fn new(created: Time, producer: usize, number: u32, key: Option<u32>, poison: bool) -> Self {
+        Self {
+            created,
+            number,
+            key: key.unwrap_or(NO_KEY),
+            attempts: 0,
+            active: 1,
+            parked: 0,
+            producer: producer as u16,
+            last_tried_by: NOBODY,
+            marks: if poison { POISON } else { 0 },
+        }
+    }
+
+    #[inline(always)]
+    pub fn key(&self) -> Option<u32> {
+        (self.key != NO_KEY).then_some(self.key)
+    }
+
+    pub fn is_poison(&self) -> bool {
+        self.marks & POISON != 0
+    }
+
+    /// Whether it is poison to no consumer that has tried it.
+    pub fn is_healthy(&self) -> bool {
+        self.marks & (POISON | FOUND_POISON) == 0
+    }
+
+    pub fn is_retrying(&self) -> bool {
+        self.marks & RETRYING != 0
+    }
+
+    pub fn version(&self) -> Version {
+        (self.created, self.producer, self.number)
+    }
+
+    #[inline(always)]
+    pub fn fate(&self) -> Fate {
+        match (self.marks & SUCCEEDED, self.active, self.parked) {
+            (SUCCEEDED, ..) => Fate::Succeeded,
+            (_, 1.., _) => Fate::Unfinished,
+            (_, _, 1..) => Fate::Parked,
+            _ => Fate::Lost((self.marks >> LOSS_SHIFT & 0xf).into()),
+        }
+    }
+
+    /// Whether it has yet to succeed at this stage of its pipeline.
+    #[inline(always)]
+    pub fn awaits(&self, stage: u8) -> bool {
+        self.marks & SUCCEEDED == 0 && u16::from(stage) >= self.marks >> STAGE_SHIFT
+    }
+
+    #[inline(always)]
+    fn stop_retrying(&mut self, retrying: &mut [u64]) {
+        if self.marks & RETRYING != 0 {
+            self.marks &= !RETRYING;
+            retrying[usize::from(self.last_tried_by)] -= 1;
+        }
+    }
+
+    /// The copies that exist anywhere.
+    pub fn copies(&self) -> u64 {
+        u64::from(self.active) + u64::from(self.parked)
+    }
+}
+
+/// For each producer, its healthy messages from one span of time that are lost and that are parked.
+#[derive(Debug)]
+pub struct Dropped {
+    created: std::ops::Range<Time>,
+    pub lost: Vec<u64>,
+    pub parked: Vec<u64>,
+}
+
+impl Dropped {
+    pub fn new(created: std::ops::Range<Time>, producers: usize) -> Self {
+        Self { created, lost: vec![0; producers], parked: vec![0; producers] }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    messages: Pool<Message>,
+    /// The consumers, other than the last, that have tried a message.
+    earlier_consumers: FxHashMap<MessageId, Vec<u16>>,
+    /// By id, how many reasons there are to keep a message that is marked as kept.
+    keepers: Vec<u32>,
+    /// The messages in outboxes, each with its forks. An outbox holds one copy of each.
+    outboxed: FxHashMap<MessageId, Vec<MessageId>>,
+    /// Those created, and those forked for a further queue.
+    pub total: u64,
+    pub fates: Fates,
+    /// How many of the parked and of the lost were not poison.
+    pub healthy_parked: u64,
+    pub healthy_lost: u64,
+    /// The same for each span of time that has latencies of its own.
+    pub dropped: Vec<Dropped>,
+    pub unfinished_peak: u64,
+    /// For each consumer, the messages that await its next attempt.
+    pub retrying: Vec<u64>,
+    /// How much of [`HELD_MAX`] the rest of the run takes up.
+    pub reserved: usize,
+    /// The records in the buffers of Kafka's and RocketMQ's client libraries.
+    pub fetched: usize,
+    /// It stays set, because a burst or a poll that found no room has been cut short.
+    was_full: bool,
+}
+
+impl std::ops::Index<MessageId> for Ledger {
+    type Output = Message;
+
+    #[inline(always)]
+    fn index(&self, id: MessageId) -> &Message {
+        &self.messages[id as usize]
+    }
+}
+
+impl Ledger {
+    pub fn new(consumers: usize, dropped: Vec<Dropped>) -> Self {
+        Self { retrying: vec![0; consumers], dropped, ..Self::default() }
+    }
+
+    /// How many messages still have a copy.
+    pub fn held(&self) -> usize {
+        self.messages.len()
+    }
+
+    /// The memory that it takes, counted in messages. A place in it is never given back.
+    pub fn weight(&self) -> usize {
+        self.id_limit() + 4 * self.outboxed.len() + self.fetched
+    }
+
+    /// Whether the run is out of memory, so that it is sure to be stopped and nothing more need be created.
+    pub fn is_full(&mut self) -> bool {
+        self.was_full |= self.weight() + self.reserved > HELD_MAX;
+        self.was_full
+    }
+
+    /// The key of every message that has a copy or may get one again.
+    pub fn keys(&self) -> impl Iterator<Item = u32> {
+        let messages = self.messages.with_vacant().iter();
+        messages.filter(|message| message.copies() > 0 || message.marks & KEPT != 0).filter_map(Message::key)
+    }
+
+    /// The copies beyond each message's own and its outbox's.
+    pub fn spare_copies(&self) -> usize {
+        self.messages().map(|(_, message)| message.active.saturating_sub(2) as usize).sum()
+    }
+
+    /// Every message that still has a copy.
+    pub fn messages(&self) -> impl Iterator<Item = (MessageId, &Message)> {
+        (0..).zip(self.messages.with_vacant()).filter(|(_, message)| message.copies() > 0)
+    }
+
+    /// One more than the highest id in use.
+    pub fn id_limit(&self) -> usize {
+        self.messages.index_limit()
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self, message: Message) -> MessageId {
+        self.total += 1;
+        self.fates.unfinished += 1;
+        self.unfinished_peak = self.unfinished_peak.max(self.fates.unfinished);
+        self.messages.insert(message) as MessageId
+    }
+
+    /// A message with a fate of its own, for a further queue that `id` has reached.
+    pub fn fork(&mut self, id: MessageId, stage: u8) -> MessageId {
+        let original = self[id];
+        let marks = original.marks & POISON | u16::from(stage) << STAGE_SHIFT;
+        self.open(Message { active: 1, parked: 0, last_tried_by: NOBODY, marks, ..original })
+    }
+
+    /// The message that stands for `id` in the `position`-th further place that a publish of it reaches, with a copy for that
+    /// place. A message that an outbox sends again gets the same forks again, so that they count as duplicates.
+    pub fn branch(&mut self, id: MessageId, position: usize) -> MessageId {
+        let fork = match self.outboxed.get(&id).map(|forks| forks.get(position - 1).copied()) {
+            None => return self.fork(id, 0),
+            Some(Some(fork)) => fork,
+            Some(None) => {
+                let fork = self.fork(id, 0);
+                self.outboxed.entry(id).or_default().push(fork);
+                fork
+            }
+        };
+        self.copy(fork);
+        fork
+    }
+
+    /// The copy that a message is created with becomes its outbox's.
+    pub fn enter_outbox(&mut self, id: MessageId) {
+        self.outboxed.insert(id, Vec::new());
+    }
+
+    /// Returns the messages whose copies the outbox must now release.
+    pub fn leave_outbox(&mut self, id: MessageId) -> impl Iterator<Item = MessageId> + use<> {
+        self.outboxed.remove(&id).into_iter().flatten().chain([id])
+    }
+
+    pub fn copies_in_outboxes(&self) -> u64 {
+        self.outboxed.values().map(|forks| 1 + forks.len() as u64).sum()
+    }
+
+    /// Adds a copy of a message that has an active one.
+    #[inline(always)]
+    pub fn copy(&mut self, id: MessageId) {
+        self.messages[id as usize].active += 1;
+    }
+
+    /// Keeps the message on the books after its last copy has gone, because it may turn up again.
+    pub fn keep(&mut self, id: MessageId) {
+        let index = id as usize;
+        if index >= self.keepers.len() {
+            self.keepers.resize(index + crate::base::growth::extra_room(index).max(1), 0);
+        }
+        self.keepers[index] += 1;
+        self.messages[index].marks |= KEPT;
+    }
+
+    /// Undoes one [`Self::keep`].
+    pub fn let_go(&mut self, id: MessageId) {
+        self.keepers[id as usize] -= 1;
+        if self.keepers[id as usize] == 0 {
+            self.change(id, |message| message.marks &= !KEPT);
+        }
+    }
+
+    /// Adds a copy of a message that may have had no active one.
+    pub fn revive(&mut self, id: MessageId) {
+        self.change(id, |message| message.active += 1);
+        self.unfinished_peak = self.unfinished_peak.max(self.fates.unfinished);
+    }
+
+    /// Drops a copy that has done its job or has been replaced by another.
+    #[inline(always)]
+    pub fn release(&mut self, id: MessageId) {
+        let message = &mut self.messages[id as usize];
+        if message.active > 1 {
+            message.active -= 1;
+        } else if message.marks & (SUCCEEDED | TRIED_BY_SEVERAL | KEPT) == SUCCEEDED && message.parked == 0 {
+            message.active = 0;
+            self.messages.free(id as usize);
+        } else {
+            self.change(id, |message| message.active -= 1);
+        }
+    }
+
+    /// Notes why the message will have been lost, unless another copy fares better.
+    pub fn blame(&mut self, id: MessageId, loss: Loss) {
+        let marks = &mut self.messages[id as usize].marks;
+        *marks = *marks & !(0xf << LOSS_SHIFT) | (loss as u16) << LOSS_SHIFT;
+    }
+
+    /// Notes that the message is in a requeue loop, and says whether that is news.
+    pub fn mark_looping(&mut self, id: MessageId) -> bool {
+        let marks = &mut self.messages[id as usize].marks;
+        std::mem::replace(marks, *marks | LOOPING) & LOOPING == 0
+    }
+
+    pub fn find_poison(&mut self, id: MessageId) {
+        self.messages[id as usize].marks |= FOUND_POISON;
+    }
+
+    /// The count wraps after 65,535 parked copies of one message, which the closing audit would report.
+    pub fn park(&mut self, id: MessageId) {
+        self.change(id, |message| {
+            (message.active, message.parked) = (message.active - 1, message.parked.wrapping_add(1))
+        });
+    }
+
+    pub fn unpark(&mut self, id: MessageId) {
+        self.change(id, |message| {
+            (message.active, message.parked) = (message.active + 1, message.parked.wrapping_sub(1))
+        });
+    }
+
+    #[inline(never)]
+    fn change(&mut self, id: MessageId, change: impl FnOnce(&mut Message)) {
+        let message = &mut self.messages[id as usize];
+        let before = message.fate();
+        change(message);
+        let (after, copies) = (message.fate(), message.copies() + u64::from(message.marks & KEPT));
+        if message.is_healthy() && before != after {
+            let change = |has: fn(Fate) -> bool| i64::from(has(after)) - i64::from(has(before));
+            let (lost, parked) = (change(|fate| matches!(fate, Fate::Lost(_))), change(|fate| fate == Fate::Parked));
+            let add = |count: &mut u64, change| *count = count.saturating_add_signed(change);
+            add(&mut self.healthy_lost, lost);
+            add(&mut self.healthy_parked, parked);
+            for dropped in self.dropped.iter_mut().filter(|dropped| dropped.created.contains(&message.created)) {
+                add(&mut dropped.lost[usize::from(message.producer)], lost);
+                add(&mut dropped.parked[usize::from(message.producer)], parked);
+            }
+        }
+        *self.fates.of(before) -= 1;
+        *self.fates.of(after) += 1;
+        if after != Fate::Unfinished {
+            self.messages[id as usize].stop_retrying(&mut self.retrying);
+        }
+        if copies == 0 {
+            self.earlier_consumers.remove(&id);
+            self.messages.free(id as usize);
+        }
+    }
+
+    /// Counts an attempt, and says whether it is this consumer's first at the message.
+    #[inline(always)]
+    pub fn attempt(&mut self, id: MessageId, consumer: usize) -> (Message, bool) {
+        let message = &mut self.messages[id as usize];
+        message.stop_retrying(&mut self.retrying);
+        message.attempts = message.attempts.wrapping_add(1);
+        match std::mem::replace(&mut message.last_tried_by, consumer as u16) {
+            NOBODY => (*message, true),
+            last if last == consumer as u16 => (*message, false),
+            last => (*message, self.change_consumer(id, last, consumer as u16)),
+        }
+    }
+
+    #[inline(never)]
+    fn change_consumer(&mut self, id: MessageId, last: u16, next: u16) -> bool {
+        self.messages[id as usize].marks |= TRIED_BY_SEVERAL;
+        let earlier = self.earlier_consumers.entry(id).or_default();
+        if !earlier.contains(&last) {
+            earlier.push(last);
+        }
+        !earlier.contains(&next)
+    }
+
+    pub fn start_retrying(&mut self, id: MessageId) {
+        let message = &mut self.messages[id as usize];
+        if message.marks & (RETRYING | SUCCEEDED) == 0 {
+            message.marks |= RETRYING;
+            self.retrying[usize::from(message.last_tried_by)] += 1;
+        }
+    }
+
+    /// Counts a success of a copy at `stage`; the `last` finishes it. For the first there, returns when the message was
+    /// created and by whom.
+    #[inline(always)]
+    pub fn succeed(&mut self, id: MessageId, stage: u8, last: bool) -> Option<(Time, usize)> {
+        let message = &mut self.messages[id as usize];
+        message.stop_retrying(&mut self.retrying);
+        if !message.awaits(stage) {
+            return None;
+        }
+        if last {
+            message.marks |= SUCCEEDED;
+            self.fates.unfinished -= 1;
+            self.fates.succeeded += 1;
+        } else {
+            message.marks = message.marks.checked_add(1 << STAGE_SHIFT).unwrap_or(message.marks);
+        }
+        Some((message.created, message.producer.into()))
+    }
+}

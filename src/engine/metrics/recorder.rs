@@ -1,0 +1,319 @@
+//! The one place where clients and brokers report what happens to a message.
+
+use super::cohort::Cohort;
+use super::latency::{Latencies, StepLatencies};
+use super::ledger::{Dropped, Fate, Ledger, Loss, Message};
+use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter};
+use super::trace::{Detail, Trace};
+use crate::base::time::{NEVER, Time};
+use crate::engine::port::{Envelope, MessageId};
+use crate::scenario::Scenario;
+use crate::scenario::lanes::Lanes;
+
+/// With more histograms than this, they keep two digits and not three, to bound their memory.
+const FINE_HISTOGRAMS_MAX: usize = 32;
+
+pub struct Recorder {
+    pub meters: Meters,
+    /// The run from `warmup` on, and then each window.
+    pub(super) cohorts: Vec<Cohort>,
+    /// Of the messages that succeeded in the current step of the series.
+    pub(super) step_latencies: StepLatencies,
+    /// Not yet in the histograms.
+    successes: Vec<Success>,
+    pub trace: Option<Box<Trace>>,
+}
+
+/// Latencies are recorded so many at a time, so that the processor can wait for several histograms at once.
+const SUCCESSES_TOGETHER: usize = 128;
+
+struct Success {
+    created: Time,
+    latency: Time,
+    producer: u16,
+    consumer: u16,
+    last: bool,
+}
+
+/// The consumer instance that has a delivery, and the lane that it came from.
+#[derive(Clone, Copy, Debug)]
+pub struct Worker {
+    pub consumer: usize,
+    pub instance: u32,
+    pub lane: usize,
+}
+
+impl Worker {
+    fn detail(self) -> Detail {
+        Detail { lane: Some(self.lane), worker: Some((self.consumer, self.instance)), ..Detail::default() }
+    }
+}
+
+fn at(lane: usize) -> Detail {
+    Detail { lane: Some(lane), ..Detail::default() }
+}
+
+impl Recorder {
+    pub fn new(scenario: &Scenario, lanes: &Lanes) -> Self {
+        let (producers, consumers) = (scenario.producers.len(), scenario.consumers.len());
+        let mut queues = vec![QueueMeter::default(); lanes.all.len()];
+        for queue in (0..scenario.queues.len()).filter(|&queue| scenario.queues[queue].shards_declared.is_some()) {
+            let sum = Some(queues.len() as u32);
+            queues[lanes.of(queue)].iter_mut().for_each(|shard| shard.sum = sum);
+            queues.push(QueueMeter::default());
+        }
+        let spans =
+            std::iter::once(scenario.warmup..NEVER).chain(scenario.windows.iter().map(|window| window.from..window.to));
+        let meters = Meters {
+            now: 0,
+            ledger: Ledger::new(consumers, spans.clone().map(|span| Dropped::new(span, producers)).collect()),
+            last_success: NEVER,
+            alarm: Default::default(),
+            queues,
+            producers: vec![Default::default(); producers],
+            consumers: (0..consumers)
+                .map(|index| ConsumerMeter {
+                    partitions: vec![Default::default(); scenario.partitions_read_by(index)],
+                    ..Default::default()
+                })
+                .collect(),
+            services: vec![Default::default(); scenario.services.len()],
+        };
+        let empty = Latencies::new(if (producers + consumers) * (1 + scenario.windows.len()) <= FINE_HISTOGRAMS_MAX {
+            3
+        } else {
+            2
+        });
+        let cohort = |created| Cohort {
+            created,
+            by_producer: vec![empty.clone(); producers],
+            by_consumer: vec![empty.clone(); if consumers == 1 { 0 } else { consumers }],
+        };
+
+        Self {
+            meters,
+            cohorts: spans.map(cohort).collect(),
+            step_latencies: StepLatencies::new(),
+            successes: Vec::new(),
+            trace: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn message(&self, id: MessageId) -> &Message {
+        &self.meters.ledger[id]
+    }
+
+    #[inline(always)]
+    fn trace(&mut self, event: &str, id: MessageId, detail: impl FnOnce(&Message) -> Detail) {
+        if self.trace.is_some() {
+            self.write_trace(event, id, detail);
+        }
+    }
+
+    #[cold]
+    fn write_trace(&mut self, event: &str, id: MessageId, detail: impl FnOnce(&Message) -> Detail) {
+        if let Some(trace) = &mut self.trace {
+            let message = &self.meters.ledger[id];
+            trace.write(self.meters.now, event, message, detail(message));
+        }
+    }
+
+    #[inline(always)]
+    pub fn created(&mut self, message: Message) -> MessageId {
+        self.meters.producers[usize::from(message.producer)].created += 1;
+        self.meters.ledger.open(message)
+    }
+
+    #[inline(always)]
+    pub fn published(&mut self, id: MessageId) {
+        self.trace("publish", id, move |_| Detail::default());
+    }
+
+    #[inline(always)]
+    pub fn entered(&mut self, lane: usize, id: MessageId) {
+        self.meters.queue(lane, |queue| {
+            queue.entered += 1;
+            queue.ready += 1;
+        });
+        self.trace("enqueue", id, move |_| at(lane));
+    }
+
+    /// A message that had been ready since `enqueued` is about to be delivered, dropped or removed.
+    #[inline(always)]
+    pub fn left_ready(&mut self, lane: usize, enqueued: Time) {
+        let age = self.meters.now - enqueued;
+        self.meters.queue(lane, |queue| queue.leave_ready(age));
+    }
+
+    /// The consumer gets a copy of its own, and the broker keeps the unacked one.
+    #[inline(always)]
+    pub fn delivered(&mut self, worker: Worker, id: MessageId) {
+        self.meters.ledger.copy(id);
+        self.meters.queue(worker.lane, QueueMeter::deliver);
+        self.trace("deliver", id, move |_| worker.detail());
+    }
+
+    /// [`Self::left_ready`] and [`Self::delivered`] in one, for a message that has been ready for `age`.
+    #[inline(always)]
+    pub fn delivered_after(&mut self, worker: Worker, id: MessageId, age: Time) {
+        self.meters.ledger.copy(id);
+        self.meters.queue(worker.lane, |queue| {
+            queue.leave_ready(age);
+            queue.deliver();
+        });
+        self.trace("deliver", id, move |_| worker.detail());
+    }
+
+    /// A delivery no longer waits at the consumer: it has been started or dropped.
+    #[inline(always)]
+    pub fn left_prefetch(&mut self, lane: usize) {
+        let now = self.meters.now;
+        self.meters.queue(lane, |queue| {
+            queue.prefetched -= 1;
+            queue.note_if_drained(now);
+        });
+    }
+
+    #[inline(always)]
+    pub fn acked(&mut self, worker: Worker, id: MessageId) {
+        self.meters.queue(worker.lane, |queue| {
+            queue.unacked -= 1;
+            queue.acked += 1;
+        });
+        self.trace("ack", id, move |_| worker.detail());
+        self.release(id);
+    }
+
+    pub fn requeued(&mut self, worker: Worker, id: MessageId) {
+        let loops = self.message(id).attempts >= LOOP_ATTEMPTS;
+        let first_loop = loops && self.meters.ledger.mark_looping(id);
+        self.meters.queue(worker.lane, |queue| {
+            queue.loops += u64::from(loops);
+            queue.looping += u64::from(first_loop);
+            queue.unacked -= 1;
+            queue.ready += 1;
+            queue.requeued += 1;
+        });
+        self.trace("requeue", id, move |_| worker.detail());
+    }
+
+    /// An unacked message is about to be dropped or removed.
+    pub fn left_unacked(&mut self, lane: usize) {
+        self.meters.queue(lane, |queue| queue.unacked -= 1);
+    }
+
+    /// A message that is no longer counted as ready or unacked leaves by a purge, a replay, a restart or with its queue.
+    pub fn removed(&mut self, lane: usize, id: MessageId, reason: &'static str) {
+        self.meters.queue(lane, |queue| queue.removed += 1);
+        self.trace("remove", id, move |_| Detail { reason: Some(reason), ..at(lane) });
+    }
+
+    /// A delivery is acked without work. A fork of a message that has succeeded succeeds with it.
+    pub fn deduplicated(&mut self, worker: Worker, envelope: Envelope, is_swallowed: bool) {
+        self.meters.consumers[worker.consumer].deduplicated += 1;
+        if !is_swallowed && self.message(envelope.message).awaits(envelope.stage) {
+            self.succeeded(worker, envelope, true);
+        } else {
+            self.meters.ledger.blame(envelope.message, Loss::Swallowed);
+        }
+    }
+
+    pub fn died(&mut self, lane: usize, id: MessageId, reason: Loss) {
+        self.meters.queue(lane, |queue| queue.dead[reason as usize] += 1);
+        self.trace("dead", id, move |_| Detail { reason: Some(reason.name()), ..at(lane) });
+    }
+
+    #[inline(always)]
+    pub fn read_gauges(&mut self, lane: usize) {
+        let now = self.meters.now;
+        self.meters.queue(lane, |queue| queue.read_gauges(now));
+    }
+
+    /// Drops a copy that has done its job or has been replaced by another.
+    #[inline(always)]
+    pub fn release(&mut self, id: MessageId) {
+        self.meters.ledger.release(id);
+        if self.trace.is_some()
+            && let Fate::Lost(loss) = self.message(id).fate()
+        {
+            self.trace("lost", id, move |_| Detail { reason: Some(Loss::NAMES[loss]), ..Detail::default() });
+        }
+    }
+
+    /// Drops a copy for good. If it was the last, the message is lost.
+    pub fn lose(&mut self, id: MessageId, loss: Loss) {
+        self.meters.ledger.blame(id, loss);
+        self.release(id);
+    }
+
+    /// `threads` is 1 if the attempt takes a thread, and 0 if it has one. Returns the message as it now stands.
+    #[inline(always)]
+    pub fn started(&mut self, worker: Worker, id: MessageId, threads: i64) -> Message {
+        let (message, first) = self.meters.ledger.attempt(id, worker.consumer);
+        let meter = &mut self.meters.consumers[worker.consumer];
+        meter.attempts += 1;
+        meter.distinct += u64::from(first);
+        meter.busy.add(threads, self.meters.now);
+        self.trace("start", id, move |message| Detail { attempt: Some(message.attempts), ..worker.detail() });
+        message
+    }
+
+    pub fn failed(&mut self, worker: Worker, id: MessageId, reason: &'static str) {
+        self.meters.consumers[worker.consumer].failed += 1;
+        self.trace("fail", id, move |message| Detail {
+            attempt: Some(message.attempts),
+            reason: Some(reason),
+            ..worker.detail()
+        });
+    }
+
+    /// Says whether this is the message's first success at its stage. The `last` stage finishes the message.
+    #[inline(always)]
+    pub fn succeeded(&mut self, worker: Worker, envelope: Envelope, last: bool) -> bool {
+        let id = envelope.message;
+        self.trace("succeed", id, move |message| Detail { attempt: Some(message.attempts), ..worker.detail() });
+        let meters = &mut self.meters;
+        let meter = &mut meters.consumers[worker.consumer];
+        let Some((created, producer)) = meters.ledger.succeed(id, envelope.stage, last) else {
+            meter.duplicates += 1;
+            return false;
+        };
+        meter.succeeded += 1;
+        if last {
+            meters.producers[producer].succeeded += 1;
+            meters.last_success = meters.now;
+        }
+        self.successes.push(Success {
+            created,
+            latency: meters.now - created,
+            producer: producer as u16,
+            consumer: worker.consumer as u16,
+            last,
+        });
+        if self.successes.len() == SUCCESSES_TOGETHER {
+            self.record_latencies();
+        }
+        true
+    }
+
+    /// Brings the histograms up to date.
+    #[inline(never)]
+    pub(super) fn record_latencies(&mut self) {
+        self.successes
+            .iter()
+            .filter(|success| success.last)
+            .for_each(|success| self.step_latencies.record(success.latency));
+        for cohort in &mut self.cohorts {
+            for success in self.successes.iter().filter(|success| cohort.created.contains(&success.created)) {
+                if success.last {
+                    cohort.by_producer[usize::from(success.producer)].record(success.latency);
+                }
+                if let Some(latencies) = cohort.by_consumer.get_mut(usize::from(success.consumer)) {
+                    latencies.record(success.latency);
+                }
+            }
+        }
+        self.successes.clear();
+    }
+}

@@ -1,0 +1,185 @@
+//! What clients and a broker say to each other, and the line that carries it.
+
+use std::collections::VecDeque;
+
+use crate::base::time::{NEVER, Time};
+
+/// A message's place in the ledger. It is reused once no copy of the message is left.
+pub type MessageId = u32;
+/// Numbered from 0 in the order of subscribing, and never reused, so a late ack cannot settle another's delivery.
+pub type SubscriptionId = u32;
+
+/// The receipt of a delivery that the broker has already forgotten.
+pub const NO_RECEIPT: u32 = u32::MAX;
+
+/// One copy of a message, with the headers that change on its way.
+#[derive(Clone, Copy, Debug)]
+pub struct Envelope {
+    pub message: MessageId,
+    /// The retries so far that went through the broker.
+    pub retries: u16,
+    /// The pipeline stages that this copy has passed.
+    pub stage: u8,
+    /// The failed deliveries that RabbitMQ 4.3 carries along with a dead letter.
+    pub failures: u8,
+}
+
+impl Envelope {
+    pub fn new(message: MessageId) -> Self {
+        Self { message, retries: 0, stage: 0, failures: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Command {
+    /// `count` messages with consecutive ids, so that a large burst in flight takes no room.
+    Publish {
+        producer: u32,
+        first: MessageId,
+        count: u32,
+    },
+    /// A consumer sends a message on, over the connection of `subscription`.
+    Republish {
+        subscription: SubscriptionId,
+        envelope: Envelope,
+        to: Onward,
+    },
+    Subscribe {
+        subscription: SubscriptionId,
+        consumer: u32,
+        instance: u32,
+        lane: u32,
+    },
+    Settle {
+        subscription: SubscriptionId,
+        receipt: u32,
+        outcome: Outcome,
+    },
+    /// Stops deliveries, but leaves the unacked ones with the consumer.
+    /// `closing` says that a `Close` follows at the same instant.
+    Cancel {
+        subscription: SubscriptionId,
+        closing: bool,
+    },
+    /// The channel is gone, and the broker takes back what was unacked.
+    Close {
+        subscription: SubscriptionId,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Onward {
+    /// The tail of the subscription's own lane.
+    Tail,
+    /// The same, through the delayed-message exchange or a retry topic.
+    Delayed(Time),
+    Queue {
+        queue: u32,
+        ttl: Time,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Ack,
+    /// `basic.nack` with requeue.
+    Nack,
+    /// `basic.reject` with requeue.
+    Requeue,
+    /// `basic.reject` without requeue.
+    Reject,
+    /// The same, as one trip through a retry loop that the consumer counts. On Kafka it is a seek that counts.
+    RejectToRetry,
+    /// Handed back unworked by a consumer that is stopping.
+    GiveBack,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Notice {
+    /// The envelope is a copy of its own, which the client releases when it has done with it.
+    Deliver { subscription: SubscriptionId, receipt: u32, envelope: Envelope },
+    /// The broker has ended the subscription, and has taken back what was unacked.
+    Closed { subscription: SubscriptionId },
+    /// Sent only to a producer with an outbox: every queue has taken its message of this number.
+    Confirm { producer: u16, number: u32 },
+}
+
+/// One direction of the network. Nothing overtakes, even when the delay shrinks.
+#[derive(Debug)]
+pub struct Line<T> {
+    pub delay: Time,
+    next_due: Time,
+    /// Kept apart from the rest, because a short line seldom holds a second.
+    first: Option<T>,
+    rest: VecDeque<(Time, T)>,
+}
+
+impl<T> Line<T> {
+    pub fn new() -> Self {
+        Self { delay: 0, next_due: NEVER, first: None, rest: VecDeque::new() }
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self, now: Time, item: T) {
+        if self.next_due == NEVER {
+            (self.next_due, self.first) = (now + self.delay, Some(item));
+        } else {
+            self.rest.push_back((now + self.delay, item));
+        }
+    }
+
+    #[inline(always)]
+    pub fn next_due(&self) -> Time {
+        self.next_due
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> &Option<T> {
+        &self.first
+    }
+
+    #[inline(always)]
+    pub fn drop_first(&mut self) {
+        if self.rest.is_empty() {
+            (self.next_due, self.first) = (NEVER, None);
+        } else {
+            self.move_up();
+        }
+    }
+
+    #[inline(never)]
+    fn move_up(&mut self) {
+        if let Some((due, next)) = self.rest.pop_front() {
+            (self.next_due, self.first) = (due.max(self.next_due), Some(next));
+            crate::base::growth::give_back_room(&mut self.rest);
+        }
+    }
+
+    pub fn receive(&mut self) -> Option<T> {
+        let item = self.first.take();
+        self.drop_first();
+        item
+    }
+
+    pub fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
+        self.rest.retain(|entry| wanted(&entry.1));
+        if self.first.as_ref().is_some_and(|first| !wanted(first)) {
+            self.receive();
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.rest.len() + usize::from(self.first.is_some())
+    }
+
+    pub fn in_flight(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().chain(self.rest.iter().map(|entry| &entry.1))
+    }
+}
+
+impl<T> Default for Line<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}

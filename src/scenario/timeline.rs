@@ -1,0 +1,163 @@
+//! Plays a scenario's events: starts, repeats, ramps and undoes them.
+
+use crate::base::time::{NEVER, Time};
+use crate::base::timers::Timers;
+use crate::scenario::Scenario;
+use crate::scenario::dial::{Dial, Level};
+
+/// A ramp moves in this many steps, each at the level of its middle, so a ramped rate sends the exact total.
+const RAMP_STEPS: u64 = 500;
+
+/// One occurrence of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Occurrence {
+    pub event: usize,
+    pub start: Time,
+}
+
+/// What a driver has to act on, in this order.
+#[derive(Debug, Default)]
+pub struct Happenings {
+    pub ended: Vec<Occurrence>,
+    /// Already changed in the scenario.
+    pub turned: Vec<Dial>,
+    pub started: Vec<Occurrence>,
+}
+
+#[derive(Clone, Copy)]
+enum Cue {
+    End,
+    Ramp,
+    Start,
+}
+
+/// A dial that some event sets, and the events in force on it, oldest first.
+struct Control {
+    dial: Dial,
+    resting: Level,
+    current: Level,
+    holds: Vec<Hold>,
+}
+
+struct Hold {
+    by: Occurrence,
+    over: Time,
+    from: Level,
+    to: Level,
+}
+
+pub struct Timeline {
+    cues: Timers<(Cue, Occurrence)>,
+    controls: Vec<Control>,
+    /// For each event, the control of each of its changes.
+    controls_of: Vec<Vec<usize>>,
+}
+
+impl Timeline {
+    pub fn new(scenario: &mut Scenario) -> Self {
+        let mut timeline = Self { cues: Timers::default(), controls: Vec::new(), controls_of: Vec::new() };
+        for (index, event) in scenario.events.clone().iter().enumerate() {
+            timeline.cue(event.at, Cue::Start, Occurrence { event: index, start: event.at });
+            let controls = event.changes.iter().map(|change| timeline.control(change.dial, scenario)).collect();
+            timeline.controls_of.push(controls);
+        }
+        timeline
+    }
+
+    fn control(&mut self, dial: Dial, scenario: &mut Scenario) -> usize {
+        self.controls.iter().position(|control| control.dial == dial).unwrap_or_else(|| {
+            let resting = dial.get(scenario).expect("the reader refuses a change to an absent setting");
+            self.controls.push(Control { dial, current: resting.clone(), resting, holds: Vec::new() });
+            self.controls.len() - 1
+        })
+    }
+
+    /// At one instant, events end before others start, and start in file order.
+    fn cue(&mut self, due: Time, cue: Cue, occurrence: Occurrence) {
+        self.cues.set_ranked(due, (cue as u64) << 32 | occurrence.event as u64, (cue, occurrence));
+    }
+
+    pub fn next_due(&self) -> Time {
+        self.cues.next_due()
+    }
+
+    /// Plays the cues due at [`Self::next_due`].
+    pub fn advance(&mut self, scenario: &mut Scenario) -> Happenings {
+        let now = self.next_due();
+        let mut happenings = Happenings::default();
+        let mut touched: Vec<usize> = Vec::new();
+        while self.cues.next_due() == now
+            && let Some((_, (cue, occurrence))) = self.cues.pop()
+        {
+            touched.extend(&self.controls_of[occurrence.event]);
+            match cue {
+                // An event that lasts no time ends in a second round, after the driver has seen it start.
+                Cue::End if happenings.started.contains(&occurrence) => {
+                    self.cue(now, Cue::End, occurrence);
+                    break;
+                }
+                Cue::End => {
+                    for &control in &self.controls_of[occurrence.event] {
+                        self.controls[control].holds.retain(|hold| hold.by != occurrence);
+                    }
+                    happenings.ended.push(occurrence);
+                }
+                Cue::Ramp => self.cue_ramp_step(scenario, occurrence, now),
+                Cue::Start => {
+                    self.start(scenario, occurrence);
+                    happenings.started.push(occurrence);
+                }
+            }
+        }
+        for index in touched {
+            let control = &mut self.controls[index];
+            let level = control.level(now);
+            if level != control.current {
+                control.current = level.clone();
+                control.dial.set(scenario, level);
+                happenings.turned.push(control.dial);
+            }
+        }
+        happenings
+    }
+
+    fn start(&mut self, scenario: &Scenario, by: Occurrence) {
+        let event = &scenario.events[by.event];
+        for (change, &control) in event.changes.iter().zip(&self.controls_of[by.event]) {
+            let control = &mut self.controls[control];
+            // A ramp that takes over from another starts where that one has got to, not from a blend of blends.
+            let from = control.level(by.start).flattened();
+            if event.lasts == NEVER {
+                control.holds.clear();
+            }
+            control.holds.push(Hold { by, over: event.over, from, to: change.value.clone() });
+        }
+        if event.lasts != NEVER {
+            self.cue(by.start + event.lasts, Cue::End, by);
+        }
+        if let Some(start) = by.start.checked_add(event.every).filter(|start| *start < event.until) {
+            self.cue(start, Cue::Start, Occurrence { start, ..by });
+        }
+        self.cue_ramp_step(scenario, by, by.start);
+    }
+
+    fn cue_ramp_step(&mut self, scenario: &Scenario, occurrence: Occurrence, now: Time) {
+        let event = &scenario.events[occurrence.event];
+        let end = occurrence.start + event.over;
+        if now < end && now - occurrence.start < event.lasts {
+            self.cue(end.min(now + event.over.div_ceil(RAMP_STEPS)), Cue::Ramp, occurrence);
+        }
+    }
+}
+
+impl Control {
+    fn level(&self, now: Time) -> Level {
+        let Some(hold) = self.holds.last() else { return self.resting.clone() };
+        let elapsed = now - hold.by.start;
+        if elapsed >= hold.over {
+            return hold.to.clone();
+        }
+        let step = hold.over.div_ceil(RAMP_STEPS);
+        hold.from.towards(&hold.to, (elapsed / step * step + step / 2) as f64 / hold.over as f64)
+    }
+}
