@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A path such as `queue."pay.q".ready`, held as its parts. Copies share them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Path(pub Arc<[String]>);
 
 impl Path {

@@ -1,7 +1,7 @@
 //! What a figure measures, and how it reads to a person.
 
 /// Results hold times in seconds, rates per second and shares from 0 to 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Unit {
     Count,
     /// A plain multiple, such as amplification.

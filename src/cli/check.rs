@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use queuelab::analysis::lint::{self, Lint};
 use queuelab::base::problem::Problem;
 use queuelab::report::named_placeholders;
 use queuelab::scenario::{Scenario, ScenarioFile};
+use queuelab::study::{self, Lint};
 use serde_json::{Value, json};
 
 use super::args::Shared;
@@ -34,7 +34,7 @@ pub fn check(options: Options) -> Result<Passed, Failure> {
     let file = ScenarioFile::open(&options.scenario)?;
     let shared = Shared { set: options.set, variant: options.variant, ..Shared::default() };
     let variants = shared.variants(&file, true);
-    let lints = lint::check(&file, &variants, &shared.overrides()?)?;
+    let lints = study::check(&file, &variants, &shared.overrides()?)?;
     let scenarios = variants.iter().map(|variant| file.scenario(variant, &shared.overrides()?));
     let scenarios = scenarios.collect::<Result<Vec<_>, _>>()?;
     print(&if options.json { as_json(&lints, &scenarios) } else { as_text(&lints, &scenarios) })?;

@@ -1,6 +1,6 @@
 //! What a reader must know before trusting the verdict.
 
-use indexmap::IndexSet;
+use std::collections::BTreeSet;
 
 use super::text::{clip, counted, listed};
 use crate::base::path::Path;
@@ -71,12 +71,15 @@ pub fn is_too_short(outcome: &Outcome) -> bool {
 
 /// Says which of the brokers in use are modelled from their source alone.
 fn unmeasured(study: &Study) -> Option<String> {
-    let kinds = study.variants.iter().map(|variant| variant.scenario.broker.kind).filter(|kind| kind.is_log());
-    match Vec::from_iter(IndexSet::<&str>::from_iter(kinds.map(|kind| kind.product())))[..] {
+    let scenarios = study.variants.iter().map(|variant| &variant.scenario);
+    let unmeasured = scenarios.filter(|scenario| !crate::brokers::of(scenario).is_measured);
+    match &Vec::from_iter(BTreeSet::from_iter(unmeasured.map(|scenario| scenario.broker.kind.product().to_string())))[..]
+    {
         [] => None,
         [one] => Some(format!("The {one} model follows the source and is not measured against a running broker.")),
-        _ => Some(
-            "The Kafka and RocketMQ models follow the source and are not measured against a running broker.".into(),
-        ),
+        several => Some(format!(
+            "The {} models follow the source and are not measured against a running broker.",
+            listed(several)
+        )),
     }
 }

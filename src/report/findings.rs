@@ -50,9 +50,7 @@ fn name(finding: &Finding) -> String {
 fn notice(finding: &Finding, variant: &Outcome, place: Option<String>) -> Notice {
     let subject = match &finding.subject.0[..] {
         [] => None,
-        [kind, name] if kind == "queue" && variant.scenario.broker.kind.is_log() => {
-            Some(clip(&format!("topic {name}"), 60))
-        }
+        [kind, name] if kind == "queue" && variant.scenario.has_topics() => Some(clip(&format!("topic {name}"), 60)),
         parts => Some(clip(&parts.join(" "), 60)),
     };
     let runs = (variant.runs() > 1).then(|| format!("in {} of {} runs", finding.runs, variant.runs()));

@@ -182,7 +182,7 @@ fn runs(study: &Study) -> String {
 
 /// The word for RabbitMQ, the one for a log broker, or the one for a study that has both.
 pub fn by_broker<T>(study: &Study, [rabbitmq, log, both]: [T; 3]) -> T {
-    match study.variants.iter().filter(|variant| variant.scenario.broker.kind.is_log()).count() {
+    match study.variants.iter().filter(|variant| variant.scenario.has_topics()).count() {
         0 => rabbitmq,
         logs if logs == study.variants.len() => log,
         _ => both,
@@ -246,7 +246,7 @@ pub fn defaults(study: &Study) -> Vec<(String, String)> {
 /// A few sentences on one variant.
 pub fn story(outcome: &Outcome) -> String {
     let results = &outcome.measured.results;
-    let mut sentences = vec![fates(results, outcome.scenario.broker.kind.is_log())];
+    let mut sentences = vec![fates(results, outcome.scenario.has_topics())];
     let amplification = results.value("total.amplification");
     if amplification >= 1.01 {
         sentences.push(format!("A message took {} attempts on average.", Unit::Factor.show(amplification)));

@@ -9,7 +9,7 @@ pub const PERCENTILES: [(&str, f64); 6] =
 pub const STEP_PERCENTILES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("max", 1.0)];
 
 /// The mean and the extremes are exact. Percentiles are nearest-rank, to the width of a bucket.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Distribution {
     /// The middle of each bucket that is in use, ascending, with its count.
     buckets: Vec<(Time, u64)>,
@@ -20,7 +20,7 @@ pub struct Distribution {
 }
 
 /// The messages behind one `latency` path. The healthy ones that never succeeded say how far to trust it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct LatencySample {
     /// Of the messages that succeeded, and of unfinished ones at the age that they reached.
     pub latencies: Distribution,

@@ -19,10 +19,11 @@ pub const FINDING_KINDS: &[&str] = &[
     "growing-backlog",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Finding {
     /// One of [`FINDING_KINDS`].
-    pub kind: &'static str,
+    #[serde(deserialize_with = "known_kind")]
+    pub kind: FindingKind,
     /// The queue, consumer or service that it is about, as a path; empty for the run as a whole.
     pub subject: crate::base::path::Path,
     /// When it began, in seconds.
@@ -35,6 +36,13 @@ pub struct Finding {
     pub runs: usize,
 }
 
+type FindingKind = &'static str;
+
+fn known_kind<'de, D: serde::Deserializer<'de>>(input: D) -> Result<FindingKind, D::Error> {
+    let name: String = serde::Deserialize::deserialize(input)?;
+    FINDING_KINDS.iter().copied().find(|kind| *kind == name).ok_or_else(|| serde::de::Error::custom("unknown finding"))
+}
+
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let since = crate::base::units::Unit::Seconds.show(self.since);
@@ -43,7 +51,7 @@ impl std::fmt::Display for Finding {
 }
 
 /// A stretch of time for which an alert was firing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Firing {
     pub alert: String,
     /// Seconds.

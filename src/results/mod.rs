@@ -71,7 +71,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Measured {
     pub results: Results,
     /// The 95% interval of each result. Empty with one run.
@@ -130,7 +130,7 @@ impl Check {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Figure {
     pub value: f64,
     pub unit: Unit,
@@ -143,7 +143,7 @@ impl std::fmt::Display for Figure {
 }
 
 /// Figures by path, in the order in which outputs list them. No path is a prefix of another.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Results(pub IndexMap<Path, Figure>);
 
 impl Results {
@@ -163,7 +163,7 @@ impl Results {
 }
 
 /// Results over time. Row `i` describes the step that ends at `times[i]`; the first step starts at 0.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Series {
     /// Seconds. The last is the run's duration.
     pub times: Vec<f64>,
@@ -172,7 +172,7 @@ pub struct Series {
 
 /// Counts are running totals and gauges are read at the step's end. Peaks (`_max`), goodput, utilization and latency
 /// cover the step alone; latency is that of the messages which succeeded in it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Column {
     pub unit: Unit,
     pub values: Vec<f64>,

@@ -3,27 +3,28 @@
 use crate::base::path::Path;
 use crate::base::statistics::{Moments, Quantiles};
 use crate::base::units::Unit;
+use crate::engine::metrics::{Better, Row};
 use crate::results::{Comparison, Difference, Outcome, Verdict};
 
 /// Shared random numbers make even a trivial difference certain. Below this share, a time, a rate or an
 /// amplification counts as equal.
 const NEGLIGIBLE: f64 = 0.01;
 
-/// The results that are compared, and whether more of each is better.
-const COMPARED: &[(&str, &str, bool)] = &[
-    ("total", "success_rate", true),
-    ("total", "goodput", true),
-    ("total", "latency.p50", false),
-    ("total", "latency.p99", false),
-    ("total", "backlog_max", false),
-    ("total", "recovery_time", false),
-    ("total", "amplification", false),
-    ("total", "lost", false),
-    ("total", "parked", false),
-    ("total", "duplicates", false),
-    ("service", "rate_max", false),
-    ("service", "timeouts", false),
-    ("consumer", "stale_keys", false),
+/// The results that are compared.
+const COMPARED: &[(&str, &str)] = &[
+    ("total", "success_rate"),
+    ("total", "goodput"),
+    ("total", "latency.p50"),
+    ("total", "latency.p99"),
+    ("total", "backlog_max"),
+    ("total", "recovery_time"),
+    ("total", "amplification"),
+    ("total", "lost"),
+    ("total", "parked"),
+    ("total", "duplicates"),
+    ("service", "rate_max"),
+    ("service", "timeouts"),
+    ("consumer", "stale_keys"),
 ];
 /// Under `total`, the results that dropping messages makes look better.
 const FLATTERED: [&str; 4] = ["latency.p50", "latency.p99", "backlog_max", "recovery_time"];
@@ -42,7 +43,7 @@ pub fn compare(variants: &[Outcome]) -> Vec<Comparison> {
     let quantiles = &mut Quantiles::default();
     let known = &variants[0].measured.results.0;
     let mut comparisons = Vec::new();
-    for &(section, key, more_is_better) in COMPARED {
+    for &(section, key) in COMPARED {
         let suffix = Path::default().join(key).0;
         let length = suffix.len() + if section == "total" { 1 } else { 2 };
         let matching = known
@@ -53,6 +54,7 @@ pub fn compare(variants: &[Outcome]) -> Vec<Comparison> {
             if !runs.iter().flatten().any(|value| *value != 0.0 && !value.is_nan()) {
                 continue;
             }
+            let more_is_better = Row::of(path).is_some_and(|row| row.better == Better::More);
             let mut less = |a: usize, b: usize| {
                 let (variant, other) = (&variants[a], &variants[b]);
                 let (mean, interval, is_real) = match pooled_difference(variant, other, path, quantiles) {

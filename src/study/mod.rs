@@ -1,6 +1,7 @@
 //! Runs scenarios, in parallel, and judges them. Results do not depend on the number of threads.
 
 mod agreement;
+mod check;
 mod compare;
 mod fit;
 mod plan;
@@ -15,11 +16,12 @@ use std::sync::atomic::AtomicBool;
 use rayon::prelude::*;
 
 pub use self::agreement::agreement;
+pub use self::check::{Lint, check};
 pub use self::compare::compare;
 pub use self::fit::{Fitting, Observed};
 pub use self::plan::Question;
 pub use self::size::Size;
-pub(crate) use self::summary::Summary;
+pub use self::summary::Summary;
 pub use self::sweep::{grid, run_grid};
 use crate::analysis::expect::Expectation;
 use crate::base::failure::{Failure, Stopped};

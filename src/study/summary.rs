@@ -3,6 +3,7 @@
 use super::pooled::Pooled;
 use crate::base::path::Path;
 use crate::base::statistics::{Moments, Quantiles};
+use crate::engine::metrics::{OverRuns, Row};
 use crate::results::{Distribution, Measured};
 
 /// Runs must be added in order, so that sums do not depend on which thread finished first.
@@ -58,6 +59,10 @@ impl Summary {
         }
         let quantiles = &mut Quantiles::default();
         for (index, (path, figure)) in measured.results.0.iter_mut().enumerate() {
+            if Row::of(path).is_some_and(|row| row.runs == OverRuns::Merged) {
+                measured.intervals.insert(path.clone(), (f64::NAN, f64::NAN));
+                continue;
+            }
             let moments: Moments = per_run.iter().map(|run| run[index]).collect();
             figure.value = moments.mean();
             measured.intervals.insert(path.clone(), moments.bounded_interval(figure.unit, quantiles));

@@ -38,7 +38,12 @@ fn it_refuses_what_a_run_would() {
 #[test]
 fn every_lint_and_finding_is_documented() {
     let page = std::fs::read_to_string(repository().join("docs/findings.md")).unwrap();
-    for name in queuelab::analysis::lint::RULES.iter().map(|rule| &rule.0).chain(queuelab::results::FINDING_KINDS) {
+    for name in queuelab::brokers::ALL
+        .iter()
+        .flat_map(|broker| queuelab::analysis::lint::rules(broker))
+        .map(|rule| &rule.0)
+        .chain(queuelab::results::FINDING_KINDS)
+    {
         assert!(page.contains(&format!("| `{name}` |")), "{name}");
     }
 }

@@ -5,6 +5,7 @@ use super::Expectation;
 use crate::base::path::Path;
 use crate::base::units::{Unit, rough_share};
 use crate::engine::metrics::ledger::Loss;
+use crate::engine::metrics::{Better, Row};
 use crate::results::{Objection, Outcome, PERCENTILES, rank};
 use crate::scenario::condition::Comparison::{Above, AtLeast, AtMost, Below};
 
@@ -84,8 +85,8 @@ pub struct Conditions<'a> {
 impl<'a> Conditions<'a> {
     /// Only those that put a limit on harm: a floor under successes, or a ceiling on anything else.
     pub fn limits(outcome: &'a Outcome, all: &'a [Expectation]) -> Self {
-        let is_limit = |condition: &&Expectation| match condition.path.last() {
-            "success_rate" | "succeeded" => condition.bounds.low > f64::MIN_POSITIVE,
+        let is_limit = |condition: &&Expectation| match Row::of(&condition.path).map(|row| row.better) {
+            Some(Better::More) => condition.bounds.low > f64::MIN_POSITIVE,
             _ => condition.bounds.high.is_finite() && condition.path.0[0] != "finding",
         };
         Self { outcome, window: &[], all: all.iter().filter(is_limit).collect() }

@@ -5,6 +5,7 @@ mod fates;
 pub use self::fates::{Conditions, Fate};
 use crate::base::path::Path;
 use crate::base::problem::Problem;
+use crate::engine::metrics::{OverRuns, Row};
 use crate::results::{Check, Outcome, Results, find_result};
 
 use crate::base::units::Unit;
@@ -35,7 +36,7 @@ impl Expectation {
         if bounds.low <= 0.0 && bounds.high >= most {
             return Err(condition.origin.problem(format!("`{}` cannot fail, so it checks nothing", condition.text)));
         }
-        let is_maximum = path.last() == "max" || path.last().ends_with("_max");
+        let is_maximum = Row::of(&path).is_some_and(|row| row.runs == OverRuns::EveryRun);
         let in_every_run = condition.comparison == Comparison::Equal || is_maximum;
         Ok(Self { text: condition.text.clone(), path, bounds, comparison: condition.comparison, in_every_run })
     }

@@ -3,9 +3,8 @@
 use super::backlog::Backlog;
 use super::run::*;
 use super::{downstream, groups, load, prefetch, repeats};
-use crate::brokers::rocketmq::settings::RocketMqGroup;
+use crate::brokers::{self, Trouble};
 use crate::results::Finding;
-use crate::scenario::Kind;
 
 /// Arrivals have surged at this multiple of their usual rate.
 const SURGE: f64 = 1.1;
@@ -179,7 +178,7 @@ fn slow_consumer(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, setbac
     let (threads, retrying) = (load::threads(run, index, rows), consumer.mean("retrying", rows));
     let sleeps = settings.retry.as_ref().is_some_and(|retry| retry.via.holds_thread()) && retrying > threads / 4.0;
     let hot = load::busiest_shard(run, backlog.queue).filter(|_| consumer.mean("utilization", rows) < 0.95);
-    let kind = run.scenario.broker.kind;
+
     let (detail, advice) = match (setback, hot) {
         _ if groups::is_rewound(run, index, rows) => (
             "a rewind made it read old records again".into(),
@@ -187,11 +186,7 @@ fn slow_consumer(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, setbac
         ),
         _ if sleeps => (
             format!("{} of its threads slept between retries", share(retrying / threads)),
-            match kind {
-                Kind::RabbitMq => "let retries wait without a thread, as with via = \"delay-tiers\"".into(),
-                Kind::Kafka => "let retries wait outside the partition, with via = \"retry-topics\"".into(),
-                Kind::RocketMq => "leave retries to the broker, whose ladder holds no thread".into(),
-            },
+            run.advice(Trouble::SleepingRetries).unwrap_or("let retries wait without a thread").into(),
         ),
         _ if run.breaker_is_open(index, rows) => (
             "its breaker was open".into(),
@@ -203,20 +198,20 @@ fn slow_consumer(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, setbac
         ),
         _ if consumer.gain("disconnects", rows) > 0.0 && consumer.mean("utilization", rows) < 0.5 => (
             format!("it lost its subscription {}", some(consumer.gain("disconnects", rows), "time")),
-            match kind.is_log() {
-                true => "stop what ends it, such as a crash on poison, or shorten `reconnect`".into(),
-                false => "stop what ends it, such as a crash on poison or the consumer timeout, or shorten `reconnect`"
-                    .into(),
-            },
+            run.advice(Trouble::LostSubscriptions)
+                .unwrap_or("stop what ends it, such as a crash on poison, or shorten `reconnect`")
+                .into(),
         ),
-        _ if settings.own::<RocketMqGroup>().orderly && consumer.gain("failed", rows) > run.seconds(rows) / 2.0 => (
-            format!("{} each paused an orderly queue for 1s", some(consumer.gain("failed", rows), "failure")),
-            "fix what fails, or give up the order so that retries wait on the ladder".into(),
-        ),
+        _ if run.scenario.limits_of(settings).is_orderly && consumer.gain("failed", rows) > run.seconds(rows) / 2.0 => {
+            (
+                format!("{} each paused an orderly queue for 1s", some(consumer.gain("failed", rows), "failure")),
+                "fix what fails, or give up the order so that retries wait on the ladder".into(),
+            )
+        }
         (Some(setback), _) => (setback, "restore it, or keep enough spare capacity to ride this out".into()),
         _ if handled == 0.0 && threads < 1.0 => ("no instance was running".into(), "start its instances".into()),
         _ if is_partition_bound(run, index, rows) => (
-            format!("every {} already had a reader of its own", groups::partition_word(run)),
+            format!("every {} already had a reader of its own", brokers::of(run.scenario).partition),
             "more instances will not help; raise `partitions` with them, or speed up the handler".into(),
         ),
         _ if consumer.gain("rebalances", rows) > 0.0 && settings.autoscale.is_none() && handled < arriving / 2.0 => (

@@ -2,6 +2,7 @@
 
 use super::run::*;
 use crate::base::path::Path;
+use crate::brokers::Trouble;
 use crate::engine::metrics::ledger::Loss;
 use crate::results::Finding;
 use crate::scenario::{UNLIMITED, Write};
@@ -21,11 +22,8 @@ pub fn silent_loss(run: &Run) -> Option<Finding> {
     let listed: Vec<String> = reasons.iter().map(|(name, number)| format!("{name}: {}", count(*number))).collect();
     let messages = count(run.results.value("total.messages"));
     let evidence = format!("{} of {messages} messages vanished ({})", count(lost), listed.join(", "));
-    let is_log = run.scenario.broker.kind.is_log();
     let advice = match reasons[0].0 {
-        "rejected" if is_log => "name a `dead_letter` topic for what the consumer rejects",
-        "swallowed" if is_log => "reject failures to a dead-letter topic, and do not skip them",
-        "restart" if is_log => "have the producer `resend` what the broker did not take",
+        reason if let Some(advice) = run.advice(Trouble::Loss(reason)) => advice,
         "retention" => "a log deletes records read or not, so make `retention` outlast the longest lag",
         "skipped" => {
             "an offset moved past them; commit after the work, reset to \"earliest\", and rewind only backwards"

@@ -2,10 +2,8 @@
 
 use super::run::*;
 use crate::base::time::{from_nanos, seconds};
-use crate::brokers::kafka::settings::KafkaGroup;
-use crate::brokers::rocketmq::settings::RocketMqGroup;
 use crate::results::Finding;
-use crate::scenario::{Disposal, Kind};
+use crate::scenario::Disposal;
 
 /// A hot partition gets this multiple of the mean of the others, and holds this multiple of their mean lag.
 const HOT_RECORDS: f64 = 2.0;
@@ -40,7 +38,7 @@ pub fn hot_partition(run: &Run, index: usize, rows: &Rows) -> Option<Finding> {
     let arriving = consumer.gain(&format!("partition.{number}.entered"), rows) / run.seconds(rows);
     let keeps_working = consumer.gain("attempts", rows) > 0.0 && !run.breaker_is_open(index, rows);
     let onset = rows.start..rows.start + rows.len().div_ceil(4);
-    let can_spread = own.own::<RocketMqGroup>().orderly || peak(consumer.column("instances"), rows) > 1.0;
+    let can_spread = run.scenario.limits_of(own).is_orderly || peak(consumer.column("instances"), rows) > 1.0;
     (is_hot && keeps_working && can_spread && busy < 0.95 && !is_interrupted(run, index, &onset)).then(|| {
         let evidence = format!(
             "partition {number} of {} got {} of the records, or {}, and held {} of a lag of {}, while the threads were {} busy",
@@ -78,10 +76,10 @@ pub fn is_rewound(run: &Run, index: usize, rows: &Rows) -> bool {
 /// Whether a group lost time in a way that its capacity on paper leaves out.
 pub fn is_held_up(run: &Run, index: usize, rows: &Rows) -> bool {
     let consumer = run.consumer(index);
-    run.scenario.broker.kind.is_log()
+    run.scenario.has_topics()
         && (consumer.gain("rebalances", rows) > 0.0
             || is_interrupted(run, index, rows)
-            || run.scenario.consumers[index].own::<RocketMqGroup>().orderly && consumer.gain("failed", rows) > 0.0)
+            || run.scenario.limits_of(&run.scenario.consumers[index]).is_orderly && consumer.gain("failed", rows) > 0.0)
 }
 
 /// Whether a loop of rebalances was turning in a stretch, or the poll that began it was running.
@@ -89,7 +87,7 @@ pub fn loops_in(run: &Run, index: usize, rows: &Rows) -> bool {
     let consumer = run.consumer(index);
     rebalance_loop(run, index).is_some_and(|finding| {
         let began = from_nanos(finding.since * 1e9)
-            .saturating_sub(run.scenario.consumers[index].own::<KafkaGroup>().max_poll_interval);
+            .saturating_sub(run.scenario.limits_of(&run.scenario.consumers[index]).poll_interval);
         began < run.start_of(rows.end) && consumer.gain("rebalances", &(rows.start..run.all().end)) > 0.0
     })
 }
@@ -100,7 +98,7 @@ pub fn rebalance_loop(run: &Run, index: usize) -> Option<Finding> {
     if turns("rebalances") < LOOP_TURNS {
         return None;
     }
-    let interval = seconds(settings.own::<KafkaGroup>().max_poll_interval);
+    let interval = seconds(run.scenario.limits_of(settings).poll_interval);
     // Members that one stall puts out leave within an interval of each other.
     let evicted =
         consumer.active("evictions").filter(|rows| turns("evictions") >= LOOP_TURNS && run.seconds(rows) > interval);
@@ -127,9 +125,4 @@ pub fn rebalance_loop(run: &Run, index: usize) -> Option<Finding> {
         some(consumer.gain("duplicates", &run.all()), "finished record"),
     );
     Some(run.finding("rebalance-loop", &consumer, rows.start, evidence, advice))
-}
-
-/// What the broker calls the parts of a topic.
-pub fn partition_word(run: &Run) -> &'static str {
-    if run.scenario.broker.kind == Kind::RocketMq { "queue" } else { "partition" }
 }

@@ -27,9 +27,7 @@ pub fn of_queue(run: &Run, backlog: &Backlog) -> Option<(Rows, Finding)> {
     let advice = match run.scenario.consumers_of(backlog.queue).next() {
         Some(_) => "it will not drain by itself, so remove its cause or shed load",
         None if backlog.delays => "give the dead-letter loop a way out, such as a `parking_lot`",
-        None if run.scenario.broker.kind.is_log() => {
-            "no group reads this topic, so add a consumer or stop sending to it"
-        }
+        None if run.scenario.has_topics() => "no group reads this topic, so add a consumer or stop sending to it",
         None => "nothing consumes this queue, so add a consumer or stop routing to it",
     };
     let finding = run.finding("growing-backlog", &backlog.part, rows.start, evidence, advice);

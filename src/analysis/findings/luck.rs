@@ -6,7 +6,7 @@
 use super::backlog::Backlog;
 use super::causes;
 use super::run::*;
-use crate::scenario::{Consumer, Kind, Scenario};
+use crate::scenario::{Consumer, Scenario};
 
 /// The standard deviations by which the arrivals may outrun the work in a whole run.
 const DEVIATIONS: f64 = 4.0;
@@ -15,8 +15,6 @@ const DEVIATIONS: f64 = 4.0;
 const MEANS: f64 = 10.0;
 /// The normal quantile of the longest attempt that a run can expect.
 const LONGEST_ATTEMPT: f64 = 5.5;
-/// Kafka's producer sends this many bytes of records with no key to one partition.
-const STICKY_BYTES: f64 = 16_384.0;
 
 /// For a queue whose settings give it this `load`, from 0 to 1.
 pub fn in_a_queue(run: &Run, backlog: &Backlog, rows: &Rows, load: f64) -> f64 {
@@ -24,9 +22,9 @@ pub fn in_a_queue(run: &Run, backlog: &Backlog, rows: &Rows, load: f64) -> f64 {
     let consumers = || settings.consumers_of(backlog.queue).map(|(_, consumer)| consumer);
     let spread = consumers().map(|consumer| attempt_spread(&settings, consumer)).fold(0.0, f64::max);
     let lines = queue.topic.map_or(queue.shards, |topic| settings.topics[topic].partitions) as f64;
-    let sticks = settings.broker.kind == Kind::Kafka && lines > 1.0;
-    let keyless = settings.producers.iter().filter(|producer| sticks && producer.keys.is_none());
-    let burst = keyless.map(|producer| STICKY_BYTES / producer.size.max(1) as f64).fold(backlog.burst, f64::max);
+    let sticky_bytes = consumers().map(|consumer| settings.limits_of(consumer).sticky_bytes).fold(0.0, f64::max);
+    let keyless = settings.producers.iter().filter(|producer| lines > 1.0 && producer.keys.is_none());
+    let burst = keyless.map(|producer| sticky_bytes / producer.size.max(1) as f64).fold(backlog.burst, f64::max);
     let gathering: f64 =
         consumers().map(|c| settings.instances_of(c) * c.threads as f64 * (c.full_batch() - 1.0)).sum();
 
@@ -38,7 +36,8 @@ pub fn in_a_queue(run: &Run, backlog: &Backlog, rows: &Rows, load: f64) -> f64 {
         // Only as much of that counts as the attempts really took beyond their mean.
         let slowness = causes::attempt_seconds(run, index, rows) / settings.attempt_seconds(consumer) - 1.0;
         let excess = slowness * run.consumer(index).gain("attempts", rows);
-        let waits_for_it = if settings.broker.kind == Kind::Kafka { consumer.threads as f64 } else { 1.0 };
+        let waits_for_it =
+            if settings.limits_of(consumer).poll_records.is_finite() { consumer.threads as f64 } else { 1.0 };
         (longest * load).min(excess).max(0.0) * waits_for_it
     });
     let stable = usual * (2.0 * lines + MEANS) + held_up.sum::<f64>();

@@ -47,7 +47,7 @@ pub fn too_low(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, idle: f6
     let batch = own.batch.as_ref().map_or(1.0, |batch| batch.size as f64);
     let enough = (own.threads as f64 * (batch + rtt / work) + held - 1e-6).ceil();
     (full
-        && !settings.broker.kind.is_log()
+        && !settings.has_topics()
         && !run.breaker_is_open(index, rows)
         && busy <= 1.0 - idle
         && enough > own.prefetch as f64)
@@ -85,7 +85,7 @@ pub fn hoards_in(run: &Run, index: usize, rows: &Rows) -> bool {
 pub fn hoarding(run: &Run, index: usize) -> Option<Finding> {
     let (consumer, settings) = (run.consumer(index), &run.scenario.consumers[index]);
     let (queue, shared) = (run.queue(settings.from[0]), &run.scenario.queues[settings.from[0]]);
-    if run.scenario.broker.kind.is_log() || peak(queue.column("prefetched"), &run.all()) < 10.0 {
+    if run.scenario.has_topics() || peak(queue.column("prefetched"), &run.all()) < 10.0 {
         return None;
     }
     let stuck = |row: &Rows, seconds: f64| {

@@ -1,9 +1,8 @@
 //! Finds work that is done over and over: requeue loops and retry storms.
 
 use super::run::*;
-use crate::brokers::rocketmq::settings::RocketMqGroup;
+use crate::brokers::Trouble;
 use crate::results::Finding;
-use crate::scenario::Kind;
 
 /// Fewer repeats than this in a row of steps are no incident.
 const REPEATS: f64 = 100.0;
@@ -19,7 +18,7 @@ const STORM_FAILURES: f64 = 0.25;
 pub fn spins_in(run: &Run, queue: usize, rows: &Rows) -> bool {
     let part = run.queue(queue);
     // In a log, one loop holds up all that is behind it.
-    let least = if run.scenario.broker.kind.is_log() { 0.0 } else { part.gain("delivered", rows) / 5.0 };
+    let least = if run.scenario.has_topics() { 0.0 } else { part.gain("delivered", rows) / 5.0 };
     part.gain("loops", rows) > least && requeue_spin(run, queue).is_some()
 }
 
@@ -27,9 +26,10 @@ pub fn requeue_spin(run: &Run, index: usize) -> Option<Finding> {
     let queue = run.queue(index);
     let looping = queue.active("loops").filter(|_| run.scenario.queues[index].delayed_retry.is_none())?;
     let messages = queue.gain("looping", &looping);
-    let kind = run.scenario.broker.kind;
-    let orderly = run.scenario.consumers_of(index).any(|(_, consumer)| consumer.own::<RocketMqGroup>().orderly);
-    if kind == Kind::RocketMq && !orderly {
+
+    let orderly = run.scenario.consumers_of(index).any(|(_, consumer)| run.scenario.limits_of(consumer).is_orderly);
+    // A broker that retries by itself waits between attempts.
+    if run.advice(Trouble::StormOfItsRetries).is_some() && !orderly {
         return None;
     }
     let least = if orderly { BLOCKING_LOOPS * messages } else { REPEATS.max(LOOPS_EACH * messages) };
@@ -48,9 +48,9 @@ pub fn requeue_spin(run: &Run, index: usize) -> Option<Finding> {
         queue.name(),
         some(queue.gain("looping", &(0..rows.end)), "message"),
     );
-    let evidence = match kind {
-        Kind::RabbitMq => evidence,
-        _ => format!(
+    let evidence = match run.scenario.has_topics() {
+        false => evidence,
+        true => format!(
             "{} in {} failed ten times or more, and {} {}, blocking all behind",
             some(queue.gain("looping", &(0..rows.end)), "message"),
             queue.name(),
@@ -63,14 +63,9 @@ pub fn requeue_spin(run: &Run, index: usize) -> Option<Finding> {
         let failures = ["refused", "timeouts", "failed"].map(|name| run.service(call.service).gain(name, &rows));
         failures.iter().sum::<f64>() > queue.gain("requeued", &rows) / 2.0
     });
-    let advice = if orderly && outage {
-        "an orderly queue waits for its head, so restore the service; a limit on retries would park healthy messages"
-    } else if orderly {
-        "more consumers will not help; set `max_reconsume_times`, or reject poison at once"
-    } else if kind == Kind::Kafka && outage {
-        "a seek brings the record back at once, so retry failed calls with a backoff"
-    } else if kind == Kind::Kafka {
-        "more consumers will not help; set on_poison = \"reject\" and name a `dead_letter` topic"
+    let advice = if let Some(advice) = run.advice(if outage { Trouble::SpinInAnOutage } else { Trouble::SpinOnPoison })
+    {
+        advice
     } else if outage {
         "a requeue comes back at once, so retry failed calls with a backoff"
     } else if queue.gain("dead.delivery_limit", &rows) > 0.0 {
@@ -133,9 +128,7 @@ pub fn retry_storm(run: &Run, index: usize) -> Option<Finding> {
         share(fails(rows)),
     );
     let advice = match &settings.retry {
-        None if run.scenario.broker.kind == Kind::RocketMq => {
-            "the ladder has no jitter, so shield the service with a `breaker`; fewer retries would park healthy messages"
-        }
+        None if let Some(advice) = run.advice(Trouble::StormOfItsRetries) => advice,
         Some(retry) if retry.via == crate::scenario::Via::RetryTopics => "wait longer, or allow fewer attempts",
         Some(retry) if retry.plain_wait(1) > 0.0 && retry.jitter == crate::scenario::Jitter::None => {
             "add jitter so that retries do not return together, or a retry budget"

@@ -5,6 +5,8 @@ use crate::base::path::Path;
 use crate::base::time::{Time, from_nanos};
 use crate::base::units::Unit;
 pub use crate::base::units::rough_share as share;
+use crate::brokers::{self, Trouble};
+use crate::engine::metrics::Row;
 use crate::results::{Finding, Results, Series};
 use crate::scenario::Scenario;
 
@@ -82,6 +84,11 @@ impl<'a> Run<'a> {
         self.part(&["total"]).gain("alarm_time", rows)
     }
 
+    /// The broker's own remedy for a trouble, if it has one.
+    pub fn advice(&self, trouble: Trouble) -> Option<&'static str> {
+        (brokers::of(self.scenario).advice)(trouble)
+    }
+
     /// The stretches of rows in which something holds without a break.
     pub fn stretches(&self, holds: impl Fn(&Rows) -> bool) -> Vec<Rows> {
         let mut stretches: Vec<Rows> = Vec::new();
@@ -106,7 +113,9 @@ impl<'a> Part<'a> {
     }
 
     pub fn column(&self, name: &str) -> &'a [f64] {
-        self.series.at(&self.path.join(name))
+        let path = self.path.join(name);
+        debug_assert!(Row::of(&path).is_some(), "{path} is no result");
+        self.series.at(&path)
     }
 
     /// How much a running total grew.

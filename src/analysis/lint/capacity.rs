@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Flaw;
 use crate::base::time::NEVER;
 use crate::base::units::{Unit, show_time};
+use crate::brokers::lint::Flaw;
 use crate::scenario::{Scenario, UNLIMITED};
 
 /// Looks at the middle and the end of the run. An event that is undone again is an incident by design, and is left out.
@@ -41,7 +41,7 @@ pub fn overload(scenario: &Scenario) -> Vec<Flaw> {
                     _ if settings.is_partition_bound(consumer, consumer.instances as f64) => {
                         ("instances", "raise `partitions` and `instances` together, or shorten the work")
                     }
-                    None if settings.broker.kind.is_log() => (
+                    None if queue.topic.is_some() => (
                         "instances",
                         "raise `instances` to a divisor of `partitions`, add `threads`, or shorten the work",
                     ),

@@ -2,29 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::Flaw;
-use super::handling::{disposes, fails_transiently};
 use crate::base::time::NEVER;
+use crate::brokers::lint::{Flaw, disposes, fails_transiently};
 use crate::scenario::dial::Owner;
-use crate::scenario::{Disposal, Overflow, Queue, Scenario, UNLIMITED, Version, Write, routing};
+use crate::scenario::{Disposal, Overflow, Scenario, UNLIMITED, Write};
 
 pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
     let mut flaws = Vec::new();
-    let mut idle = |path: &[&str], reason: &str, fix: &str| {
-        let cause = format!("`{}` of `{}` does nothing, because {reason}", path[2..].join("."), path[1]);
-        flaws.push(Flaw::new(path, cause, &format!("{fix}, or remove it")));
-    };
-    let before_priorities = before_priorities(scenario);
-    let has_priorities = scenario.producers.iter().any(|producer| producer.priority.is_some());
+    let mut idle = |path: &[&str], reason: &str, fix: &str| flaws.push(Flaw::idle(path, reason, fix));
     let has_changes = scenario.events.iter().any(|event| !event.changes.is_empty());
     let calls = scenario.consumers.iter().flat_map(|consumer| &consumer.calls);
     let timed = BTreeSet::from_iter(calls.filter(|call| call.timeout != NEVER).map(|call| call.service));
     for (index, producer) in scenario.producers.iter().enumerate() {
-        let reached = || routing::reachable(scenario, producer.to, &producer.routing_key, &producer.headers);
-        if producer.priority.is_some() && reached().is_disjoint(&before_priorities) {
-            let fix = "give a classic queue a `max_priority`";
-            idle(&["producer", &producer.name, "priority"], "no queue that it reaches has priorities", fix);
-        }
         let is_steady = !producer.poisson && producer.burst == 1 && !scenario.is_turned(Owner::Producer, index, "rate");
         let is_fixed = producer.resend.is_none() && !scenario.is_turned(Owner::Producer, index, "rate_limit");
         if is_steady
@@ -41,10 +30,6 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         let limited = is_limit("max_length", queue.max_length) || is_limit("max_bytes", queue.max_bytes);
         if queue.overflow != Overflow::DropHead && !limited && !queue.at_least_once {
             idle(&["queue", &queue.name, "overflow"], "the queue has no limit", "set `max_length` or `max_bytes`");
-        }
-        if queue.max_priority > 0 && !has_priorities {
-            let fix = "give a producer a `priority`";
-            idle(&["queue", &queue.name, "max_priority"], "no message has a priority", fix);
         }
     }
     for (index, consumer) in scenario.consumers.iter().enumerate() {
@@ -80,10 +65,4 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         }
     }
     flaws
-}
-
-/// The queues whose messages can reach a queue that orders by priority, at once or later.
-fn before_priorities(scenario: &Scenario) -> BTreeSet<usize> {
-    let orders = |queue: &Queue| queue.max_priority > 0 || queue.quorum && scenario.broker.version != Version::V3_13;
-    routing::upstream(scenario, (0..scenario.queues.len()).filter(|&queue| orders(&scenario.queues[queue])).collect())
 }

@@ -1,10 +1,20 @@
 //! Kafka, with the Java client and Spring Kafka.
 
+mod advice;
+mod capacity;
+mod lints;
 pub mod server;
 pub mod settings;
 
-use super::Definition;
+use super::{Definition, log};
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose),
+    capacity: log::capacity::capacity,
+    group_limits: capacity::group_limits,
+    lints: lints::RULES,
+    advice: advice::advice,
+    partition: "partition",
+    is_measured: false,
+};

@@ -3,7 +3,10 @@
 //! Each group has its own queue for a topic, and its own fork of every record. Client libraries belong to the models:
 //! they buffer records and hand each to a free thread, so their link to consumers takes no time.
 
+pub mod advice;
 mod append;
+pub mod capacity;
+pub mod lints;
 pub mod member;
 mod operator;
 mod partition;

@@ -1,10 +1,23 @@
 //! RocketMQ, with its classic push consumer.
 
+mod advice;
+mod lints;
 pub mod server;
 pub mod settings;
 
-use super::Definition;
+use self::settings::RocketMqGroup;
+use super::{Definition, GroupLimits, log};
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::RocketMq::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    simulate: |scenario, watch, diagnose| simulate(scenario, server::RocketMq::new, watch, diagnose),
+    capacity: log::capacity::capacity,
+    group_limits: |_, consumer| GroupLimits {
+        is_orderly: consumer.own::<RocketMqGroup>().orderly,
+        ..GroupLimits::NONE
+    },
+    lints: lints::RULES,
+    advice: advice::advice,
+    partition: "queue",
+    is_measured: false,
+};

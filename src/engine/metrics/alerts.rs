@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::catalogue::{Kind, Metric, Reading};
 use super::meters::Meters;
+use super::metric::Metric;
+use super::row::{Reading, ResultKind, Row};
 use crate::base::path::Path;
 use crate::base::problem::Problem;
 use crate::base::time::{NEVER, Time, seconds};
@@ -46,7 +47,7 @@ impl Watcher {
         let path = find_result(&when.subject, columns.iter().map(|column| &column.0), &when.origin)?;
         let index = columns.iter().position(|column| column.0 == *path).expect("the path came from the columns");
         let source = match metrics.get(index).map(|metric| metric.kind) {
-            Some(Kind::Peak | Kind::Moment) => {
+            Some(ResultKind::Peak | ResultKind::Moment) => {
                 let problem = when.origin.problem(format!("`{path}` sums up a whole run, so an alert cannot watch it"));
                 return Err(problem.help("watch a gauge such as `ready`, or rate(COUNT, 1m)"));
             }
@@ -84,8 +85,8 @@ impl Watcher {
         let now = meters.now - 1;
         let (value, reading) = match self.source {
             Source::Column(index) => (columns[index].last().copied().unwrap_or(f64::NAN), (0.0, 0.0)),
-            Source::Metric(index) => match (metrics[index].kind, (metrics[index].read)(meters)) {
-                (Kind::Total | Kind::Level, reading) => (reading.0, reading),
+            Source::Metric(index) => match (metrics[index].kind, metrics[index].read(meters)) {
+                (ResultKind::Total | ResultKind::Level, reading) => (reading.0, reading),
                 (_, reading) => ((reading.0 - self.last_reading.0) / (reading.1 - self.last_reading.1), reading),
             },
         };
@@ -133,12 +134,9 @@ impl Watcher {
     pub fn report(self, measured: &mut Measured) {
         let fired_at = self.listed.first().map_or(f64::INFINITY, |first| first.fired_at);
         let cleared_at = if self.cleared_at == NEVER { f64::INFINITY } else { seconds(self.cleared_at) };
-        let figures = [
-            ("fired_at", fired_at, Unit::Seconds),
-            ("cleared_at", cleared_at, Unit::Seconds),
-            ("firings", self.firings as f64, Unit::Count),
-        ];
-        for (name, value, unit) in figures {
+        for (&Row { name, unit, .. }, value) in
+            super::catalogue::ALERT.iter().zip([fired_at, cleared_at, self.firings as f64])
+        {
             measured.results.0.insert(Path::new(&["alert", &self.settings.name, name]), Figure { value, unit });
         }
         measured.firings.extend(self.listed);

@@ -1,256 +1,288 @@
-//! Every result: its path, its unit, and how it is read from the meters.
+//! Every result, one row each. The reference's tables are made from these rows.
 
-use super::ledger::Loss;
-use super::meters::{ConsumerMeter, Meters, ProducerMeter, QueueMeter, ServiceMeter};
-use crate::base::path::Path;
+use super::meters::{ConsumerMeter, Meters, QueueMeter};
+use super::row::Better::*;
+use super::row::OverRuns::Merged;
+use super::row::Parts::*;
+use super::row::ResultKind::*;
+use super::row::{Reading, Row, Section};
 use crate::base::time::{NEVER, Time, seconds};
-use crate::base::units::Unit;
-use crate::scenario::lanes::Lanes;
-use crate::scenario::{Scenario, UNLIMITED};
+use crate::base::units::Unit::*;
+use crate::scenario::UNLIMITED;
 
-/// How a result over a span of time comes from readings at its ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// The growth of a running total.
-    Total,
-    /// The reading at the end.
+pub const SECTIONS: &[Section] = &[
+    Section { name: "total", has_names: false, own_rows: TOTAL, shared_rows: LATENCY },
+    Section { name: "producer", has_names: true, own_rows: PRODUCER, shared_rows: LATENCY },
+    Section { name: "queue", has_names: true, own_rows: QUEUE, shared_rows: &[] },
+    Section { name: "consumer", has_names: true, own_rows: CONSUMER, shared_rows: LATENCY },
+    Section { name: "service", has_names: true, own_rows: SERVICE, shared_rows: &[] },
+    Section { name: "alert", has_names: true, own_rows: ALERT, shared_rows: &[] },
+    Section { name: "finding", has_names: false, own_rows: FINDING, shared_rows: &[] },
+];
+
+const TOTAL: &[Row] = &[
+    Row::new(
+        "messages",
+        Count,
+        Total,
+        Neither,
+        "Those created, plus one for each further queue that a publish or a dead letter reaches",
+    )
+    .reads(|m, _| count(m.ledger.total)),
+    Row::new("succeeded", Count, Total, More, "Handled at least once").reads(|m, _| count(m.ledger.fates.succeeded)),
+    Row::new("parked", Count, Total, Less, "Now in a dead-letter place that has no consumer and no TTL leading on")
+        .reads(|m, _| count(m.ledger.fates.parked)),
+    Row::new("lost", Count, Total, Less, "Gone for good").reads(|m, _| count(m.ledger.fates.lost())),
+    Row::new("unfinished", Count, Level, Less, "Still on their way").reads(|m, _| count(m.ledger.fates.unfinished)),
+    Row::new(
+        "lost_by.*",
+        Count,
+        Total,
+        Less,
+        "The lost messages, by the [last thing that happened](#ways-to-be-lost) to them",
+    )
+    .reads(|m, at| count(m.ledger.fates.lost_by[at.part]))
+    .for_each(Losses),
+    Row::new("healthy.parked", Count, Total, Less, "The parked messages that were not poison")
+        .reads(|m, _| count(m.ledger.healthy_parked)),
+    Row::new("healthy.lost", Count, Total, Less, "The lost messages that were not poison")
+        .reads(|m, _| count(m.ledger.healthy_lost)),
+    Row::new("success_rate", Share, Ratio, More, "The share that succeeded, of those that are not unfinished")
+        .reads(|m, _| (m.ledger.fates.succeeded as f64, (m.ledger.total - m.ledger.fates.unfinished) as f64)),
+    Row::new("duplicates", Count, Total, Less, "Successes after a message's first")
+        .reads(|m, _| count(of_consumers(m, |c| c.duplicates))),
+    Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second")
+        .reads(|m, _| (m.ledger.fates.succeeded as f64, seconds(m.now))),
+    Row::new("backlog_max", Count, Peak, Less, "The peak of `unfinished`")
+        .reads(|m, _| count(m.ledger.unfinished_peak)),
+    Row::new("finished_at", Seconds, Moment, Less, "The last first success, or `never` if anything is unfinished")
+        .reads(|m, _| time(if m.ledger.fates.unfinished > 0 { NEVER } else { m.last_success })),
+    Row::new("created", Count, Total, Neither, "Messages that producers made")
+        .reads(|m, _| count(m.producers.iter().map(|p| p.created).sum())),
+    Row::new("attempts", Count, Total, Neither, "Attempts started by all consumers")
+        .reads(|m, _| count(of_consumers(m, |c| c.attempts))),
+    Row::new("amplification", Factor, Ratio, Less, "Attempts for each distinct message tried")
+        .reads(|m, _| (of_consumers(m, |c| c.attempts) as f64, of_consumers(m, |c| c.distinct) as f64)),
+    Row::new("alarm_time", Seconds, Total, Less, "How long the memory alarm was on. Only with a `memory_limit`")
+        .reads(|m, _| (m.alarm.integral(m.now), 0.0))
+        .only_if(|s, _| s.limits_memory()),
+    Row::new("delivered", Count, Total, Neither, "Deliveries from all queues")
+        .reads(|m, at| count(of_queues(m, at.owner, |q| q.delivered))),
+    Row::new("ready", Count, Level, Less, "Ready messages in all queues")
+        .reads(|m, at| count(of_queues(m, at.owner, |q| q.ready))),
+    Row::new("unacked", Count, Level, Neither, "Unacked messages in all queues")
+        .reads(|m, at| count(of_queues(m, at.owner, |q| q.unacked))),
+    Row::new("dead.*", Count, Total, Less, "As for a queue, over all queues but those in which retries wait")
+        .reads(|m, at| count(of_queues(m, at.owner, |q| q.dead[at.part])))
+        .for_each(Deaths),
+    Row::new(
+        "recovery_time",
+        Seconds,
+        Moment,
+        Less,
+        "From the end of the last event with a `for` until `unfinished` is back within its peak from before the first, to 0.5%. Only with such an event",
+    ),
+];
+
+const LATENCY: &[Row] = &[
+    Row::new("latency.mean", Seconds, WarmRatio, Less, "The mean time from a message's creation to its first success")
+        .over_runs(Merged),
+    Row::new("latency.p50", Seconds, WarmRatio, Less, "The time that 50% of the messages stay within")
+        .over_runs(Merged),
+    Row::new("latency.p90", Seconds, WarmRatio, Less, "The time that 90% of the messages stay within")
+        .over_runs(Merged),
+    Row::new("latency.p95", Seconds, WarmRatio, Less, "The time that 95% of the messages stay within")
+        .over_runs(Merged),
+    Row::new("latency.p99", Seconds, WarmRatio, Less, "The time that 99% of the messages stay within")
+        .over_runs(Merged),
+    Row::new("latency.p999", Seconds, WarmRatio, Less, "The time that 99.9% of the messages stay within")
+        .over_runs(Merged),
+    Row::new("latency.max", Seconds, Peak, Less, "The longest time"),
+];
+
+const PRODUCER: &[Row] = &[
+    Row::new("created", Count, Total, Neither, "Messages that it made")
+        .reads(|m, at| count(m.producers[at.owner].created)),
+    Row::new("refused", Count, Total, Less, "Publishes that a full queue turned down")
+        .reads(|m, at| count(m.producers[at.owner].refused)),
+    Row::new("unroutable", Count, Total, Less, "Publishes that reached no queue")
+        .reads(|m, at| count(m.producers[at.owner].unroutable)),
+    Row::new("nacked", Count, Total, Less, "The refused publishes, if it hears of them through `confirm`")
+        .reads(|m, at| count(m.producers[at.owner].refused))
+        .zero_unless(|s, i| s.producers[i].confirm),
+    Row::new("returned", Count, Total, Less, "The unroutable publishes, if it hears of them through `mandatory`")
+        .reads(|m, at| count(m.producers[at.owner].unroutable))
+        .zero_unless(|s, i| s.producers[i].mandatory),
+    Row::new("resent", Count, Total, Less, "Publishes that its outbox repeated")
+        .reads(|m, at| count(m.producers[at.owner].resent)),
+    Row::new("waiting", Count, Level, Less, "Held back by its `rate_limit` at the end")
+        .reads(|m, at| count(m.producers[at.owner].waiting)),
+    Row::new("succeeded", Count, Total, More, "Its messages that were handled")
+        .reads(|m, at| count(m.producers[at.owner].succeeded)),
+];
+
+const QUEUE: &[Row] = &[
+    Row::new("entered", Count, Total, Neither, "Messages that it took in").reads(|m, at| count(m.queues[at.owner].entered)),
+    Row::new("delivered", Count, Total, Neither, "Deliveries, repeats included").reads(|m, at| count(m.queues[at.owner].delivered)),
+    Row::new("acked", Count, Total, More, "Deliveries that consumers acked").reads(|m, at| count(m.queues[at.owner].acked)),
+    Row::new("requeued", Count, Total, Less, "Deliveries that came back").reads(|m, at| count(m.queues[at.owner].requeued)),
+    Row::new("looping", Count, Total, Less, "Messages that were requeued after ten or more attempts").reads(|m, at| count(m.queues[at.owner].looping)),
+    Row::new("loops", Count, Total, Less, "How often those messages were requeued").reads(|m, at| count(m.queues[at.owner].loops)),
+    Row::new("overdue", Count, Total, Less, "Messages that stayed past their TTL by 90% of it (at least 10 ms) or by a minute").reads(|m, at| count(m.queues[at.owner].overdue)),
+    Row::new("dead.*", Count, Total, Less, "Dead letters by reason, whether or not anything receives them: `rejected`, `expired`, `maxlen` or `delivery_limit`").reads(|m, at| count(m.queues[at.owner].dead[at.part])).for_each(Deaths),
+    Row::new("removed", Count, Total, Neither, "Taken out by a purge, a replay or a restart, or with the queue itself").reads(|m, at| count(m.queues[at.owner].removed)),
+    Row::new("ready", Count, Level, Less, "Messages that wait for delivery at the end").reads(|m, at| count(m.queues[at.owner].ready)),
+    Row::new("unacked", Count, Level, Neither, "Messages that consumers hold at the end").reads(|m, at| count(m.queues[at.owner].unacked)),
+    Row::new("prefetched", Count, Level, Neither, "The unacked messages that no thread has started").reads(|m, at| count(m.queues[at.owner].prefetched)),
+    Row::new("incoming", Count, Level, Less, "Publishes that `queue_rate` or the memory alarm holds in their connections").reads(|m, at| count(m.queues[at.owner].incoming)),
+    Row::new("depth", Count, Level, Less, "`ready` plus `unacked`").reads(|m, at| count(m.queues[at.owner].ready + m.queues[at.owner].unacked)),
+    Row::new("oldest", Seconds, Level, Less, "The age of the oldest ready message").reads(|m, at| time(m.queues[at.owner].oldest)).not_live(),
+    Row::new("ready_max", Count, Peak, Less, "The peak of `ready`. Peaks are read after delivery, expiry and overflow").reads(|m, at| count(m.queues[at.owner].ready_peak)),
+    Row::new("unacked_max", Count, Peak, Neither, "The peak of `unacked`").reads(|m, at| count(m.queues[at.owner].unacked_peak)),
+    Row::new("depth_max", Count, Peak, Less, "The peak of `depth`").reads(|m, at| count(m.queues[at.owner].depth_peak)),
+    Row::new("oldest_max", Seconds, Peak, Less, "The peak of `oldest`").reads(|m, at| time(m.queues[at.owner].oldest_peak)).not_live(),
+    Row::new("drained_at", Seconds, Moment, Less, "The first moment, from the first peak of waiting messages (ready or prefetched) on, when none waits").reads(|m, at| time(m.queues[at.owner].drained_at)),
+];
+
+const CONSUMER: &[Row] = &[
+    Row::new("attempts", Count, Total, Neither, "Attempts started")
+        .reads(|m, at| count(m.consumers[at.owner].attempts)),
+    Row::new("succeeded", Count, Total, More, "Messages that it handled")
+        .reads(|m, at| count(m.consumers[at.owner].succeeded)),
+    Row::new("failed", Count, Total, Less, "Attempts that failed").reads(|m, at| count(m.consumers[at.owner].failed)),
+    Row::new("tried", Count, Total, Neither, "Distinct messages tried")
+        .reads(|m, at| count(m.consumers[at.owner].distinct)),
+    Row::new("forgotten", Count, Total, Less, "Deliveries that it never settled")
+        .reads(|m, at| count(m.consumers[at.owner].forgotten)),
+    Row::new("duplicates", Count, Total, Less, "Successes after a message's first")
+        .reads(|m, at| count(m.consumers[at.owner].duplicates)),
+    Row::new("deduplicated", Count, Total, Neither, "Deliveries that `dedup` acked without work")
+        .reads(|m, at| count(m.consumers[at.owner].deduplicated)),
+    Row::new(
+        "disconnects",
+        Count,
+        Total,
+        Less,
+        "Subscriptions that the broker ended or refused, and crashes by a failure",
+    )
+    .reads(|m, at| count(m.consumers[at.owner].disconnects)),
+    Row::new("conflicts", Count, Total, Less, "Writes that met a conflict. Only with a store that can conflict")
+        .reads(|m, at| count(m.consumers[at.owner].conflicts))
+        .only_if(|s, i| s.consumers[i].store.write.can_conflict()),
+    Row::new("breaker_opened", Count, Total, Less, "How often a breaker opened. Only with a breaker")
+        .reads(|m, at| count(m.consumers[at.owner].breaker_opened))
+        .only_if(|s, i| s.consumers[i].breaker.is_some()),
+    Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second")
+        .reads(|m, at| (m.consumers[at.owner].succeeded as f64, seconds(m.now))),
+    Row::new("amplification", Factor, Ratio, Less, "Attempts for each distinct message tried")
+        .reads(|m, at| (m.consumers[at.owner].attempts as f64, m.consumers[at.owner].distinct as f64)),
+    Row::new("utilization", Share, WarmRatio, Neither, "The share of thread time occupied, calls and sleeps included")
+        .reads(|m, at| (m.consumers[at.owner].busy.integral(m.now), m.consumers[at.owner].threads.integral(m.now))),
+    Row::new("retrying", Count, Level, Less, "Messages that wait for a retry")
+        .reads(|m, at| count(m.ledger.retrying[at.owner])),
+    Row::new("instances", Count, Level, Neither, "Instances running at the end")
+        .reads(|m, at| count(m.consumers[at.owner].instances)),
+    Row::new("instances_max", Count, Peak, Neither, "The peak of `instances`")
+        .reads(|m, at| count(m.consumers[at.owner].instances_peak)),
+    Row::new("scalings", Count, Total, Neither, "How often the number of instances was changed")
+        .reads(|m, at| count(m.consumers[at.owner].scalings)),
+    Row::new(
+        "lag",
+        Count,
+        Level,
+        Less,
+        "The log's end less the committed offset, without retry topics. Only with topics",
+    )
+    .reads(|m, at| count(m.consumers[at.owner].lag))
+    .only_if(|s, _| s.has_topics()),
+    Row::new("lag_max", Count, Peak, Less, "The peak of `lag`")
+        .reads(|m, at| count(m.consumers[at.owner].lag_peak))
+        .only_if(|s, _| s.has_topics()),
+    Row::new("rebalances", Count, Total, Less, "Rebalances after the group has formed. Only with topics")
+        .reads(|m, at| count(m.consumers[at.owner].rebalances))
+        .only_if(|s, _| s.has_topics()),
+    Row::new("evictions", Count, Total, Less, "Kafka members put out for not polling")
+        .reads(|m, at| count(m.consumers[at.owner].evictions))
+        .only_if(|s, _| s.has_topics()),
+    Row::new("partition.*.lag", Count, Level, Less, "The lag of the partition with this number")
+        .reads(|m, at| count(m.consumers[at.owner].partitions[at.part].lag))
+        .for_each(Partitions),
+    Row::new("partition.*.entered", Count, Total, Neither, "The records appended to that partition")
+        .reads(|m, at| count(m.consumers[at.owner].partitions[at.part].entered))
+        .for_each(Partitions),
+    Row::new(
+        "out_of_order",
+        Count,
+        Total,
+        Less,
+        "First successes after a later message of the same key succeeded. Only with `keys`",
+    )
+    .reads(|m, at| count(m.consumers[at.owner].out_of_order))
+    .only_if(|s, i| s.consumers[i].sees_keys),
+    Row::new("stale_keys", Count, Level, Less, "Rows older than their key's newest success. Only with `keys`")
+        .reads(|m, at| count(m.consumers[at.owner].stale_keys))
+        .only_if(|s, i| s.consumers[i].sees_keys),
+];
+
+const SERVICE: &[Row] = &[
+    Row::new("calls", Count, Total, Neither, "All calls that were made")
+        .reads(|m, at| count(m.services[at.owner].calls)),
+    Row::new("timeouts", Count, Total, Less, "Calls whose caller gave up")
+        .reads(|m, at| count(m.services[at.owner].timeouts)),
+    Row::new("refused", Count, Total, Less, "Calls that failed at once")
+        .reads(|m, at| count(m.services[at.owner].refused)),
+    Row::new("failed", Count, Total, Less, "Calls that ran and failed")
+        .reads(|m, at| count(m.services[at.owner].failed)),
+    Row::new("wasted", Count, Total, Less, "Calls served after the caller had left")
+        .reads(|m, at| count(m.services[at.owner].wasted)),
+    Row::new("running", Count, Level, Neither, "Calls in progress at the end")
+        .reads(|m, at| count(m.services[at.owner].running)),
+    Row::new("running_mean", Factor, WarmRatio, Neither, "The mean number of calls in progress")
+        .reads(|m, at| (m.services[at.owner].in_progress.integral(m.now), seconds(m.now))),
+    Row::new("waiting", Count, Level, Less, "Calls in its line at the end")
+        .reads(|m, at| count(m.services[at.owner].waiting)),
+    Row::new("rate_max", PerSecond, Peak, Less, "The calls in the busiest whole second")
+        .reads(|m, at| count(m.services[at.owner].rate_peak)),
+    Row::new(
+        "capacity",
+        PerSecond,
+        Level,
+        Neither,
+        "The calls a second that it can finish, by its settings at the end",
+    )
+    .reads(|m, at| (m.services[at.owner].capacity, 0.0)),
+    Row::new("utilization", Share, WarmRatio, Neither, "The share of `concurrency` in use, if that is limited")
+        .reads(|m, at| (m.services[at.owner].slots_used.integral(m.now), m.services[at.owner].slots.integral(m.now)))
+        .only_if(|s, i| s.services[i].concurrency != UNLIMITED),
+];
+
+pub const ALERT: &[Row] = &[
+    Row::new("fired_at", Seconds, Moment, Neither, "When it first fired"),
+    Row::new("cleared_at", Seconds, Moment, Neither, "When it last cleared"),
+    Row::new("firings", Count, Moment, Neither, "How often it fired"),
+];
+
+const FINDING: &[Row] = &[Row::new(
+    "*",
+    Count,
     Level,
-    /// The highest reading within.
-    Peak,
-    /// One total's growth over another's.
-    Ratio,
-    /// The same, but for the whole run it starts at `warmup`.
-    WarmRatio,
-    /// A time that only the whole run has.
-    Moment,
+    Less,
+    "1 if the run raised the [finding](findings.md#findings) of this kind, and otherwise 0",
+)
+.for_each(Findings)];
+
+fn count(count: u64) -> Reading {
+    (count as f64, 0.0)
 }
 
-/// What a longer run does to a result, under a steady load.
-pub enum Accumulation {
-    /// It grows in step with the run.
-    Total,
-    /// It settles.
-    Steady,
-    /// It says when something happened.
-    Moment,
+fn time(time: Time) -> Reading {
+    (if time == NEVER { f64::INFINITY } else { seconds(time) }, 0.0)
 }
 
-pub fn accumulation(scenario: &Scenario, path: &Path) -> Accumulation {
-    let path = if path.0[0] == "window" { &path.0[2..] } else { &path.0[..] };
-    let metrics = metrics(scenario, &Lanes::new(scenario));
-    match metrics.iter().find(|metric| *metric.path.0 == *path).map(|metric| metric.kind) {
-        Some(Kind::Total) => Accumulation::Total,
-        Some(Kind::Moment) => Accumulation::Moment,
-        None if path[0] == "alert" || path == ["total", "recovery_time"] => Accumulation::Moment,
-        _ => Accumulation::Steady,
-    }
+fn of_consumers(meters: &Meters, read: fn(&ConsumerMeter) -> u64) -> u64 {
+    meters.consumers.iter().map(read).sum()
 }
 
-/// A value, and for ratios its denominator.
-pub type Reading = (f64, f64);
-
-pub struct Metric {
-    pub path: Path,
-    pub unit: Unit,
-    pub kind: Kind,
-    pub read: Box<dyn Fn(&Meters) -> Reading + Send>,
-}
-
-/// Adds metrics under one prefix, all read from one part of the meters.
-struct Section<'a, Select> {
-    metrics: &'a mut Vec<Metric>,
-    prefix: Path,
-    select: Select,
-}
-
-impl<Part: 'static, Select: Fn(&Meters) -> &Part + Copy + Send + 'static> Section<'_, Select> {
-    fn add(&mut self, name: &str, unit: Unit, kind: Kind, read: impl Fn(&Part, &Meters) -> Reading + Send + 'static) {
-        let select = self.select;
-        let read = Box::new(move |meters: &Meters| read(select(meters), meters));
-        self.metrics.push(Metric { path: self.prefix.join(name), unit, kind, read });
-    }
-
-    fn count(&mut self, name: &str, kind: Kind, read: impl Fn(&Part) -> u64 + Send + 'static) {
-        self.add(name, Unit::Count, kind, move |part, _| (read(part) as f64, 0.0));
-    }
-
-    fn time(&mut self, name: &str, kind: Kind, read: impl Fn(&Part) -> Time + Send + 'static) {
-        let in_seconds = |time| if time == NEVER { f64::INFINITY } else { seconds(time) };
-        self.add(name, Unit::Seconds, kind, move |part, _| (in_seconds(read(part)), 0.0));
-    }
-
-    fn goodput(&mut self, successes: fn(&Part) -> u64) {
-        self.add("goodput", Unit::PerSecond, Kind::WarmRatio, move |part, all| {
-            (successes(part) as f64, seconds(all.now))
-        });
-    }
-}
-
-fn section<'a, Part, Select: Fn(&Meters) -> &Part>(
-    metrics: &'a mut Vec<Metric>,
-    prefix: &[&str],
-    select: Select,
-) -> Section<'a, Select> {
-    Section { metrics, prefix: Path::new(prefix), select }
-}
-
-pub fn metrics(scenario: &Scenario, lanes: &Lanes) -> Vec<Metric> {
-    let mut metrics = Vec::new();
-    totals(&mut metrics, scenario, lanes);
-    for (index, settings) in scenario.producers.iter().enumerate() {
-        let mut producer = section(&mut metrics, &["producer", &settings.name], move |all| &all.producers[index]);
-        producer.count("created", Kind::Total, |meter: &ProducerMeter| meter.created);
-        producer.count("refused", Kind::Total, |meter| meter.refused);
-        producer.count("unroutable", Kind::Total, |meter| meter.unroutable);
-        let (confirm, mandatory) = (u64::from(settings.confirm), u64::from(settings.mandatory));
-        producer.count("nacked", Kind::Total, move |meter| confirm * meter.refused);
-        producer.count("returned", Kind::Total, move |meter| mandatory * meter.unroutable);
-        producer.count("resent", Kind::Total, |meter| meter.resent);
-        producer.count("waiting", Kind::Level, |meter| meter.waiting);
-        producer.count("succeeded", Kind::Total, |meter| meter.succeeded);
-    }
-    let mut sums = lanes.all.len()..;
-    for (index, settings) in scenario.queues.iter().enumerate() {
-        if let Some(sum) = settings.shards_declared.and_then(|_| sums.next()) {
-            queue(&mut metrics, &settings.name, sum);
-        }
-        lanes.of(index).for_each(|lane| queue(&mut metrics, &lanes.all[lane].name, lane));
-    }
-    (0..scenario.consumers.len()).for_each(|index| consumer(&mut metrics, scenario, index));
-    (0..scenario.services.len()).for_each(|index| service(&mut metrics, scenario, index));
-    metrics
-}
-
-fn totals(metrics: &mut Vec<Metric>, scenario: &Scenario, lanes: &Lanes) {
-    use Kind::*;
-    let mut total = section(metrics, &["total"], |all| all);
-    let consumers = |all: &Meters, read: fn(&ConsumerMeter) -> u64| all.consumers.iter().map(read).sum::<u64>();
-    total.count("messages", Total, |all| all.ledger.total);
-    total.count("succeeded", Total, |all| all.ledger.fates.succeeded);
-    total.count("parked", Total, |all| all.ledger.fates.parked);
-    total.count("lost", Total, |all| all.ledger.fates.lost());
-    total.count("unfinished", Level, |all| all.ledger.fates.unfinished);
-    for (index, name) in Loss::NAMES.iter().enumerate() {
-        total.count(&format!("lost_by.{name}"), Total, move |all| all.ledger.fates.lost_by[index]);
-    }
-    total.count("healthy.parked", Total, |all| all.ledger.healthy_parked);
-    total.count("healthy.lost", Total, |all| all.ledger.healthy_lost);
-    total.add("success_rate", Unit::Share, Ratio, |all, _| {
-        (all.ledger.fates.succeeded as f64, (all.ledger.total - all.ledger.fates.unfinished) as f64)
-    });
-    total.count("duplicates", Total, move |all| consumers(all, |meter| meter.duplicates));
-    total.goodput(|all| all.ledger.fates.succeeded);
-    total.count("backlog_max", Peak, |all| all.ledger.unfinished_peak);
-    total.time("finished_at", Moment, |all| if all.ledger.fates.unfinished > 0 { NEVER } else { all.last_success });
-    total.count("created", Total, |all| all.producers.iter().map(|meter| meter.created).sum());
-    total.count("attempts", Total, move |all| consumers(all, |meter| meter.attempts));
-    total.add("amplification", Unit::Factor, Ratio, move |all, _| {
-        (consumers(all, |meter| meter.attempts) as f64, consumers(all, |meter| meter.distinct) as f64)
-    });
-
-    if scenario.limits_memory() {
-        total.add("alarm_time", Unit::Seconds, Total, |all, _| (all.alarm.integral(all.now), 0.0));
-    }
-    let count = lanes.all.len();
-    total.count("delivered", Total, move |all| all.queues[..count].iter().map(|meter| meter.delivered).sum());
-    total.count("ready", Level, move |all| all.queues[..count].iter().map(|meter| meter.ready).sum());
-    total.count("unacked", Level, move |all| all.queues[..count].iter().map(|meter| meter.unacked).sum());
-    // Leaving a wait queue is a retry, not a death. Wait queues come last.
-    let count = lanes.all.iter().take_while(|lane| scenario.queues[lane.queue].waits_for.is_none()).count();
-    for (index, name) in Loss::NAMES[..Loss::DEATHS].iter().enumerate() {
-        total.count(&format!("dead.{name}"), Total, move |all| all.queues[..count].iter().map(|m| m.dead[index]).sum());
-    }
-}
-
-fn queue(metrics: &mut Vec<Metric>, name: &str, index: usize) {
-    use Kind::*;
-    let mut queue = section(metrics, &["queue", name], move |all| &all.queues[index]);
-    queue.count("entered", Total, |meter: &QueueMeter| meter.entered);
-    queue.count("delivered", Total, |meter| meter.delivered);
-    queue.count("acked", Total, |meter| meter.acked);
-    queue.count("requeued", Total, |meter| meter.requeued);
-    queue.count("looping", Total, |meter| meter.looping);
-    queue.count("loops", Total, |meter| meter.loops);
-    queue.count("overdue", Total, |meter| meter.overdue);
-    for (index, name) in Loss::NAMES[..Loss::DEATHS].iter().enumerate() {
-        queue.count(&format!("dead.{name}"), Total, move |meter| meter.dead[index]);
-    }
-    queue.count("removed", Total, |meter| meter.removed);
-    queue.count("ready", Level, |meter| meter.ready);
-    queue.count("unacked", Level, |meter| meter.unacked);
-    queue.count("prefetched", Level, |meter| meter.prefetched);
-    queue.count("incoming", Level, |meter| meter.incoming);
-    queue.count("depth", Level, |meter| meter.ready + meter.unacked);
-    queue.time("oldest", Level, |meter| meter.oldest);
-    queue.count("ready_max", Peak, |meter| meter.ready_peak);
-    queue.count("unacked_max", Peak, |meter| meter.unacked_peak);
-    queue.count("depth_max", Peak, |meter| meter.depth_peak);
-    queue.time("oldest_max", Peak, |meter| meter.oldest_peak);
-    queue.time("drained_at", Moment, |meter| meter.drained_at);
-}
-
-fn consumer(metrics: &mut Vec<Metric>, scenario: &Scenario, index: usize) {
-    use Kind::*;
-    let mut consumer =
-        section(metrics, &["consumer", &scenario.consumers[index].name], move |all| &all.consumers[index]);
-    consumer.count("attempts", Total, |meter: &ConsumerMeter| meter.attempts);
-    consumer.count("succeeded", Total, |meter| meter.succeeded);
-    consumer.count("failed", Total, |meter| meter.failed);
-    consumer.count("tried", Total, |meter| meter.distinct);
-    consumer.count("forgotten", Total, |meter| meter.forgotten);
-    consumer.count("duplicates", Total, |meter| meter.duplicates);
-    consumer.count("deduplicated", Total, |meter| meter.deduplicated);
-    consumer.count("disconnects", Total, |meter| meter.disconnects);
-    if scenario.consumers[index].store.write.can_conflict() {
-        consumer.count("conflicts", Total, |meter| meter.conflicts);
-    }
-    if scenario.consumers[index].breaker.is_some() {
-        consumer.count("breaker_opened", Total, |meter| meter.breaker_opened);
-    }
-    consumer.goodput(|meter| meter.succeeded);
-    consumer.add("amplification", Unit::Factor, Ratio, |meter, _| (meter.attempts as f64, meter.distinct as f64));
-    consumer.add("utilization", Unit::Share, WarmRatio, |meter, all| {
-        (meter.busy.integral(all.now), meter.threads.integral(all.now))
-    });
-    consumer.add("retrying", Unit::Count, Level, move |_, all| (all.ledger.retrying[index] as f64, 0.0));
-    consumer.count("instances", Level, |meter| meter.instances);
-    consumer.count("instances_max", Peak, |meter| meter.instances_peak);
-    consumer.count("scalings", Total, |meter| meter.scalings);
-    if scenario.broker.kind.is_log() {
-        consumer.count("lag", Level, |meter| meter.lag);
-        consumer.count("lag_max", Peak, |meter| meter.lag_peak);
-        consumer.count("rebalances", Total, |meter| meter.rebalances);
-        consumer.count("evictions", Total, |meter| meter.evictions);
-    }
-    for number in 0..scenario.partitions_read_by(index) {
-        consumer.count(&format!("partition.{number}.lag"), Level, move |meter| meter.partitions[number].lag);
-        consumer.count(&format!("partition.{number}.entered"), Total, move |meter| meter.partitions[number].entered);
-    }
-    if scenario.consumers[index].sees_keys {
-        consumer.count("out_of_order", Total, |meter| meter.out_of_order);
-        consumer.count("stale_keys", Level, |meter| meter.stale_keys);
-    }
-}
-
-fn service(metrics: &mut Vec<Metric>, scenario: &Scenario, index: usize) {
-    use Kind::*;
-    let settings = &scenario.services[index];
-    let mut service = section(metrics, &["service", &settings.name], move |all| &all.services[index]);
-    service.count("calls", Total, |meter: &ServiceMeter| meter.calls);
-    service.count("timeouts", Total, |meter| meter.timeouts);
-    service.count("refused", Total, |meter| meter.refused);
-    service.count("failed", Total, |meter| meter.failed);
-    service.count("wasted", Total, |meter| meter.wasted);
-    service.count("running", Level, |meter| meter.running);
-    service.add("running_mean", Unit::Factor, WarmRatio, |meter, all| {
-        (meter.in_progress.integral(all.now), seconds(all.now))
-    });
-    service.count("waiting", Level, |meter| meter.waiting);
-    service.add("rate_max", Unit::PerSecond, Peak, |meter, _| (meter.rate_peak as f64, 0.0));
-    service.add("capacity", Unit::PerSecond, Level, |meter, _| (meter.capacity, 0.0));
-    if settings.concurrency != UNLIMITED {
-        service.add("utilization", Unit::Share, WarmRatio, |meter, all| {
-            (meter.slots_used.integral(all.now), meter.slots.integral(all.now))
-        });
-    }
+fn of_queues(meters: &Meters, lanes: usize, read: impl Fn(&QueueMeter) -> u64) -> u64 {
+    meters.queues[..lanes].iter().map(read).sum()
 }

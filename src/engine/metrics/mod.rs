@@ -7,14 +7,17 @@ mod cohort;
 mod latency;
 pub mod ledger;
 pub mod meters;
+mod metric;
 mod recorder;
 mod recovery;
+mod row;
 mod sampler;
 mod span;
 mod trace;
 
 pub use audit::Census;
-pub use catalogue::{Accumulation, accumulation};
+pub use catalogue::SECTIONS;
 pub use recorder::{Recorder, Worker};
+pub use row::{Better, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Sampler, blank_results, result_over_time};
 pub use trace::Trace;

@@ -2,10 +2,11 @@
 
 use super::alerts::Watcher;
 use super::audit::Census;
-use super::catalogue::{self, Kind, Metric, Reading};
 use super::cohort::{Cohort, Ending};
+use super::metric::{self, Metric};
 use super::recorder::Recorder;
 use super::recovery::Recovery;
+use super::row::{Reading, ResultKind};
 use super::span::{Span, Steps};
 use crate::base::path::Path;
 use crate::base::problem::{Origin, Problem};
@@ -55,15 +56,15 @@ pub fn result_over_time(scenario: &Scenario, text: &str, origin: &Origin) -> Res
     let kind = |path: &Path| sampler.metrics.iter().find(|metric| metric.path == *path).map(|metric| metric.kind);
     let path = find_result(text, sampler.names.iter().map(|name| &name.0), origin)?;
     match kind(path) {
-        Some(Kind::Moment) => Err(origin.problem(format!("`{path}` does not vary with time"))),
-        kind => Ok((path.clone(), kind == Some(Kind::Total))),
+        Some(ResultKind::Moment) => Err(origin.problem(format!("`{path}` does not vary with time"))),
+        kind => Ok((path.clone(), kind == Some(ResultKind::Total))),
     }
 }
 
 impl Sampler {
     /// Fails if an alert names no result.
     pub fn new(scenario: &Scenario, lanes: &Lanes) -> Result<Self, Problem> {
-        let metrics = catalogue::metrics(scenario, lanes);
+        let metrics = metric::metrics(scenario, lanes);
         let latencies = STEP_PERCENTILES.map(|figure| (Path::new(&["total", "latency", figure.0]), Unit::Seconds));
         let names: Vec<_> = metrics.iter().map(|metric| (metric.path.clone(), metric.unit)).chain(latencies).collect();
         let spans = [(0, scenario.duration), (scenario.warmup, scenario.duration)].into_iter();
@@ -136,7 +137,7 @@ impl Sampler {
     fn read(&mut self, recorder: &mut Recorder) {
         recorder.record_latencies();
         let (now, metrics) = (recorder.meters.now, &self.metrics);
-        let readings: Vec<Reading> = metrics.iter().map(|metric| (metric.read)(&recorder.meters)).collect();
+        let readings: Vec<Reading> = metrics.iter().map(|metric| metric.read(&recorder.meters)).collect();
         self.recovery.iter_mut().for_each(|recovery| recovery.learn_normal(&recorder.meters));
         recorder.meters.restart_peaks();
         self.spans.iter_mut().for_each(|span| span.take(now, metrics, &readings));
@@ -156,7 +157,7 @@ impl Sampler {
         let mut measured = Measured { step_latencies: self.step_latencies.unwrap_or_default(), ..Measured::default() };
         let results = &mut measured.results;
         for (index, metric) in self.metrics.iter().enumerate() {
-            let value = self.spans[usize::from(metric.kind == Kind::WarmRatio)].value(index, metric.kind);
+            let value = self.spans[usize::from(metric.kind == ResultKind::WarmRatio)].value(index, metric.kind);
             results.0.insert(metric.path.clone(), Figure { value, unit: metric.unit });
         }
         if let Some(recovery) = &self.recovery {
@@ -187,7 +188,9 @@ impl Sampler {
         measured.latency_curve = measured.samples[0].latencies.curve();
         for ((window, span), cohort) in scenario.windows.iter().zip(&self.spans[2..]).zip(cohorts) {
             let prefix = Path::new(&["window", &window.name]);
-            for (index, metric) in self.metrics.iter().enumerate().filter(|(_, metric)| metric.kind != Kind::Moment) {
+            for (index, metric) in
+                self.metrics.iter().enumerate().filter(|(_, metric)| metric.kind != ResultKind::Moment)
+            {
                 let figure = Figure { value: span.value(index, metric.kind), unit: metric.unit };
                 measured.results.0.insert(prefix.followed_by(&metric.path), figure);
             }

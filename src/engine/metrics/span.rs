@@ -1,6 +1,7 @@
 //! Stretches of a run that get results of their own, alone or as the steps of a series.
 
-use super::catalogue::{Kind, Metric, Reading};
+use super::metric::Metric;
+use super::row::{Reading, ResultKind};
 use crate::base::path::Path;
 use crate::base::time::{Time, seconds};
 use crate::base::units::Unit;
@@ -24,18 +25,18 @@ impl Span {
             self.start.copy_from_slice(readings);
         } else if self.from < now && now <= self.to {
             for ((end, reading), metric) in self.end.iter_mut().zip(readings).zip(metrics) {
-                *end = if metric.kind == Kind::Peak { (end.0.max(reading.0), 0.0) } else { *reading };
+                *end = if metric.kind == ResultKind::Peak { (end.0.max(reading.0), 0.0) } else { *reading };
             }
         }
     }
 
-    pub fn value(&self, index: usize, kind: Kind) -> f64 {
+    pub fn value(&self, index: usize, kind: ResultKind) -> f64 {
         let (start, end) = (self.start[index], self.end[index]);
         match kind {
-            Kind::Total => end.0 - start.0,
-            Kind::Level | Kind::Peak | Kind::Moment => end.0,
-            Kind::Ratio | Kind::WarmRatio if end.1 > start.1 => (end.0 - start.0) / (end.1 - start.1),
-            Kind::Ratio | Kind::WarmRatio => f64::NAN,
+            ResultKind::Total => end.0 - start.0,
+            ResultKind::Level | ResultKind::Peak | ResultKind::Moment => end.0,
+            ResultKind::Ratio | ResultKind::WarmRatio if end.1 > start.1 => (end.0 - start.0) / (end.1 - start.1),
+            ResultKind::Ratio | ResultKind::WarmRatio => f64::NAN,
         }
     }
 }
@@ -84,8 +85,8 @@ impl Steps {
         }
         for (index, ((column, metric), reading)) in self.columns.iter_mut().zip(metrics).zip(readings).enumerate() {
             column.push(match metric.kind {
-                Kind::Total => reading.0,
-                Kind::Ratio => reading.0 / reading.1,
+                ResultKind::Total => reading.0,
+                ResultKind::Ratio => reading.0 / reading.1,
                 kind => self.current.value(index, kind),
             });
         }
@@ -97,7 +98,7 @@ impl Steps {
     }
 
     pub fn into_series(self, metrics: &[Metric], names: &[(Path, Unit)]) -> Series {
-        let varies = |index: usize| metrics.get(index).is_none_or(|metric| metric.kind != Kind::Moment);
+        let varies = |index: usize| metrics.get(index).is_none_or(|metric| metric.kind != ResultKind::Moment);
         let columns = names.iter().zip(self.columns).enumerate().filter(|(index, _)| varies(*index));
         let column = |(_, ((path, unit), values)): (_, (&(Path, Unit), _))| (path.clone(), Column::new(*unit, values));
         Series { times: self.times, columns: columns.map(column).collect() }

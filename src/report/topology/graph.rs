@@ -69,7 +69,7 @@ const KINDS: [Kind; 5] = [Kind::Queue, Kind::Exchange, Kind::Producer, Kind::Con
 
 fn parts_of(outcome: &Outcome, kind: Kind) -> Vec<Part> {
     let scenario = &outcome.scenario;
-    // RocketMQ gives every group a dead-letter topic, which is worth drawing only once it is used.
+    // A dead-letter topic that the broker makes for every group is worth drawing only once it is used.
     let is_spare = |part: Part| {
         let queue = &scenario.queues[part.1];
         queue.topic.is_some() && queue.parks && queue.name.starts_with("%DLQ%") && traffic(outcome, part) == 0.0
@@ -175,7 +175,7 @@ fn node(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part) -> No
         }
         Kind::Queue if let Some(topic) = scenario.queues[index].topic => {
             let (queue, settings) = (&scenario.queues[index], &scenario.topics[topic]);
-            let part = if scenario.broker.kind == crate::scenario::Kind::Kafka { "partition" } else { "queue" };
+            let part = crate::brokers::of(scenario).partition;
             let role = match queue.parks {
                 true => "dead-letter topic".into(),
                 false => format!("topic, {}", counted(settings.partitions_declared as f64, part)),
@@ -192,7 +192,7 @@ fn node(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part) -> No
             let instances = consumer.autoscale.map_or(consumer.instances.to_string(), range);
             let role = format!(
                 "{} {instances} × {}",
-                if scenario.broker.kind.is_log() { "group," } else { "consumer," },
+                if scenario.has_topics() { "group," } else { "consumer," },
                 counted(consumer.threads as f64, "thread")
             );
             let keys = [

@@ -21,6 +21,11 @@ pub struct Rewind {
 }
 
 impl Scenario {
+    /// Whether messages go to topics that groups read, and not to queues.
+    pub fn has_topics(&self) -> bool {
+        !self.topics.is_empty()
+    }
+
     pub fn topic_of(&self, queue: usize) -> usize {
         self.queues[queue].topic.expect("every queue of a log broker is a view of a topic")
     }

@@ -144,7 +144,7 @@ fn round_trip(outcome: &Outcome, consumer: &Consumer) -> Option<Formula> {
     let (rtt, work) = (seconds(scenario.broker.rtt), scenario.attempt_seconds(consumer));
     let enough = (consumer.threads as f64 * (work + rtt) / work - 1e-9).ceil();
     if consumer.batch.is_some()
-        || scenario.broker.kind.is_log()
+        || scenario.has_topics()
         || rtt < 0.1 * work
         || consumer.prefetch as f64 > 2.0 * enough
         || consumer.prefetch == UNLIMITED

@@ -7,7 +7,7 @@ use crate::analysis::expect::Expectation;
 use crate::base::path::Path;
 use crate::base::time::{LONGEST, NEVER};
 use crate::base::units::{Unit, show_time};
-use crate::engine::metrics::{Accumulation, accumulation};
+use crate::engine::metrics::{ResultKind, Row};
 use crate::results::{Outcome, Steadiness};
 use crate::scenario::{Disposal, MESSAGES_MAX, Scenario};
 use crate::study::{Progress, Trial};
@@ -130,21 +130,21 @@ fn lengthened(trial: &Trial, factor: u64) -> Trial {
     scenario.interval = scenario.usual_interval;
     scenario.windows.iter_mut().filter(|window| window.to >= end).for_each(|window| window.to = end * factor);
     scenario.alerts.clear();
-    let expectations = trial.expectations.iter().filter_map(|condition| lasting(condition, &trial.scenario, factor));
+    let expectations = trial.expectations.iter().filter_map(|condition| lasting(condition, factor));
     Trial { scenario, expectations: expectations.collect(), ..trial.clone() }
 }
 
 /// A condition as it applies to a run `factor` times as long, if it limits harm. Others describe the shorter run only.
-fn lasting(condition: &Expectation, scenario: &Scenario, factor: u64) -> Option<Expectation> {
+fn lasting(condition: &Expectation, factor: u64) -> Option<Expectation> {
     let mut condition = condition.clone();
     let is_ceiling = condition.bounds.low <= 0.0;
-    match accumulation(scenario, &condition.path) {
-        Accumulation::Moment => return None,
-        Accumulation::Total if is_ceiling => condition.bounds.high *= factor as f64,
+    match Row::of(&condition.path)?.kind {
+        ResultKind::Moment => return None,
+        ResultKind::Total if is_ceiling => condition.bounds.high *= factor as f64,
         // It still says which fates the user accepts.
-        Accumulation::Total => (condition.bounds.low, condition.bounds.high) = (f64::NEG_INFINITY, f64::INFINITY),
-        Accumulation::Steady if is_ceiling || condition.path.last() == "success_rate" => {}
-        Accumulation::Steady => return None,
+        ResultKind::Total => (condition.bounds.low, condition.bounds.high) = (f64::NEG_INFINITY, f64::INFINITY),
+        _ if is_ceiling || condition.path.last() == "success_rate" => {}
+        _ => return None,
     }
     Some(condition)
 }

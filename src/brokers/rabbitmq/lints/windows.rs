@@ -1,8 +1,8 @@
 //! Lints on what a consumer holds unacked, and for how long.
 
-use super::Flaw;
 use crate::base::time::{NEVER, seconds};
 use crate::base::units::{Unit, show_time};
+use crate::brokers::lint::Flaw;
 use crate::scenario::{Consumer, Scenario, Version};
 
 pub fn batch_over_prefetch(scenario: &Scenario) -> Vec<Flaw> {
@@ -34,8 +34,6 @@ pub fn outlasts_timeout(scenario: &Scenario) -> Vec<Flaw> {
         let cause = format!("{what} takes `{name}` {takes}, and the broker closes its channel after {timeout}");
         Some(Flaw::new(&["consumer", name, key], cause, fix))
     };
-    let timed = |consumer: &&Consumer| {
-        !scenario.broker.kind.is_log() && timeout != NEVER && !consumer.auto_ack && consumer.from.iter().any(is_timed)
-    };
+    let timed = |consumer: &&Consumer| timeout != NEVER && !consumer.auto_ack && consumer.from.iter().any(is_timed);
     scenario.consumers.iter().filter(timed).filter_map(flaw).collect()
 }

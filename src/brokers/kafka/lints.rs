@@ -1,30 +1,31 @@
-//! Lints on the consumer groups of Kafka and RocketMQ.
+//! Kafka's own lints.
 
-use super::Flaw;
-use super::handling::{fails_transiently, meets_poison};
-use crate::base::time::{NEVER, seconds};
+use super::settings::KafkaGroup;
+use crate::base::time::seconds;
 use crate::base::units::{Unit, show_time};
-use crate::brokers::kafka::settings::KafkaGroup;
-use crate::scenario::{Consumer, Kind, Scenario, Via};
+use crate::brokers::lint::{Flaw, Rule, fails_transiently, meets_poison, requeuers};
+use crate::brokers::log::lints;
+use crate::scenario::{Consumer, Scenario, Via};
 
-/// Looks at the end of the run, when all partitions have been added.
-pub fn too_many_members(scenario: &Scenario) -> Vec<Flaw> {
-    let settings = scenario.settings_at(scenario.duration - 1, |event| event.lasts == NEVER);
-    let flaw = |consumer: &Consumer| {
-        let partitions = settings.partitions_of(consumer)?;
-        let (key, most) =
-            consumer.autoscale.map_or(("instances", consumer.instances), |limits| ("autoscale", limits.max));
-        let (name, idle) = (&consumer.name, most as f64 - partitions);
-        let cause =
-            format!("`{name}` has up to {most} instances and partitions for {partitions}, so {idle} would get nothing");
-        let fix = "raise `partitions`, or run no more instances than that";
-        (idle > 0.0).then(|| Flaw::new(&["consumer", name, key], cause, fix))
+pub const RULES: &[Rule] = &[
+    ("no-dead-letter", lints::missing_target),
+    ("dead-letter-cycle-endless", lints::endless_cycles),
+    ("unlimited-requeue", unlimited_seeks),
+    ("more-consumers-than-partitions", lints::too_many_members),
+    ("poll-outlasts-interval", slow_poll),
+];
+
+fn unlimited_seeks(scenario: &Scenario) -> Vec<Flaw> {
+    let flaw = |(Consumer { name, .. }, key): (&Consumer, &str)| {
+        let cause = format!("`{name}` seeks back with no limit, so a record that keeps failing blocks its partition");
+        let fix = "set it to \"reject\", retry via \"seek\", and name a `dead_letter` topic";
+        Flaw::new(&["consumer", name, key], cause, fix)
     };
-    settings.consumers.iter().filter_map(flaw).collect()
+    requeuers(scenario).map(flaw).collect()
 }
 
 /// Any backlog fills a poll, so the full one counts even if polls are usually small.
-pub fn slow_poll(scenario: &Scenario) -> Vec<Flaw> {
+fn slow_poll(scenario: &Scenario) -> Vec<Flaw> {
     let flaw = |(index, consumer): (usize, &Consumer)| {
         let (records, interval) =
             (consumer.own::<KafkaGroup>().max_poll_records, consumer.own::<KafkaGroup>().max_poll_interval);
@@ -60,5 +61,5 @@ pub fn slow_poll(scenario: &Scenario) -> Vec<Flaw> {
         let cause = format!("{what} takes `{name}` {takes}, and a member is evicted after {interval}");
         Some(Flaw::new(&["consumer", name, key], cause, fix))
     };
-    scenario.consumers.iter().enumerate().filter(|_| scenario.broker.kind == Kind::Kafka).filter_map(flaw).collect()
+    scenario.consumers.iter().enumerate().filter_map(flaw).collect()
 }

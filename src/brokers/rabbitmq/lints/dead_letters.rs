@@ -1,12 +1,12 @@
 //! Lints on where dead letters go.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
-use super::Flaw;
-use super::handling::{disposes, is_limited};
+use super::requeues::is_limited;
 use crate::base::time::NEVER;
+use crate::brokers::lint::{self, Flaw, cycle, disposes, rejecters, returning_rejects, show};
 use crate::scenario::dial::Owner;
-use crate::scenario::{Disposal, Overflow, Place, Scenario, UNLIMITED, Via, routing};
+use crate::scenario::{Disposal, Overflow, Place, Scenario, UNLIMITED, routing};
 
 /// How the broker itself can end a message in this queue: the setting that does it, and what happens.
 fn broker_death(scenario: &Scenario, index: usize) -> Option<(&'static str, &'static str)> {
@@ -29,52 +29,16 @@ fn broker_death(scenario: &Scenario, index: usize) -> Option<(&'static str, &'st
     }
 }
 
-/// The consumers whose last word on a message from this queue can be a reject.
-fn rejecters(scenario: &Scenario, queue: usize) -> impl Iterator<Item = &crate::scenario::Consumer> {
-    let rejecting = scenario.consumers_of(queue).filter(|(index, _)| disposes(scenario, *index, Disposal::Reject));
-    rejecting.map(|(_, consumer)| consumer).filter(|consumer| consumer.parking_lot.is_none())
-}
-
 pub fn missing_target(scenario: &Scenario) -> Vec<Flaw> {
     // A limit on a parking queue is how its owner chose to let go of old dead letters.
     let exposed = scenario.queues.iter().enumerate().filter(|(_, queue)| queue.dead_letter.is_none() && !queue.parks);
     let flaws = exposed.filter_map(|(index, queue)| {
-        if queue.topic.is_some() {
-            let name = &rejecters(scenario, index).next()?.name;
-            let cause = format!("records that `{name}` gives up on are skipped, because it has no dead-letter topic");
-            let fix = "add a topic for them, and name it in `dead_letter`";
-            return Some(Flaw::new(&["consumer", name, "dead_letter"], cause, fix));
-        }
         let rejected = || rejecters(scenario, index).next().map(|_| ("dead_letter", "are rejected"));
         let (key, death) = broker_death(scenario, index).or_else(rejected)?;
         let cause = format!("messages that {death} in `{}` vanish, because it has no dead-letter target", queue.name);
         Some(Flaw::new(&["queue", &queue.name, key], cause, "add a queue for them, and name it in `dead_letter`"))
     });
     flaws.collect()
-}
-
-/// The shortest way from `start` back to itself, through queues that `passes` dead letters on.
-fn cycle(links: &BTreeSet<(usize, usize)>, start: usize, passes: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
-    let (mut came_from, mut pending) = (BTreeMap::new(), VecDeque::from([start]));
-    while let Some(source) = pending.pop_front() {
-        for &(_, target) in links.range((source, 0)..(source + 1, 0)) {
-            if target == start {
-                let mut way =
-                    Vec::from_iter(std::iter::successors(Some(source), |queue| came_from.get(queue).copied()));
-                way.reverse();
-                return Some(way);
-            } else if !came_from.contains_key(&target) && passes(target) {
-                came_from.insert(target, source);
-                pending.push_back(target);
-            }
-        }
-    }
-    None
-}
-
-fn show(scenario: &Scenario, cycle: &[usize]) -> String {
-    let names = cycle.iter().chain(cycle.first()).map(|&queue| format!("`{}`", scenario.queues[queue].name));
-    Vec::from_iter(names).join(" -> ")
 }
 
 /// The key that names a queue's dead-letter target.
@@ -108,31 +72,9 @@ pub fn dropping_cycles(scenario: &Scenario) -> Vec<Flaw> {
     flaws
 }
 
-/// Each consumer whose final reject comes back to it, with the way round, for those with or without a loop by design.
-fn returning_rejects(scenario: &Scenario, by_design: bool) -> Vec<(&str, String)> {
-    let links = routing::dead_letter_links(scenario);
-    let passes = |queue| broker_death(scenario, queue).is_some() || rejecters(scenario, queue).next().is_some();
-    let mut found = Vec::new();
-    for queue in 0..scenario.queues.len() {
-        for consumer in rejecters(scenario, queue) {
-            if consumer.retry.as_ref().is_some_and(|retry| retry.via == Via::DeadLetter) == by_design {
-                found.extend(cycle(&links, queue, passes).map(|cycle| (&*consumer.name, show(scenario, &cycle))));
-            }
-        }
-    }
-    found
-}
-
 pub fn endless_cycles(scenario: &Scenario) -> Vec<Flaw> {
-    let flaw = |(name, way): (&str, String)| {
-        let cause = format!("a message that `{name}` keeps rejecting goes round {way} for ever");
-        let fix = match scenario.broker.kind.is_log() {
-            true => "end the chain in a topic that no group reads",
-            false => "count the turns with a retry via \"dead-letter\", and leave by a `parking_lot`",
-        };
-        Flaw::new(&["consumer", name, "on_failure"], cause, fix)
-    };
-    returning_rejects(scenario, false).into_iter().map(flaw).collect()
+    let fix = "count the turns with a retry via \"dead-letter\", and leave by a `parking_lot`";
+    lint::endless_cycles(scenario, |queue| broker_death(scenario, queue).is_some(), fix)
 }
 
 pub fn retries_without_exit(scenario: &Scenario) -> Vec<Flaw> {
@@ -140,12 +82,11 @@ pub fn retries_without_exit(scenario: &Scenario) -> Vec<Flaw> {
         let cause = format!("the final reject by `{name}` enters {way} again, so `attempts` ends nothing");
         Flaw::new(&["consumer", name, "retry"], cause, "name a `parking_lot` queue for what it gives up on")
     };
-    returning_rejects(scenario, true).into_iter().map(flaw).collect()
+    returning_rejects(scenario, true, |queue| broker_death(scenario, queue).is_some()).into_iter().map(flaw).collect()
 }
 
 pub fn unbounded(scenario: &Scenario) -> Vec<Flaw> {
-    // A topic is bounded by its retention.
-    let endless = scenario.queues.iter().filter(|queue| queue.topic.is_none()).filter(|queue| {
+    let endless = scenario.queues.iter().filter(|queue| {
         queue.parks && queue.ttl == NEVER && queue.max_length == UNLIMITED && queue.max_bytes == UNLIMITED
     });
     let flaws = endless.map(|queue| {

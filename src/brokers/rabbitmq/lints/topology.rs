@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Flaw;
 use super::dead_letters::target_key;
 use crate::base::time::NEVER;
 use crate::base::units::show_time;
+use crate::brokers::lint::Flaw;
 use crate::scenario::{Jitter, Overflow, Scenario, Via, routing};
 
 pub fn mixed_ttls(scenario: &Scenario) -> Vec<Flaw> {
