@@ -8,17 +8,19 @@ mod table;
 use std::error::Error;
 use std::path::Path;
 
-use queuelab::brokers::rabbitmq::live::{Endpoint, Session};
+use queuelab::brokers::rabbitmq::live::{AmqpSession, Endpoint};
+use queuelab::engine::live::Session;
 use queuelab::engine::metrics::Trace;
 use queuelab::scenario::ScenarioFile;
+use queuelab::study::live::run_trial;
 use queuelab::study::{Trial, agreement, run_all};
 
 use self::cases::{CASES, Case, Goal};
 use self::table::Row;
 
-type Failure = Box<dyn Error + Send + Sync>;
+type AnyError = Box<dyn Error + Send + Sync>;
 
-fn main() -> Result<(), Failure> {
+fn main() -> Result<(), AnyError> {
     let arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let (urls, filters): (Vec<_>, Vec<_>) = arguments.partition(|argument| argument.contains("://"));
     if urls.is_empty() {
@@ -37,9 +39,9 @@ fn main() -> Result<(), Failure> {
     Ok(())
 }
 
-fn on_broker(url: &str, root: &Path, filters: &[String]) -> Result<Vec<Row>, Failure> {
-    let session = Session::open(Endpoint::new(url, None)?)?;
-    let rtts = [session.measure_rtt(false)?, session.measure_rtt(true)?];
+fn on_broker(url: &str, root: &Path, filters: &[String]) -> Result<Vec<Row>, AnyError> {
+    let session = AmqpSession::open(Endpoint::new(url, None)?)?;
+    let rtts = [session.probe_rtt(false)?, session.probe_rtt(true)?];
     let mut rows = Vec::new();
     for case in CASES.iter().filter(|case| filters.is_empty() || filters.iter().any(|word| case.name.contains(word))) {
         let file = ScenarioFile::open(root.join(format!("benches/fidelity/scenarios/{}.toml", case.name)))?;
@@ -52,18 +54,18 @@ fn on_broker(url: &str, root: &Path, filters: &[String]) -> Result<Vec<Row>, Fai
 }
 
 fn both_ways(
-    session: &Session,
+    session: &AmqpSession,
     rtts: [u64; 2],
     case: &'static Case,
     file: &ScenarioFile,
     variant: &str,
-) -> Result<Row, Failure> {
+) -> Result<Row, AnyError> {
     let queues = file.scenario(variant, &session.overrides(None)?)?.queues;
     let quorum = queues.iter().any(|queue| queue.quorum);
     let trial = Trial::new(variant, file.scenario(variant, &session.overrides(Some(rtts[usize::from(quorum)]))?)?)?;
     let logs = [tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?];
     let trace = |side: usize| logs[side].reopen().map(|log| Some(Trace::new(Box::new(log), &trial.scenario)));
-    let live = session.run(&trial, trace(0)?, &|_| {})?;
+    let live = run_trial(session, &trial, trace(0)?, &|_| {})?;
     if let Some(cause) = live.cut_short {
         return Err(cause.into());
     }
@@ -72,14 +74,14 @@ fn both_ways(
     Ok(Row {
         case,
         description: trial.scenario.description.clone(),
-        broker: session.version.clone(),
+        broker: session.version().into(),
         quorum,
         same_order: (case.goal == Goal::Order).then(|| live_order.iter().zip(&simulated_order).all(|(a, b)| a == b)),
         gaps: agreement(&[live.measured, simulated], 0, 1).gaps,
     })
 }
 
-fn order_of_starts(trace: &Path) -> Result<Vec<String>, Failure> {
+fn order_of_starts(trace: &Path) -> Result<Vec<String>, AnyError> {
     let text = std::fs::read_to_string(trace)?;
     let entries = text.lines().map(serde_json::from_str).collect::<Result<Vec<serde_json::Value>, _>>()?;
     Ok(entries.iter().filter(|entry| entry["event"] == "start").map(|entry| entry["message"].to_string()).collect())

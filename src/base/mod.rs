@@ -7,6 +7,7 @@ pub mod pool;
 pub mod problem;
 pub mod random;
 pub mod statistics;
+pub mod text;
 pub mod time;
 pub mod timers;
 pub mod units;

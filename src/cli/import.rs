@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use queuelab::base::problem::Source;
-use queuelab::brokers::rabbitmq::import::Boot;
+use queuelab::brokers::{self, import::Boot};
 
 use super::outputs::print;
 use super::{Failure, Passed};
@@ -23,6 +23,7 @@ pub struct Options {
 
 pub fn import(options: &Options) -> Result<Passed, Failure> {
     let sources = options.files.iter().map(|file| Source::read(file)).collect::<Result<Vec<_>, _>>()?;
-    print(&queuelab::brokers::rabbitmq::import::import(&sources, options.vhost.as_deref(), options.boot)?)?;
+    let import = brokers::ALL.iter().find_map(|definition| definition.import).expect("one broker has an importer");
+    print(&import(&sources, options.vhost.as_deref(), options.boot)?)?;
     Ok(true)
 }

@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod client;
+pub mod live;
 pub mod metrics;
 pub mod port;
 pub mod sim;

@@ -36,7 +36,6 @@ pub use fitted::{check_fitted, write_fitted};
 pub use json::json;
 pub use placeholders::named as named_placeholders;
 pub use terminal::terminal;
-pub(crate) use text::printable;
 
 use crate::results::{Inquiry, Outcome, Study};
 

@@ -3,20 +3,8 @@
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::base::random::Draw;
+pub(super) use crate::base::text::printable;
 use crate::base::units::Unit;
-
-/// Spells out the characters that would steer a terminal, reorder a line or make XML invalid.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}') {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}
 
 /// A description as one paragraph, however its author wrapped it.
 pub fn prose(text: &str) -> String {

@@ -3,6 +3,7 @@
 mod agreement;
 mod compare;
 mod fit;
+pub mod live;
 mod plan;
 mod pooled;
 mod size;

@@ -26,7 +26,7 @@ pub struct Case {
 pub const ANY_VERSION: Case = Case { since: (3, 0), scenario: "", order: &[], counts: "" };
 
 static BROKER_VERSION: LazyLock<Version> = LazyLock::new(|| {
-    let report = Desk::new(SMALL).run(&["live", "scenario.toml", "--json", "--url", &broker_url()]).json();
+    let report = Sandbox::new(SMALL).run(&["live", "scenario.toml", "--json", "--url", &broker_url()]).json();
     let version = report["live"]["broker"].as_str().unwrap().trim_start_matches("RabbitMQ ");
     let mut numbers = version.split('.').map(|number| number.parse().unwrap());
     (numbers.next().unwrap(), numbers.next().unwrap())
@@ -47,12 +47,12 @@ impl Case {
     }
 
     fn check(&self, command: &[&str]) {
-        let desk = Desk::new(&self.scenario.replace(';', "\n"));
-        let report = desk.run(&[command, &["scenario.toml", "--json", "--trace", "trace.jsonl"]].concat()).json();
+        let sandbox = Sandbox::new(&self.scenario.replace(';', "\n"));
+        let report = sandbox.run(&[command, &["scenario.toml", "--json", "--trace", "trace.jsonl"]].concat()).json();
         let context = format!("{} {}", command[0], report.get("live").map_or(command[2].into(), Value::to_string));
 
         let trace: Vec<Value> =
-            desk.read("trace.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+            sandbox.read("trace.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         for (selector, expected) in self.order {
             let mut seen = messages(&trace, selector);
             if expected.ends_with("...") {

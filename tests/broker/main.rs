@@ -2,6 +2,7 @@
 //!
 //! The ignored tests need a broker: set `QUEUELAB_TEST_URL` to what `.ci/rabbitmq start DIR` prints.
 
+mod audit;
 mod cases;
 mod conformance;
 mod refusals;

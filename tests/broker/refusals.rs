@@ -25,9 +25,9 @@ fn assert_nobody_called(listener: &TcpListener) {
 
 #[test]
 fn there_is_no_default_broker() {
-    let desk = Desk::new(SMALL);
-    desk.run(&["live", "absent.toml"]).ended(2, &["has no default", "--url", "QUEUELAB_URL"]);
-    desk.run(&["live", "absent.toml", "--url", ""]).ended(2, &["has no default"]);
+    let sandbox = Sandbox::new(SMALL);
+    sandbox.run(&["live", "absent.toml"]).ended(2, &["has no default", "--url", "QUEUELAB_URL"]);
+    sandbox.run(&["live", "absent.toml", "--url", ""]).ended(2, &["has no default"]);
 }
 
 #[test]
@@ -36,19 +36,19 @@ fn a_closed_port_is_named() {
     let (listener, _) = listener();
     let caller = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let port = caller.local_addr().unwrap().port();
-    let desk = Desk::new(SMALL);
+    let sandbox = Sandbox::new(SMALL);
     for arguments in [["live", "scenario.toml"], ["live", "--calibrate"], ["live", "--cleanup"]] {
-        let ran = Ran::from(desk.command(&arguments).env("QUEUELAB_URL", url(port)).output().unwrap());
+        let ran = Ran::from(sandbox.command(&arguments).env("QUEUELAB_URL", url(port)).output().unwrap());
         ran.ended(3, &[&format!("cannot reach a broker at 127.0.0.1:{port}")]).never_said(PASSWORD);
     }
-    assert!(!desk.path("reports").exists());
+    assert!(!sandbox.path("reports").exists());
 }
 
 #[test]
 fn a_server_that_is_no_broker_is_called_that() {
     let (listener, port) = listener();
-    let desk = Desk::new(SMALL);
-    let running = desk.start(&["live", "scenario.toml", "--url", &url(port)]);
+    let sandbox = Sandbox::new(SMALL);
+    let running = sandbox.start(&["live", "scenario.toml", "--url", &url(port)]);
     let mut stream = listener.accept().unwrap().0;
     stream.read_exact(&mut [0; 8]).unwrap();
     stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
@@ -65,7 +65,7 @@ fn a_malformed_url_is_not_repeated() {
         format!("amqp://127.0.0.1:{port}#{PASSWORD}@127.0.0.1:{port}"),
         format!("{}?heartbeat={PASSWORD}", url(port)),
     ] {
-        let ran = Desk::new(SMALL).run(&["live", "scenario.toml", "--url", &url]);
+        let ran = Sandbox::new(SMALL).run(&["live", "scenario.toml", "--url", &url]);
         ran.ended(2, &["URL is not valid"]).never_said(PASSWORD);
     }
     assert_nobody_called(&listener);
@@ -74,11 +74,11 @@ fn a_malformed_url_is_not_repeated() {
 #[test]
 fn a_url_in_the_wrong_place_is_not_repeated() {
     let (listener, port) = listener();
-    let (desk, url) = (Desk::new(SMALL), url(port));
+    let (sandbox, url) = (Sandbox::new(SMALL), url(port));
     for arguments in [&["live", "scenario.toml", &url][..], &["live", &url, "--url", &url], &["run", &url]] {
-        desk.run(arguments).ended(2, &["--url"]).never_said(PASSWORD);
+        sandbox.run(arguments).ended(2, &["--url"]).never_said(PASSWORD);
     }
-    let help = Ran::from(desk.command(&["live", "--help"]).env("QUEUELAB_URL", &url).output().unwrap());
+    let help = Ran::from(sandbox.command(&["live", "--help"]).env("QUEUELAB_URL", &url).output().unwrap());
     help.ended(0, &["QUEUELAB_URL"]).never_said(PASSWORD);
     assert_nobody_called(&listener);
 }
@@ -91,9 +91,18 @@ fn what_a_client_cannot_do_is_refused_before_connecting() {
         ("event.slow = { at = '1ms', set.broker.rtt = '1s' }", ["`slow`", "rtt"]),
         ("expect = ['queue.jobs.oldest_max < 1s']", ["cannot see", "oldest_max"]),
     ] {
-        let ran = Desk::new(&format!("{SMALL}{addition}")).run(&["live", "scenario.toml", "--url", &url(port)]);
+        let ran = Sandbox::new(&format!("{SMALL}{addition}")).run(&["live", "scenario.toml", "--url", &url(port)]);
         ran.ended(2, &words).never_said(PASSWORD);
     }
+    assert_nobody_called(&listener);
+}
+
+#[test]
+fn a_scenario_for_another_broker_is_refused_before_connecting() {
+    let (listener, port) = listener();
+    let scenario = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/logs/kafka-partition-ceiling.toml");
+    let ran = Sandbox::new(SMALL).run(&["live", scenario, "--url", &url(port)]);
+    ran.ended(2, &["it drives RabbitMQ only, and this is Kafka"]).never_said(PASSWORD);
     assert_nobody_called(&listener);
 }
 
@@ -101,7 +110,7 @@ fn what_a_client_cannot_do_is_refused_before_connecting() {
 fn an_authority_needs_tls_and_a_certificate() {
     let (listener, port) = listener();
     for (url, words) in [(url(port), "amqps://"), (url(port).replace("amqp:", "amqps:"), "no certificate")] {
-        let ran = Desk::new(SMALL).run(&["live", "scenario.toml", "--url", &url, "--ca", "scenario.toml"]);
+        let ran = Sandbox::new(SMALL).run(&["live", "scenario.toml", "--url", &url, "--ca", "scenario.toml"]);
         ran.ended(2, &[words]).never_said(PASSWORD);
     }
     assert_nobody_called(&listener);
@@ -113,7 +122,7 @@ fn a_wrong_password_is_a_refused_login() {
     let url = broker_url();
     let (scheme, address) = (url.split_once("://").unwrap().0, url.rsplit_once('@').unwrap().1);
     let url = format!("{scheme}://tester:{PASSWORD}@{address}");
-    let ran = Desk::new(SMALL).run(&["live", "scenario.toml", "--url", &url]);
+    let ran = Sandbox::new(SMALL).run(&["live", "scenario.toml", "--url", &url]);
     ran.ended(3, &["refused the login"]).never_said(PASSWORD);
 }
 
@@ -121,9 +130,9 @@ fn a_wrong_password_is_a_refused_login() {
 #[ignore = "needs a broker without the delayed-message plugin"]
 fn a_missing_plugin_is_refused_before_any_variant_runs() {
     let delayed = "variant.later.set.consumer.worker.retry = { attempts = 2, via = 'delayed-exchange' }";
-    let desk = Desk::new(&format!("{SMALL}{delayed}"));
+    let sandbox = Sandbox::new(&format!("{SMALL}{delayed}"));
     let ran =
-        desk.run(&["live", "scenario.toml", "--variant", "all", "--trace", "trace.jsonl", "--url", &broker_url()]);
+        sandbox.run(&["live", "scenario.toml", "--variant", "all", "--trace", "trace.jsonl", "--url", &broker_url()]);
     ran.ended(2, &["no plugin", "x-delayed-message"]);
-    assert_eq!(desk.files(), [desk.path("scenario.toml")]);
+    assert_eq!(sandbox.files(), [sandbox.path("scenario.toml")]);
 }

@@ -7,11 +7,11 @@ use tokio::runtime::Runtime;
 
 use crate::support::*;
 
-const KEEPSAKES: [&str; 3] = ["one", "two", "three"];
+const BYSTANDER_BODIES: [&str; 3] = ["one", "two", "three"];
 
 /// A run on a broker that already has a queue of the very name that the scenario uses, and one with live mode's prefix.
-struct Scene {
-    desk: Desk,
+struct Fixture {
+    sandbox: Sandbox,
     connection: Connection,
     runtime: Runtime,
     bystanders: [String; 2],
@@ -19,11 +19,11 @@ struct Scene {
     declared: Vec<String>,
 }
 
-impl Scene {
+impl Fixture {
     /// Returns once the run's load has started.
     fn begin(test: &str, duration: &str) -> (Self, Running) {
         let name = format!("{test}-{}", std::process::id());
-        let desk = Desk::new(&format!(
+        let sandbox = Sandbox::new(&format!(
             "duration = '{duration}'
             exchange.x = {{ type = 'fanout' }}
             queue.{name} = {{ bind = [{{ exchange = 'x' }}] }}
@@ -35,17 +35,17 @@ impl Scene {
         let connection =
             runtime.block_on(async { Connection::connect(&broker_url(), Default::default()).await }).unwrap();
         let bystanders = [format!("queuelab.{name}"), name];
-        let mut scene = Self { desk, connection, runtime, bystanders, declared: Vec::new() };
-        scene.bystanders.iter().for_each(|queue| scene.fill(queue));
+        let mut fixture = Self { sandbox, connection, runtime, bystanders, declared: Vec::new() };
+        fixture.bystanders.iter().for_each(|queue| fixture.fill(queue));
 
-        let running = scene.desk.start(&["live", "scenario.toml", "--out", "out", "--url", &broker_url()]);
-        scene.declared = eventually("the load to start", || {
-            let names = scene.names_in_journal();
+        let running = fixture.sandbox.start(&["live", "scenario.toml", "--out", "out", "--url", &broker_url()]);
+        fixture.declared = eventually("the load to start", || {
+            let names = fixture.names_in_journal();
             let backlog = names.iter().find(|name| name.ends_with(".q1.backlog"))?;
-            (scene.depth(backlog)? > 0).then_some(names)
+            (fixture.depth(backlog)? > 0).then_some(names)
         });
-        assert_eq!(scene.still_there(), scene.declared);
-        (scene, running)
+        assert_eq!(fixture.still_there(), fixture.declared);
+        (fixture, running)
     }
 
     /// On a channel of its own, because an error closes it.
@@ -62,7 +62,7 @@ impl Scene {
         let filled = self.ask(async |channel| {
             channel.confirm_select(Default::default()).await?;
             channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), Default::default()).await?;
-            for body in KEEPSAKES.map(str::as_bytes) {
+            for body in BYSTANDER_BODIES.map(str::as_bytes) {
                 channel
                     .basic_publish("".into(), queue.into(), Default::default(), body, Default::default())
                     .await?
@@ -93,7 +93,7 @@ impl Scene {
 
     /// AMQP cannot list what a broker has, so the names come from the run's own note.
     fn names_in_journal(&self) -> Vec<String> {
-        let notes = self.desk.files().into_iter().filter(|file| file.starts_with(self.desk.path("home")));
+        let notes = self.sandbox.files().into_iter().filter(|file| file.starts_with(self.sandbox.path("home")));
         let text: String = notes.flat_map(std::fs::read_to_string).collect();
         text.split('"').filter(|word| word.starts_with("queuelab.")).map(String::from).collect()
     }
@@ -107,15 +107,15 @@ impl Scene {
     }
 
     fn clean_up(&self) -> Ran {
-        self.desk.run(&["live", "--cleanup", "--url", &broker_url()])
+        self.sandbox.run(&["live", "--cleanup", "--url", &broker_url()])
     }
 
     fn assert_partial_report(&self, cause: &str) {
-        let report: Value = serde_json::from_str(&self.desk.read("out/results.json")).unwrap();
+        let report: Value = serde_json::from_str(&self.sandbox.read("out/results.json")).unwrap();
         let note = report["live"]["notes"][0].as_str().unwrap();
         assert!(note.contains("partial") && note.contains(cause), "{note}");
         assert!(report["variants"][0]["results"]["total"]["messages"].as_f64().unwrap() > 0.0);
-        assert!(self.desk.read("out/report.html").contains("partial"));
+        assert!(self.sandbox.read("out/report.html").contains("partial"));
     }
 
     fn assert_as_before(&self) {
@@ -127,7 +127,7 @@ impl Scene {
                 self.ask(async |channel| channel.basic_get(queue.as_str().into(), options).await).unwrap()
             };
             let left: Vec<_> = std::iter::from_fn(take).map(|got| (got.data.clone(), got.redelivered)).collect();
-            assert_eq!(left, KEEPSAKES.map(|body| (body.into(), false)));
+            assert_eq!(left, BYSTANDER_BODIES.map(|body| (body.into(), false)));
             self.delete_queue(queue);
         }
     }
@@ -136,55 +136,55 @@ impl Scene {
 #[test]
 #[ignore = "needs a broker"]
 fn after_success() {
-    let (scene, running) = Scene::begin("success", "6s");
+    let (fixture, running) = Fixture::begin("success", "6s");
     let url = broker_url();
     let password = url.rsplit_once('@').unwrap().0.rsplit_once(':').unwrap().1;
     running.wait().ended(0, &["report.html"]).never_said(password);
-    for file in scene.desk.files() {
+    for file in fixture.sandbox.files() {
         assert!(!std::fs::read_to_string(&file).unwrap().contains(password), "{}", file.display());
     }
-    scene.assert_as_before();
+    fixture.assert_as_before();
 }
 
 #[test]
 #[ignore = "needs a broker"]
 fn after_ctrl_c() {
-    let (scene, running) = Scene::begin("interrupt", "2m");
+    let (fixture, running) = Fixture::begin("interrupt", "2m");
     running.signal("INT");
     running.wait().ended(3, &["interrupted"]);
-    scene.assert_partial_report("interrupted");
-    scene.assert_as_before();
+    fixture.assert_partial_report("interrupted");
+    fixture.assert_as_before();
 }
 
 #[test]
 #[ignore = "needs a broker"]
 fn after_a_queue_is_deleted() {
-    let (scene, running) = Scene::begin("queue", "2m");
-    scene.delete_queue(scene.declared_as(".q1.backlog"));
+    let (fixture, running) = Fixture::begin("queue", "2m");
+    fixture.delete_queue(fixture.declared_as(".q1.backlog"));
     running.wait().ended(3, &["deleted"]);
-    scene.assert_partial_report("deleted");
-    scene.assert_as_before();
+    fixture.assert_partial_report("deleted");
+    fixture.assert_as_before();
 }
 
 #[test]
 #[ignore = "needs a broker"]
 fn after_a_channel_error() {
-    let (scene, running) = Scene::begin("exchange", "2m");
-    let exchange = scene.declared_as(".x0.x");
-    scene.ask(async |channel| channel.exchange_delete(exchange.into(), Default::default()).await).unwrap();
+    let (fixture, running) = Fixture::begin("exchange", "2m");
+    let exchange = fixture.declared_as(".x0.x");
+    fixture.ask(async |channel| channel.exchange_delete(exchange.into(), Default::default()).await).unwrap();
     running.wait().ended(3, &["no exchange"]);
-    scene.assert_partial_report("channel");
-    scene.assert_as_before();
+    fixture.assert_partial_report("channel");
+    fixture.assert_as_before();
 }
 
 #[test]
 #[ignore = "needs a broker"]
 fn after_a_kill_and_a_cleanup() {
-    let (scene, running) = Scene::begin("kill", "2m");
-    scene.clean_up().ended(0, &["0 unfinished runs"]);
+    let (fixture, running) = Fixture::begin("kill", "2m");
+    fixture.clean_up().ended(0, &["0 unfinished runs"]);
     running.signal("KILL");
     assert_eq!(running.wait().status, None);
-    assert_eq!(scene.still_there(), scene.declared);
-    scene.clean_up().ended(0, &["1 unfinished run "]);
-    scene.assert_as_before();
+    assert_eq!(fixture.still_there(), fixture.declared);
+    fixture.clean_up().ended(0, &["1 unfinished run "]);
+    fixture.assert_as_before();
 }

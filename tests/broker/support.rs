@@ -29,13 +29,13 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 }
 
 /// A scratch folder that holds `scenario.toml`, and is also the binary's home.
-pub struct Desk(tempfile::TempDir);
+pub struct Sandbox(tempfile::TempDir);
 
-impl Desk {
+impl Sandbox {
     pub fn new(scenario: &str) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        std::fs::write(desk.path("scenario.toml"), scenario).unwrap();
-        desk
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        std::fs::write(sandbox.path("scenario.toml"), scenario).unwrap();
+        sandbox
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -46,7 +46,7 @@ impl Desk {
         std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
-    /// Every file on the desk, at any depth.
+    /// Every file in the sandbox, at any depth.
     pub fn files(&self) -> Vec<PathBuf> {
         let (mut pending, mut files) = (vec![self.path("")], Vec::new());
         while let Some(path) = pending.pop() {

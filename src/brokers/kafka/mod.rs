@@ -3,8 +3,11 @@
 pub mod server;
 pub mod settings;
 
-use super::Definition;
+use super::{Definition, LiveSupport};
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose),
+    live: LiveSupport::None,
+    import: None,
+};

@@ -57,6 +57,11 @@ impl Census {
         self.whereabouts[id as usize] = self.queue_of_lane[lane];
     }
 
+    /// The depth of a lane on a real broker, whose copies are counted apart from it.
+    pub fn depth(&mut self, lane: usize, ready: u64, unacked: u64) {
+        self.depths[lane] = (ready, unacked);
+    }
+
     /// Copies that have not been routed yet.
     pub fn in_transit(&mut self, copies: u64) {
         self.copies += copies;

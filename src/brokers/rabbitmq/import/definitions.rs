@@ -21,7 +21,7 @@ pub struct Definitions {
     #[serde(deserialize_with = "or_empty")]
     pub exchanges: Vec<Resource>,
     #[serde(deserialize_with = "or_empty")]
-    pub bindings: Vec<Binding>,
+    pub bindings: Vec<ExportedBinding>,
     #[serde(deserialize_with = "or_empty")]
     pub policies: Vec<Policy>,
     #[serde(deserialize_with = "or_empty")]
@@ -54,7 +54,7 @@ impl Resource {
 }
 
 #[derive(Deserialize)]
-pub struct Binding {
+pub struct ExportedBinding {
     vhost: Option<String>,
     pub source: String,
     pub destination: String,

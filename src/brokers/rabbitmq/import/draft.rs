@@ -10,20 +10,20 @@ use crate::base::path::Path;
 
 #[derive(Clone, Default)]
 pub struct Draft {
-    pub top: Table,
-    tables: IndexMap<Path, Table>,
+    pub top: DraftTable,
+    tables: IndexMap<Path, DraftTable>,
     /// What the files hold and the scenario does not.
     pub ignored: IndexSet<String>,
 }
 
 #[derive(Clone, Default)]
-pub struct Table {
+pub struct DraftTable {
     remarks: Vec<String>,
-    settings: Vec<Setting>,
+    settings: Vec<DraftSetting>,
 }
 
 #[derive(Clone)]
-pub struct Setting {
+pub struct DraftSetting {
     /// May be dotted.
     key: &'static str,
     value: Value,
@@ -32,11 +32,11 @@ pub struct Setting {
 }
 
 impl Draft {
-    pub fn table(&mut self, section: &str, name: &str) -> &mut Table {
+    pub fn table(&mut self, section: &str, name: &str) -> &mut DraftTable {
         self.tables.entry(Path::new(&[section, name])).or_default()
     }
 
-    pub fn broker(&mut self) -> &mut Table {
+    pub fn broker(&mut self) -> &mut DraftTable {
         self.tables.entry(Path::new(&["broker"])).or_default()
     }
 
@@ -53,14 +53,14 @@ impl Draft {
     }
 }
 
-impl Table {
+impl DraftTable {
     pub fn remark(&mut self, remark: impl Into<String>) -> &mut Self {
         self.remarks.push(remark.into());
         self
     }
 
     pub fn set(&mut self, key: &'static str, value: impl Into<Value>) -> &mut Self {
-        self.settings.push(Setting { key, value: value.into(), remark: String::new(), is_placeholder: false });
+        self.settings.push(DraftSetting { key, value: value.into(), remark: String::new(), is_placeholder: false });
         self
     }
 
@@ -94,13 +94,13 @@ pub fn duration(span: Duration) -> Value {
 
 /// Names in a comment cannot end it or steer a terminal.
 fn comment(text: &str) -> String {
-    format!("# {}", crate::report::printable(text))
+    format!("# {}", crate::base::text::printable(text))
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for DraftTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.remarks.iter().try_for_each(|remark| writeln!(f, "{}", comment(remark)))?;
-        self.settings.iter().try_for_each(|Setting { key, value, remark, is_placeholder }| {
+        self.settings.iter().try_for_each(|DraftSetting { key, value, remark, is_placeholder }| {
             let remarks = [if *is_placeholder { "PLACEHOLDER" } else { "" }, remark];
             match Vec::from_iter(remarks.into_iter().filter(|remark| !remark.is_empty())).join(": ").as_str() {
                 "" => writeln!(f, "{key} = {value}"),

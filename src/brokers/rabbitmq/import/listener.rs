@@ -4,18 +4,10 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 
-use super::draft::{Table, duration};
+use super::draft::{DraftTable, duration};
 use super::properties::{Found, Properties};
 use crate::base::problem::Problem;
-
-/// The major version of Spring Boot, which decides how retries are counted.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Boot {
-    #[value(name = "3")]
-    Three,
-    #[value(name = "4")]
-    Four,
-}
+use crate::brokers::import::Boot;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ack {
@@ -25,32 +17,33 @@ enum Ack {
 }
 
 /// What a value must be, and how to read it.
-type Kind<T> = (&'static str, fn(&str) -> Option<T>);
+type PropertyType<T> = (&'static str, fn(&str) -> Option<T>);
 
-const COUNT: Kind<i64> = ("a bare whole number", |text| text.parse::<u32>().ok().map(i64::from));
-const NUMBER: Kind<f64> = ("a number", |text| text.parse().ok().filter(|number: &f64| number.is_finite()));
-const FLAG: Kind<bool> = ("true or false", |text| match text {
+const COUNT: PropertyType<i64> = ("a bare whole number", |text| text.parse::<u32>().ok().map(i64::from));
+const NUMBER: PropertyType<f64> = ("a number", |text| text.parse().ok().filter(|number: &f64| number.is_finite()));
+const FLAG: PropertyType<bool> = ("true or false", |text| match text {
     "true" | "on" | "yes" | "1" => Some(true),
     "false" | "off" | "no" | "0" => Some(false),
     _ => None,
 });
-const TIME: Kind<Duration> = ("a time such as 1000, 1000ms or 1s", |text| match text.parse() {
+const TIME: PropertyType<Duration> = ("a time such as 1000, 1000ms or 1s", |text| match text.parse() {
     Ok(millis) => Some(Duration::from_millis(millis)),
     Err(_) if text.starts_with('p') => text.parse::<jiff::SignedDuration>().ok()?.try_into().ok(),
     Err(_) => humantime::parse_duration(text).ok(),
 });
-const ACK: Kind<Ack> = ("auto, manual or none", |text| match text {
+const ACK: PropertyType<Ack> = ("auto, manual or none", |text| match text {
     "auto" => Some(Ack::Auto),
     "manual" => Some(Ack::Manual),
     "none" => Some(Ack::None),
     _ => None,
 });
-const CONTAINER: Kind<&str> = ("simple or direct", |text| ["simple", "direct"].into_iter().find(|kind| *kind == text));
+const CONTAINER: PropertyType<&str> =
+    ("simple or direct", |text| ["simple", "direct"].into_iter().find(|kind| *kind == text));
 
 struct Listener<'a> {
     properties: Properties,
     container: &'static str,
-    table: Table,
+    table: DraftTable,
     ignored: &'a mut IndexSet<String>,
 }
 
@@ -58,9 +51,9 @@ pub fn consumer(
     mut properties: Properties,
     boot: Option<Boot>,
     ignored: &mut IndexSet<String>,
-) -> Result<Table, Problem> {
+) -> Result<DraftTable, Problem> {
     let container = properties.take("spring.rabbitmq.listener.type", CONTAINER)?.value.unwrap_or("simple");
-    let mut listener = Listener { properties, container, table: Table::default(), ignored };
+    let mut listener = Listener { properties, container, table: DraftTable::default(), ignored };
     listener.concurrency()?;
     let takes_batches = listener.window()?;
     let retries = listener.retry(boot)?;
@@ -76,7 +69,7 @@ impl Listener<'_> {
         format!("spring.rabbitmq.listener.{}.{name}", self.container)
     }
 
-    fn take<T>(&mut self, name: &str, kind: Kind<T>) -> Result<Found<T>, Problem> {
+    fn take<T>(&mut self, name: &str, kind: PropertyType<T>) -> Result<Found<T>, Problem> {
         let key = self.key(name);
         let found = self.properties.take(&key, kind)?;
         if found.is_unknown {
@@ -86,11 +79,11 @@ impl Listener<'_> {
     }
 
     /// The same for a property that only the simple container has.
-    fn take_simple<T>(&mut self, name: &str, kind: Kind<T>) -> Result<Option<Found<T>>, Problem> {
+    fn take_simple<T>(&mut self, name: &str, kind: PropertyType<T>) -> Result<Option<Found<T>>, Problem> {
         (self.container == "simple").then(|| self.take(name, kind)).transpose()
     }
 
-    fn set<T>(&mut self, key: &'static str, value: impl Into<toml_edit::Value>, found: &Found<T>) -> &mut Table {
+    fn set<T>(&mut self, key: &'static str, value: impl Into<toml_edit::Value>, found: &Found<T>) -> &mut DraftTable {
         self.table.set(key, value).because(&found.remark).placeholder(found.is_unknown)
     }
 

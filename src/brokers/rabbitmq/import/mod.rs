@@ -16,9 +16,9 @@ use regex::Regex;
 
 use self::definitions::Definitions;
 use self::draft::Draft;
-pub use self::listener::Boot;
 use self::properties::{Format, Properties};
 use crate::base::problem::{Problem, Source};
+use crate::brokers::import::Boot;
 use crate::scenario::{BASE, Scenario, ScenarioFile};
 
 /// A commented scenario. Of the `sources`, one holds definitions, and later Spring files override earlier ones.

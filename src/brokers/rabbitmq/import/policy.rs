@@ -33,7 +33,7 @@ pub struct Decided {
 }
 
 /// By the names that policies use, which have no `x-`.
-pub type Settings = BTreeMap<String, Decided>;
+pub type ResolvedSettings = BTreeMap<String, Decided>;
 
 /// Ordinary and then operator policies, each with the highest priority first.
 pub struct Policies([(&'static str, Vec<(Policy, Regex)>); 2]);
@@ -53,8 +53,13 @@ impl Policies {
         Ok(Self([("policy", ranked(definitions.policies.clone())?), ("operator policy", operators)]))
     }
 
-    pub fn resolve(&self, resource: &Resource, subject: Subject, draft: &mut Draft) -> Result<Settings, Problem> {
-        let mut settings = Settings::new();
+    pub fn resolve(
+        &self,
+        resource: &Resource,
+        subject: Subject,
+        draft: &mut Draft,
+    ) -> Result<ResolvedSettings, Problem> {
+        let mut settings = ResolvedSettings::new();
         for (label, policies) in &self.0 {
             let Some(policy) = choose(label, policies, &resource.name, subject, draft)? else { continue };
             let by = format!("{label} `{}`", policy.name);
@@ -127,7 +132,7 @@ fn choose<'a>(
 }
 
 /// A limit replaces a higher one, and anything else replaces the present value if it `wins`.
-fn offer(settings: &mut Settings, key: &str, offered: Decided, wins: bool) {
+fn offer(settings: &mut ResolvedSettings, key: &str, offered: Decided, wins: bool) {
     // A delivery limit of -1 yields to any real one.
     let size = |decided: &Decided| whole(&decided.value).map(i64::cast_unsigned);
     let replaces = |held| if LOWEST_WINS.contains(&key) { size(&offered) <= size(held) } else { wins };

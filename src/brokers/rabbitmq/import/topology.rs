@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 use toml_edit::{Array, InlineTable, Value};
 
-use super::definitions::{Binding, Definitions, Resource, whole};
-use super::draft::{Draft, Table, duration};
-use super::policy::{Decided, Policies, Settings, Subject};
+use super::definitions::{Definitions, ExportedBinding, Resource, whole};
+use super::draft::{Draft, DraftTable, duration};
+use super::policy::{Decided, Policies, ResolvedSettings, Subject};
 use crate::base::problem::Problem;
 
 const BUILT_IN: [(&str, &str); 6] = [
@@ -132,7 +132,7 @@ impl Writer<'_> {
         };
         let Ok(subject) = subject.map_err(|what| self.draft.ignore(what)) else { return Ok(()) };
         let mut settings = self.policies.resolve(queue, subject, self.draft)?;
-        let mut table = Table::default();
+        let mut table = DraftTable::default();
         let is_inherited = settings.remove("queue-type").is_none() && queue.kind.is_none() && kind != "classic";
         table.set("type", kind).because(if is_inherited { "the vhost's default" } else { "" });
         match queue.durable {
@@ -173,9 +173,9 @@ impl Writer<'_> {
     fn dead_letter(
         &mut self,
         queue: &str,
-        settings: &mut Settings,
+        settings: &mut ResolvedSettings,
         definitions: &Definitions,
-        table: &mut Table,
+        table: &mut DraftTable,
     ) -> Result<bool, Problem> {
         let Some(Decided { value, by }) = settings.remove("dead-letter-exchange") else { return Ok(false) };
         let exchange = value.as_str().ok_or_else(|| invalid("dead-letter-exchange", queue))?;
@@ -204,7 +204,7 @@ impl Writer<'_> {
         Ok(true)
     }
 
-    fn ignore_rest(&mut self, section: &str, resource: &Resource, settings: Settings) {
+    fn ignore_rest(&mut self, section: &str, resource: &Resource, settings: ResolvedSettings) {
         if resource.auto_delete == Some(true) {
             self.draft.ignore(format!("`auto_delete` on the {section} `{}`", resource.name));
         }
@@ -216,8 +216,8 @@ impl Writer<'_> {
         }
     }
 
-    fn binding(&mut self, binding: &Binding) {
-        let Binding { source, destination, .. } = binding;
+    fn binding(&mut self, binding: &ExportedBinding) {
+        let ExportedBinding { source, destination, .. } = binding;
         let section = if binding.destination_type.starts_with('e') { "exchange" } else { "queue" };
         let has_destination = match section {
             "exchange" => self.routing.contains_key(destination),
@@ -268,7 +268,7 @@ fn invalid(key: &str, queue: &str) -> Problem {
     Problem::new(format!("`{key}` of the queue `{queue}` has a value that RabbitMQ would refuse"))
 }
 
-fn inline(binding: &Binding, routing: &str) -> Result<InlineTable, &'static str> {
+fn inline(binding: &ExportedBinding, routing: &str) -> Result<InlineTable, &'static str> {
     let mut table = InlineTable::from_iter([("exchange", &binding.source)]);
     match routing {
         "direct" | "topic" => drop(table.insert("key", (&binding.routing_key).into())),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use toml_edit::{InlineTable, Value};
 
 use super::definitions::Definitions;
-use super::draft::{Draft, Table};
+use super::draft::{Draft, DraftTable};
 use super::topology::DEFAULT_EXCHANGE;
 use crate::base::time::NEVER;
 use crate::scenario::routing::{Stop, reachable, route};
@@ -15,21 +15,21 @@ const DELAY_WORDS: &[&str] = &["wait", "waiting", "delay", "delayed", "retry", "
 const DEAD_WORDS: &[&str] = &["dlq", "dlx", "dead", "deadletter", "deadletters", "parking", "parkinglot", "parked"];
 
 /// A message that reaches a queue.
-struct Entry {
+struct EntryPoint {
     exchange: usize,
     key: String,
     headers: Headers,
 }
 
 /// The settings of a consumer of which nothing is known.
-pub fn unknown_consumer() -> Table {
-    let mut table = Table::default();
+pub fn unknown_consumer() -> DraftTable {
+    let mut table = DraftTable::default();
     table.set("instances", 1).placeholder(true).set("prefetch", 10).placeholder(true);
     table
 }
 
-pub fn add(scenario: &Scenario, definitions: &Definitions, consumer: &Table, draft: &mut Draft) {
-    let map = Map::new(scenario, definitions);
+pub fn add(scenario: &Scenario, definitions: &Definitions, consumer: &DraftTable, draft: &mut Draft) {
+    let map = RouteMap::new(scenario, definitions);
     let entries = Vec::from_iter((0..scenario.queues.len()).map(|queue| map.entry(queue)));
     let idle = map.idle_queues(&entries);
     let work = Vec::from_iter((0..entries.len()).filter(|queue| !idle.contains_key(queue)));
@@ -59,7 +59,7 @@ pub fn add(scenario: &Scenario, definitions: &Definitions, consumer: &Table, dra
     }
 }
 
-fn enter(scenario: &Scenario, Entry { exchange, key, headers }: &Entry, table: &mut Table) {
+fn enter(scenario: &Scenario, EntryPoint { exchange, key, headers }: &EntryPoint, table: &mut DraftTable) {
     table.set("exchange", &scenario.exchanges[*exchange].name);
     if !key.is_empty() {
         table.set("routing_key", key);
@@ -81,7 +81,7 @@ fn enter(scenario: &Scenario, Entry { exchange, key, headers }: &Entry, table: &
     }
 }
 
-struct Map<'a> {
+struct RouteMap<'a> {
     scenario: &'a Scenario,
     /// For each place, the exchanges that it is bound to.
     sources: BTreeMap<Place, Vec<(usize, &'a Binding)>>,
@@ -91,7 +91,7 @@ struct Map<'a> {
     dead_letter_targets: BTreeSet<Place>,
 }
 
-impl<'a> Map<'a> {
+impl<'a> RouteMap<'a> {
     fn new(scenario: &'a Scenario, definitions: &'a Definitions) -> Self {
         let mut sources = BTreeMap::<_, Vec<_>>::new();
         for (index, exchange) in scenario.exchanges.iter().enumerate().filter(|(_, e)| e.name != DEFAULT_EXCHANGE) {
@@ -108,7 +108,7 @@ impl<'a> Map<'a> {
     }
 
     /// Follows bindings upstream, and prefers an exchange that nothing inside the broker feeds.
-    fn entry(&self, queue: usize) -> Option<Entry> {
+    fn entry(&self, queue: usize) -> Option<EntryPoint> {
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
         let mut pending = VecDeque::from([(Place::Queue(queue), Vec::new(), Headers::new())]);
         while let Some((place, keys, headers)) = pending.pop_front() {
@@ -122,7 +122,7 @@ impl<'a> Map<'a> {
                 headers.extend(binding.headers.clone());
                 let key = keys.iter().find(|key| reachable(self.scenario, start, key, &headers).contains(&queue));
                 let is_open = !self.internal.contains(self.scenario.exchanges[exchange].name.as_str());
-                found.extend(key.filter(|_| is_open).map(|key| Entry {
+                found.extend(key.filter(|_| is_open).map(|key| EntryPoint {
                     exchange,
                     key: key.clone(),
                     headers: headers.clone(),
@@ -140,7 +140,7 @@ impl<'a> Map<'a> {
     }
 
     /// The other queues that get this one's dead letters.
-    fn targets(&self, index: usize, entry: Option<&Entry>) -> BTreeSet<usize> {
+    fn targets(&self, index: usize, entry: Option<&EntryPoint>) -> BTreeSet<usize> {
         let (queue, none) = (&self.scenario.queues[index], Headers::new());
         let Some(dead_letter) = &queue.dead_letter else { return BTreeSet::new() };
         let (key, headers) = entry.map_or((&queue.name, &none), |entry| (&entry.key, &entry.headers));
@@ -150,7 +150,7 @@ impl<'a> Map<'a> {
 
     /// The queues that nobody is likely to read, each with what it seems to be. A queue with a TTL and a dead-letter
     /// target may hold work or delay it, so names count too.
-    fn idle_queues(&self, entries: &[Option<Entry>]) -> BTreeMap<usize, &'static str> {
+    fn idle_queues(&self, entries: &[Option<EntryPoint>]) -> BTreeMap<usize, &'static str> {
         let queues = &self.scenario.queues;
         let all = || 0..queues.len();
         let targets = Vec::from_iter(all().map(|queue| self.targets(queue, entries[queue].as_ref())));

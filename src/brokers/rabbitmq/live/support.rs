@@ -1,36 +1,12 @@
 //! What a scenario may ask of a real broker. The rest is refused before any load starts.
 
-use crate::base::path::Path;
-use crate::base::problem::Problem;
+use crate::engine::live::Obstacle;
 use crate::scenario::dial::Owner;
 use crate::scenario::{ExchangeKind, Place, Queue, Scenario};
-use crate::study::Trial;
-
-/// Whether a client has no way to see this result.
-pub fn is_unavailable(path: &Path) -> bool {
-    matches!(path.last(), "oldest" | "oldest_max")
-}
-
-pub fn check(trial: &Trial) -> Result<(), Problem> {
-    let scenario = &trial.scenario;
-    let watched = scenario.alerts.iter().map(|alert| &alert.when).chain(&scenario.expect);
-    if let Some(condition) =
-        watched.into_iter().find(|c| Path::parse(&c.subject).is_ok_and(|path| is_unavailable(&path)))
-    {
-        return Err(condition.origin.problem(format!("a client of a real broker cannot see `{}`", condition.subject)));
-    }
-    match obstacle(scenario) {
-        Some((what, fix)) => Err(Problem::new(format!("live mode cannot run `{}`: {what}", trial.name)).help(fix)),
-        None => Ok(()),
-    }
-}
 
 const SIMULATE: &str = "simulate it with `run`, or add a variant that does without it";
 
-fn obstacle(scenario: &Scenario) -> Option<(String, &'static str)> {
-    if scenario.broker.kind.is_log() {
-        return Some((format!("it drives RabbitMQ only, and this is {}", scenario.broker), "simulate it with `run`"));
-    }
+pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
     let has_queue = |has: fn(&Queue) -> bool| scenario.queues.iter().any(has);
     let on_the_broker = [
         ("restart", scenario.events.iter().any(|event| event.restart.is_some())),

@@ -11,24 +11,25 @@ use lapin::types::AMQPValue;
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties};
 
-use super::{News, Reporter};
+use super::Observation;
 use crate::base::problem::{Problem, Source};
+use crate::engine::live::{Incident, Reporter};
 
 /// How long any one exchange with the broker may take.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a run waits for a broker that has gone.
 const OUTAGE_MAX: Duration = Duration::from_secs(60);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// Short, so that a connection whose peer has vanished is noticed within a run.
 const HEARTBEAT_SECONDS: u16 = 5;
 
-pub type Attempt<T> = Result<T, String>;
+pub type AmqpResult<T> = Result<T, String>;
 
 /// Bounds an exchange with the broker, so that nothing can hang.
-pub async fn patiently<T, E: ToString>(exchange: impl Future<Output = Result<T, E>>) -> Attempt<T> {
-    match tokio::time::timeout(PATIENCE, exchange).await {
+pub async fn with_timeout<T, E: ToString>(exchange: impl Future<Output = Result<T, E>>) -> AmqpResult<T> {
+    match tokio::time::timeout(REPLY_TIMEOUT, exchange).await {
         Ok(result) => result.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("no answer within {} s", PATIENCE.as_secs())),
+        Err(_) => Err(format!("no answer within {} s", REPLY_TIMEOUT.as_secs())),
     }
 }
 
@@ -72,16 +73,16 @@ impl Endpoint {
         OwnedTLSConfig { identity: None, cert_chain: self.authorities.as_deref().map(String::from) }
     }
 
-    pub async fn connect(&self) -> Attempt<Connection> {
+    pub async fn connect(&self) -> AmqpResult<Connection> {
         let properties = ConnectionProperties::default().with_connection_name("queuelab".into());
         let runtime = lapin::runtime::default_runtime().map_err(|error| error.to_string())?;
-        patiently(Connection::connect_uri_with_config((*self.uri).clone(), properties, self.tls(), runtime)).await
+        with_timeout(Connection::connect_uri_with_config((*self.uri).clone(), properties, self.tls(), runtime)).await
     }
 
     /// The version in the broker's greeting. lapin does not keep that, so it takes a connection of its own.
-    pub async fn version(&self) -> Attempt<String> {
+    pub async fn version(&self) -> AmqpResult<String> {
         let runtime = lapin::runtime::default_runtime().map_err(|error| error.to_string())?;
-        let greeting = patiently(async {
+        let greeting = with_timeout(async {
             let mut stream = self.uri.connect_with_config_async(self.tls().as_ref(), &runtime).await?;
             stream.write_all(b"AMQP\0\0\x09\x01").await?;
             stream.flush().await?;
@@ -121,14 +122,14 @@ impl std::fmt::Display for Endpoint {
 }
 
 /// A connection that is made again when it is next needed.
-pub struct Link {
+pub struct LazyConnection {
     endpoint: Endpoint,
     connection: Option<Connection>,
-    reporter: Reporter,
+    reporter: Reporter<Observation>,
 }
 
-impl Link {
-    pub fn new(endpoint: &Endpoint, reporter: &Reporter) -> Self {
+impl LazyConnection {
+    pub fn new(endpoint: &Endpoint, reporter: &Reporter<Observation>) -> Self {
         Self { endpoint: endpoint.clone(), connection: None, reporter: reporter.clone() }
     }
 
@@ -140,17 +141,17 @@ impl Link {
         self.connection.as_ref().is_some_and(|connection| connection.status().blocked())
     }
 
-    pub async fn channel(&mut self) -> Attempt<Channel> {
+    pub async fn channel(&mut self) -> AmqpResult<Channel> {
         let connection = match self.connection.take().filter(|connection| connection.status().connected()) {
             Some(connection) => connection,
             None => self.endpoint.connect().await?,
         };
-        patiently(self.connection.insert(connection).create_channel()).await
+        with_timeout(self.connection.insert(connection).create_channel()).await
     }
 
     /// Tries until the broker is back. If it stays away, the run is ended and there is no channel.
     pub async fn channel_after(&mut self, loss: &str) -> Option<Channel> {
-        self.reporter.tell(News::Reconnecting(loss.into()));
+        self.reporter.report(Incident::Reconnecting(loss.into()));
         let since = Instant::now();
         loop {
             tokio::time::sleep(RECONNECT_PAUSE).await;
@@ -159,7 +160,7 @@ impl Link {
                 Err(_) if since.elapsed() < OUTAGE_MAX => {}
                 Err(error) => {
                     let cause = format!("the broker has been unreachable for {} s: {error}", OUTAGE_MAX.as_secs());
-                    self.reporter.tell(News::Fatal(cause));
+                    self.reporter.report(Incident::Fatal(cause));
                     return None;
                 }
             }

@@ -41,13 +41,13 @@ pub struct Death {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct Received {
     pub label: Label,
     /// Latest first.
     pub deaths: Vec<Death>,
 }
 
-impl Sighting {
+impl Received {
     /// `None` for a message that this run did not send.
     pub fn of(properties: &BasicProperties) -> Option<Self> {
         let deaths = properties.headers().as_ref().and_then(|headers| headers.inner().get("x-death")?.as_array());

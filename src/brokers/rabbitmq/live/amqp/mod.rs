@@ -1,4 +1,4 @@
-//! The tasks that talk to the broker. They take orders from the driver over channels, and report what they see.
+//! The tasks that talk to the broker. They take requests from the transport over channels, and report what they see.
 
 pub mod endpoint;
 pub mod label;
@@ -8,18 +8,17 @@ pub mod publisher;
 pub mod subscriber;
 pub mod topology;
 
-use std::time::Instant;
-
-use self::label::{Label, Sighting};
+use self::label::{Label, Received};
+use crate::engine::live::Incident;
 use crate::engine::port::SubscriptionId;
 
 /// Something that a task saw.
 #[derive(Debug)]
-pub enum News {
+pub enum Observation {
     Delivered {
         subscription: SubscriptionId,
         tag: u64,
-        message: Sighting,
+        message: Received,
     },
     /// The broker, or the network, has ended a subscription.
     Closed {
@@ -32,41 +31,26 @@ pub enum News {
     /// A purge or a replay has taken a message from a lane. A replay sends it on `to` a queue.
     Taken {
         lane: usize,
-        message: Sighting,
+        message: Received,
         to: Option<crate::scenario::Replay>,
     },
     Returned(Label),
     /// A publish that was never sent, because its consumer's channel had gone.
     Unsent(Label),
     /// A copy of a dead letter, from the tap.
-    Died(Sighting),
+    Died(Received),
     /// The ready messages of each lane.
     Depths(Vec<u32>),
     /// A message that the closing drain found in a lane.
     Left {
         lane: usize,
-        message: Sighting,
+        message: Received,
     },
-    Blocked,
-    Reconnecting(String),
-    /// The run cannot go on.
-    Fatal(String),
-    Interrupted,
+    Incident(Incident),
 }
 
-/// Carries news to the driver, with the moment at which it was seen.
-#[derive(Clone)]
-pub struct Reporter(pub std::sync::mpsc::Sender<(Instant, Vec<News>)>);
-
-impl Reporter {
-    pub fn tell(&self, news: News) {
-        self.tell_all(vec![news]);
-    }
-
-    /// Once the driver has gone, nobody needs to know.
-    pub fn tell_all(&self, news: Vec<News>) {
-        if !news.is_empty() {
-            let _ = self.0.send((Instant::now(), news));
-        }
+impl From<Incident> for Observation {
+    fn from(incident: Incident) -> Self {
+        Self::Incident(incident)
     }
 }

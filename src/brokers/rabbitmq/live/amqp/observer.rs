@@ -7,10 +7,11 @@ use futures_util::StreamExt;
 use lapin::Channel;
 use lapin::options::*;
 
-use super::endpoint::{Attempt, Link, patiently};
-use super::label::Sighting;
+use super::Observation;
+use super::endpoint::{AmqpResult, LazyConnection, with_timeout};
+use super::label::Received;
 use super::topology::Names;
-use super::{News, Reporter};
+use crate::engine::live::{Incident, Reporter};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 const DRAIN_PREFETCH: u16 = 1000;
@@ -18,44 +19,44 @@ const DRAIN_PREFETCH: u16 = 1000;
 const SILENCE: Duration = Duration::from_millis(30);
 
 /// Runs until it is aborted, or the broker is lost.
-pub async fn observe(mut link: Link, mut channel: Channel, names: Names, reporter: Reporter) {
+pub async fn observe(mut link: LazyConnection, mut channel: Channel, names: Names, reporter: Reporter<Observation>) {
     loop {
         let Err(error) = tokio::select! {
             ended = poll(&channel, &names, &reporter) => ended,
             ended = read_tap(&channel, &names, &reporter) => ended,
         };
         if link.is_connected() && error.contains("NOT_FOUND - no queue") {
-            return reporter.tell(News::Fatal(format!("one of the run's queues has been deleted: {error}")));
+            return reporter.report(Incident::Fatal(format!("one of the run's queues has been deleted: {error}")));
         }
         let Some(next) = link.channel_after(&error).await else { return };
         channel = next;
     }
 }
 
-pub async fn ready(channel: &Channel, queue: &str) -> Attempt<u32> {
+pub async fn ready(channel: &Channel, queue: &str) -> AmqpResult<u32> {
     let options = QueueDeclareOptions { passive: true, ..Default::default() };
-    Ok(patiently(channel.queue_declare(queue.into(), options, Default::default())).await?.message_count())
+    Ok(with_timeout(channel.queue_declare(queue.into(), options, Default::default())).await?.message_count())
 }
 
-async fn poll(channel: &Channel, names: &Names, reporter: &Reporter) -> Attempt<Infallible> {
+async fn poll(channel: &Channel, names: &Names, reporter: &Reporter<Observation>) -> AmqpResult<Infallible> {
     loop {
         let mut depths = Vec::new();
         for queue in &names.lanes {
             depths.push(ready(channel, queue).await?);
         }
-        reporter.tell(News::Depths(depths));
+        reporter.report(Observation::Depths(depths));
         tokio::time::sleep(POLL_PAUSE).await;
     }
 }
 
-async fn read_tap(channel: &Channel, names: &Names, reporter: &Reporter) -> Attempt<Infallible> {
+async fn read_tap(channel: &Channel, names: &Names, reporter: &Reporter<Observation>) -> AmqpResult<Infallible> {
     let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
     let deliveries =
-        patiently(channel.basic_consume(names.tap.as_str().into(), "".into(), options, Default::default())).await?;
+        with_timeout(channel.basic_consume(names.tap.as_str().into(), "".into(), options, Default::default())).await?;
     let mut chunks = deliveries.ready_chunks(DRAIN_PREFETCH.into());
     while let Some(chunk) = chunks.next().await {
-        let deaths = chunk.iter().flatten().filter_map(|delivery| Sighting::of(&delivery.properties));
-        reporter.tell_all(deaths.map(News::Died).collect());
+        let deaths = chunk.iter().flatten().filter_map(|delivery| Received::of(&delivery.properties));
+        reporter.report_all(deaths.map(Observation::Died).collect());
         if let Some(error) = chunk.into_iter().find_map(Result::err) {
             return Err(error.to_string());
         }
@@ -64,8 +65,8 @@ async fn read_tap(channel: &Channel, names: &Names, reporter: &Reporter) -> Atte
 }
 
 /// Reports every message that is left in the run's own queues, until a whole round of them is found empty.
-pub async fn drain(channel: &Channel, names: &Names, reporter: &Reporter) -> Attempt<()> {
-    patiently(channel.basic_qos(DRAIN_PREFETCH, Default::default())).await?;
+pub async fn drain(channel: &Channel, names: &Names, reporter: &Reporter<Observation>) -> AmqpResult<()> {
+    with_timeout(channel.basic_qos(DRAIN_PREFETCH, Default::default())).await?;
     let mut found_some = true;
     while std::mem::take(&mut found_some) {
         // What the closed consumers held, and dead letters, may still be on their way.
@@ -81,9 +82,9 @@ pub async fn drain(channel: &Channel, names: &Names, reporter: &Reporter) -> Att
     Ok(())
 }
 
-async fn drain_lane(channel: &Channel, lane: usize, queue: &str, reporter: &Reporter) -> Attempt<()> {
+async fn drain_lane(channel: &Channel, lane: usize, queue: &str, reporter: &Reporter<Observation>) -> AmqpResult<()> {
     let deliveries =
-        patiently(channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default())).await?;
+        with_timeout(channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default())).await?;
     let tag = deliveries.tag();
     let mut chunks = deliveries.ready_chunks(DRAIN_PREFETCH.into());
     let (mut silent_since, mut cancelled) = (std::time::Instant::now(), false);
@@ -92,17 +93,17 @@ async fn drain_lane(channel: &Channel, lane: usize, queue: &str, reporter: &Repo
             Ok(None) => return Ok(()),
             Ok(Some(chunk)) => {
                 let chunk = chunk.into_iter().collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-                let messages = chunk.iter().filter_map(|delivery| Sighting::of(&delivery.properties));
-                reporter.tell_all(messages.map(|message| News::Left { lane, message }).collect());
+                let messages = chunk.iter().filter_map(|delivery| Received::of(&delivery.properties));
+                reporter.report_all(messages.map(|message| Observation::Left { lane, message }).collect());
                 let last = chunk.last().map_or(0, |delivery| delivery.delivery_tag);
-                patiently(channel.basic_ack(last, BasicAckOptions { multiple: true })).await?;
+                with_timeout(channel.basic_ack(last, BasicAckOptions { multiple: true })).await?;
                 silent_since = std::time::Instant::now();
             }
-            Err(_) if silent_since.elapsed() > super::endpoint::PATIENCE => {
+            Err(_) if silent_since.elapsed() > super::endpoint::REPLY_TIMEOUT => {
                 return Err(format!("{queue} does not drain"));
             }
             Err(_) if !cancelled && ready(channel, queue).await? == 0 => {
-                patiently(channel.basic_cancel(tag.clone(), Default::default())).await?;
+                with_timeout(channel.basic_cancel(tag.clone(), Default::default())).await?;
                 cancelled = true;
             }
             Err(_) => {}

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use lapin::options::BasicGetOptions;
 
-use super::endpoint::{Attempt, Link, patiently};
-use super::label::Sighting;
+use super::Observation;
+use super::endpoint::{AmqpResult, LazyConnection, with_timeout};
+use super::label::Received;
 use super::observer::ready;
-use super::{News, Reporter};
+use crate::engine::live::{Incident, Reporter};
 
 pub struct Removal {
     pub lanes: Vec<(usize, String)>,
@@ -17,15 +18,20 @@ pub struct Removal {
 }
 
 impl Removal {
-    pub async fn run(self, mut link: Link, reporter: Reporter, stop: impl Fn() -> bool) {
+    pub async fn run(self, mut link: LazyConnection, reporter: Reporter<Observation>, stop: impl Fn() -> bool) {
         if let Err(error) = self.take(&mut link, &reporter, stop).await {
-            reporter.tell(News::Fatal(format!("a purge or a replay failed: {error}")));
+            reporter.report(Incident::Fatal(format!("a purge or a replay failed: {error}")));
         }
         link.close().await;
     }
 
     /// One by one, because the broker's own purge would not say which messages it took.
-    async fn take(&self, link: &mut Link, reporter: &Reporter, stop: impl Fn() -> bool) -> Attempt<()> {
+    async fn take(
+        &self,
+        link: &mut LazyConnection,
+        reporter: &Reporter<Observation>,
+        stop: impl Fn() -> bool,
+    ) -> AmqpResult<()> {
         let mut due = tokio::time::Instant::now();
         let channel = link.channel().await?;
         let mut counts = Vec::new();
@@ -41,9 +47,10 @@ impl Removal {
                     return Ok(());
                 }
                 due += self.gap;
-                let got = patiently(channel.basic_get(queue.as_str().into(), BasicGetOptions { no_ack: true })).await?;
-                let Some(message) = got.and_then(|got| Sighting::of(&got.delivery.properties)) else { break };
-                reporter.tell(News::Taken { lane: *lane, message, to: self.to });
+                let got =
+                    with_timeout(channel.basic_get(queue.as_str().into(), BasicGetOptions { no_ack: true })).await?;
+                let Some(message) = got.and_then(|got| Received::of(&got.delivery.properties)) else { break };
+                reporter.report(Observation::Taken { lane: *lane, message, to: self.to });
             }
         }
         Ok(())

@@ -11,11 +11,12 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Confirmation, PublisherConfirm};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::endpoint::{Attempt, Link, patiently};
+use super::Observation;
+use super::endpoint::{AmqpResult, LazyConnection, with_timeout};
 use super::label::Label;
 use super::topology::millis;
-use super::{News, Reporter};
 use crate::base::time::{NEVER, Time};
+use crate::engine::live::{Incident, Reporter};
 
 /// Further messages wait in the client, and their latency runs on.
 const UNCONFIRMED_MAX: usize = 1000;
@@ -74,29 +75,31 @@ impl Publish {
 }
 
 /// What a confirm says, if it is not a plain ack. lapin may attach a return to another publish's confirm.
-pub fn news_of(label: Label, confirmation: Confirmation) -> impl Iterator<Item = News> {
-    let refused = confirmation.is_nack().then_some(News::Refused(label));
+pub fn observations_of(label: Label, confirmation: Confirmation) -> impl Iterator<Item = Observation> {
+    let refused = confirmation.is_nack().then_some(Observation::Refused(label));
     let returned = confirmation.take_message().and_then(|message| Label::of(&message.delivery.properties));
-    refused.into_iter().chain(returned.map(News::Returned))
+    refused.into_iter().chain(returned.map(Observation::Returned))
 }
 
-pub async fn confirming(channel: Channel) -> Attempt<Channel> {
-    patiently(channel.confirm_select(Default::default())).await.map(|()| channel)
+pub async fn confirming(channel: Channel) -> AmqpResult<Channel> {
+    with_timeout(channel.confirm_select(Default::default())).await.map(|()| channel)
 }
 
 pub struct Publisher {
-    pub link: Link,
+    pub link: LazyConnection,
     pub channel: Channel,
-    pub reporter: Reporter,
+    pub reporter: Reporter<Observation>,
     /// How many publishes have been answered, or will never be. They are answered in order.
     pub answered: Arc<AtomicU64>,
 }
 
 impl Publisher {
-    pub async fn run(mut self, mut orders: UnboundedReceiver<Publish>) {
-        while let Err(error) = self.publish_until_failure(&mut orders).await {
+    pub async fn run(mut self, mut requests: UnboundedReceiver<Publish>) {
+        while let Err(error) = self.publish_until_failure(&mut requests).await {
             if self.link.is_connected() && error.is_amqp_soft_error() {
-                return self.reporter.tell(News::Fatal(format!("the broker closed a producer's channel: {error}")));
+                return self
+                    .reporter
+                    .report(Incident::Fatal(format!("the broker closed a producer's channel: {error}")));
             }
             loop {
                 let Some(channel) = self.link.channel_after(&error.to_string()).await else { return };
@@ -109,7 +112,7 @@ impl Publisher {
         self.link.close().await;
     }
 
-    async fn publish_until_failure(&mut self, orders: &mut UnboundedReceiver<Publish>) -> lapin::Result<()> {
+    async fn publish_until_failure(&mut self, requests: &mut UnboundedReceiver<Publish>) -> lapin::Result<()> {
         let mut unconfirmed = FuturesOrdered::new();
         let mut batch = Vec::new();
         let mut failure = None;
@@ -121,19 +124,19 @@ impl Publisher {
                 Some(answer) = unconfirmed.next() => {
                     match answer {
                         Ok((label, awaited, confirmation)) => {
-                            let confirmed = (awaited && Confirmation::is_ack(&confirmation)).then_some(News::Confirmed(label));
-                            self.reporter.tell_all(news_of(label, confirmation).chain(confirmed).collect());
+                            let confirmed = (awaited && Confirmation::is_ack(&confirmation)).then_some(Observation::Confirmed(label));
+                            self.reporter.report_all(observations_of(label, confirmation).chain(confirmed).collect());
                         }
                         Err(error) => failure = Some(error),
                     }
                     self.answered.fetch_add(1, Relaxed);
                 }
-                taken = orders.recv_many(&mut batch, room), if room >= WRITES_TOGETHER / 2 && failure.is_none() => {
+                taken = requests.recv_many(&mut batch, room), if room >= WRITES_TOGETHER / 2 && failure.is_none() => {
                     if taken == 0 {
                         return Ok(());
                     }
                     // Awaiting each write by itself would cost a system call and a thread switch for every message.
-                    let writes = self.minding_blocks(join_all(batch.iter().map(|publish| publish.send(&self.channel)))).await;
+                    let writes = self.reporting_blocks(join_all(batch.iter().map(|publish| publish.send(&self.channel)))).await;
                     for (publish, write) in batch.drain(..).zip(writes) {
                         let (label, awaited) = (publish.label, publish.awaited);
                         unconfirmed.push_back(async move { Ok((label, awaited, write?.await?)) });
@@ -148,7 +151,7 @@ impl Publisher {
     }
 
     /// A write waits for as long as the broker blocks the connection.
-    async fn minding_blocks<T>(&self, work: impl Future<Output = T>) -> T {
+    async fn reporting_blocks<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
             match tokio::time::timeout(std::time::Duration::from_millis(200), &mut work).await {
@@ -160,7 +163,7 @@ impl Publisher {
 
     fn report_block(&self) {
         if self.link.is_blocked() {
-            self.reporter.tell(News::Blocked);
+            self.reporter.report(Incident::Blocked);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One connection of a consumer, with a channel for each subscription. Orders are carried out in order.
+//! One connection of a consumer, with a channel for each subscription. Requests are carried out in order.
 
 use std::collections::BTreeMap;
 
@@ -8,16 +8,17 @@ use lapin::options::*;
 use lapin::{Channel, Consumer};
 use tokio::sync::{mpsc::UnboundedReceiver, oneshot};
 
-use super::endpoint::{Attempt, Link, patiently};
-use super::label::Sighting;
-use super::publisher::{Publish, confirming, news_of};
-use super::{News, Reporter};
+use super::Observation;
+use super::endpoint::{AmqpResult, LazyConnection, with_timeout};
+use super::label::Received;
+use super::publisher::{Publish, confirming, observations_of};
+use crate::engine::live::{Incident, Reporter};
 use crate::engine::port::{Outcome, SubscriptionId};
 
-const ORDERS_TOGETHER: usize = 1000;
+const REQUESTS_TOGETHER: usize = 1000;
 const CONSUMER_TAG: &str = "queuelab";
 
-pub enum Order {
+pub enum Request {
     Subscribe {
         subscription: SubscriptionId,
         queue: String,
@@ -35,26 +36,26 @@ pub enum Order {
     },
     Cancel(SubscriptionId),
     Close(SubscriptionId),
-    /// Answers when all earlier orders have been carried out.
+    /// Answers when all earlier requests have been carried out.
     Flush(oneshot::Sender<()>),
 }
 
 pub struct Subscriber {
-    pub link: Link,
-    pub reporter: Reporter,
+    pub link: LazyConnection,
+    pub reporter: Reporter<Observation>,
     pub channels: BTreeMap<SubscriptionId, Channel>,
 }
 
 impl Subscriber {
-    pub async fn run(mut self, mut orders: UnboundedReceiver<Order>) {
+    pub async fn run(mut self, mut requests: UnboundedReceiver<Request>) {
         let (mut batch, mut traffic) = (Vec::new(), Vec::new());
-        while orders.recv_many(&mut batch, ORDERS_TOGETHER).await > 0 {
-            for order in batch.drain(..) {
-                if matches!(order, Order::Settle { .. } | Order::Publish { .. }) {
-                    traffic.push(order);
+        while requests.recv_many(&mut batch, REQUESTS_TOGETHER).await > 0 {
+            for request in batch.drain(..) {
+                if matches!(request, Request::Settle { .. } | Request::Publish { .. }) {
+                    traffic.push(request);
                 } else {
                     self.send(&mut traffic).await;
-                    self.manage(order).await;
+                    self.manage(request).await;
                 }
             }
             self.send(&mut traffic).await;
@@ -63,14 +64,14 @@ impl Subscriber {
     }
 
     /// Publishes go first, because lapin would let an ack overtake the retry that must precede it.
-    async fn send(&self, traffic: &mut Vec<Order>) {
-        let publishes = traffic.iter().filter_map(|order| match order {
-            Order::Publish { subscription, publish } => Some(self.publish(*subscription, publish)),
+    async fn send(&self, traffic: &mut Vec<Request>) {
+        let publishes = traffic.iter().filter_map(|request| match request {
+            Request::Publish { subscription, publish } => Some(self.publish(*subscription, publish)),
             _ => None,
         });
         join_all(publishes).await;
-        let settlements = traffic.iter().filter_map(|order| match *order {
-            Order::Settle { subscription, tag, outcome } => {
+        let settlements = traffic.iter().filter_map(|request| match *request {
+            Request::Settle { subscription, tag, outcome } => {
                 Some(settle(self.channels.get(&subscription)?, tag, outcome))
             }
             _ => None,
@@ -82,40 +83,42 @@ impl Subscriber {
 
     async fn publish(&self, subscription: SubscriptionId, publish: &Publish) {
         let (label, reporter) = (publish.label, self.reporter.clone());
-        let Some(channel) = self.channels.get(&subscription) else { return reporter.tell(News::Unsent(label)) };
+        let Some(channel) = self.channels.get(&subscription) else {
+            return reporter.report(Observation::Unsent(label));
+        };
         match publish.send(channel).await {
             Ok(confirm) => drop(tokio::spawn(async move {
-                reporter.tell_all(
-                    confirm.await.into_iter().flat_map(|confirmation| news_of(label, confirmation)).collect(),
+                reporter.report_all(
+                    confirm.await.into_iter().flat_map(|confirmation| observations_of(label, confirmation)).collect(),
                 );
             })),
-            Err(_) => reporter.tell(News::Unsent(label)),
+            Err(_) => reporter.report(Observation::Unsent(label)),
         }
     }
 
-    async fn manage(&mut self, order: Order) {
-        match order {
-            Order::Subscribe { subscription, queue, prefetch, auto_ack } => {
+    async fn manage(&mut self, request: Request) {
+        match request {
+            Request::Subscribe { subscription, queue, prefetch, auto_ack } => {
                 match self.subscribe(subscription, &queue, prefetch, auto_ack).await {
                     Ok(()) => {}
                     Err(error) if self.link.is_connected() => {
-                        self.reporter.tell(News::Fatal(format!("the broker refused a subscription: {error}")));
+                        self.reporter.report(Incident::Fatal(format!("the broker refused a subscription: {error}")));
                     }
-                    Err(reason) => self.reporter.tell(News::Closed { subscription, reason }),
+                    Err(reason) => self.reporter.report(Observation::Closed { subscription, reason }),
                 }
             }
-            Order::Cancel(subscription) => {
+            Request::Cancel(subscription) => {
                 if let Some(channel) = self.channels.get(&subscription) {
-                    let _ = patiently(channel.basic_cancel(CONSUMER_TAG.into(), Default::default())).await;
+                    let _ = with_timeout(channel.basic_cancel(CONSUMER_TAG.into(), Default::default())).await;
                 }
             }
-            Order::Close(subscription) => {
+            Request::Close(subscription) => {
                 if let Some(channel) = self.channels.remove(&subscription) {
-                    let _ = patiently(channel.close(200, "stopped".into())).await;
+                    let _ = with_timeout(channel.close(200, "stopped".into())).await;
                 }
             }
-            Order::Flush(done) => drop(done.send(())),
-            Order::Settle { .. } | Order::Publish { .. } => unreachable!("traffic is sent in batches"),
+            Request::Flush(done) => drop(done.send(())),
+            Request::Settle { .. } | Request::Publish { .. } => unreachable!("traffic is sent in batches"),
         }
     }
 
@@ -125,16 +128,16 @@ impl Subscriber {
         queue: &str,
         prefetch: u16,
         no_ack: bool,
-    ) -> Attempt<()> {
+    ) -> AmqpResult<()> {
         let channel = confirming(self.link.channel().await?).await?;
-        patiently(channel.basic_qos(prefetch, Default::default())).await?;
+        with_timeout(channel.basic_qos(prefetch, Default::default())).await?;
         let deliveries = channel.basic_consume(
             queue.into(),
             CONSUMER_TAG.into(),
             BasicConsumeOptions { no_ack, ..Default::default() },
             Default::default(),
         );
-        tokio::spawn(read(patiently(deliveries).await?, subscription, self.reporter.clone()));
+        tokio::spawn(read(with_timeout(deliveries).await?, subscription, self.reporter.clone()));
         self.channels.insert(subscription, channel);
         Ok(())
     }
@@ -152,19 +155,19 @@ async fn settle(channel: &Channel, tag: u64, outcome: Outcome) -> lapin::Result<
 }
 
 /// Also reports the end of a subscription that the driver ended itself, which the driver then ignores.
-async fn read(deliveries: Consumer, subscription: SubscriptionId, reporter: Reporter) {
+async fn read(deliveries: Consumer, subscription: SubscriptionId, reporter: Reporter<Observation>) {
     let mut reason = "the broker cancelled the subscription".to_string();
-    let mut chunks = deliveries.ready_chunks(ORDERS_TOGETHER);
+    let mut chunks = deliveries.ready_chunks(REQUESTS_TOGETHER);
     while let Some(chunk) = chunks.next().await {
-        let news = chunk.into_iter().filter_map(|delivery| {
+        let observations = chunk.into_iter().filter_map(|delivery| {
             let delivery = delivery.map_err(|error| reason = error.to_string()).ok()?;
-            Some(News::Delivered {
+            Some(Observation::Delivered {
                 subscription,
                 tag: delivery.delivery_tag,
-                message: Sighting::of(&delivery.properties)?,
+                message: Received::of(&delivery.properties)?,
             })
         });
-        reporter.tell_all(news.collect());
+        reporter.report_all(observations.collect());
     }
-    reporter.tell(News::Closed { subscription, reason });
+    reporter.report(Observation::Closed { subscription, reason });
 }

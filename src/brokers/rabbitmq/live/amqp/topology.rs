@@ -3,12 +3,12 @@
 //! Each queue dead-letters through a fanout exchange that also feeds one tap queue, which is how a client gets to see
 //! deaths. Publishes to a queue go through a direct exchange, so that their routing key has no prefix.
 
+use lapin::Channel;
 use lapin::options::*;
 use lapin::types::{AMQPValue, FieldTable};
-use lapin::{Channel, ExchangeKind as Kind};
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::{Attempt, patiently};
+use super::endpoint::{AmqpResult, with_timeout};
 use crate::base::time::{MILLISECOND, NEVER, Time};
 use crate::scenario::lanes::Lanes;
 use crate::scenario::*;
@@ -17,16 +17,18 @@ pub const PREFIX: &str = "queuelab.";
 /// RabbitMQ's default consumer timeout, which needs no argument.
 const USUAL_TIMEOUT: Time = 30 * crate::base::time::MINUTE;
 
-/// The names of everything that one run declares.
+/// The names of everything that one run declares. `--cleanup` reads notes from older versions, so the format is fixed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Names {
     pub lanes: Vec<String>,
     pub tap: String,
     pub exchanges: Vec<String>,
     /// For each lane, the exchange that its dead letters go to.
-    graves: Vec<String>,
+    #[serde(rename = "graves")]
+    dead_letter_exchanges: Vec<String>,
     /// For each lane, a fanout exchange that leads to it whatever the routing key. Only wait queues have one.
-    pub doors: Vec<Option<String>>,
+    #[serde(rename = "doors")]
+    pub entry_exchanges: Vec<Option<String>>,
     pub direct: String,
     /// For retries through the delayed-message plugin.
     pub delay: Option<String>,
@@ -60,22 +62,22 @@ impl Names {
                 .enumerate()
                 .map(|(index, exchange)| name("x", index, &exchange.name))
                 .collect(),
-            graves: of_lanes("dead").collect(),
-            doors: of_lanes("door").zip(is_wait_queue).map(|(name, wanted)| wanted.then_some(name)).collect(),
+            dead_letter_exchanges: of_lanes("dead").collect(),
+            entry_exchanges: of_lanes("door").zip(is_wait_queue).map(|(name, wanted)| wanted.then_some(name)).collect(),
             direct: format!("{PREFIX}{run}.direct"),
             delay: delays.then(|| format!("{PREFIX}{run}.delay")),
         }
     }
 
     /// Anything without the prefix is left alone, whatever a journal says.
-    pub async fn delete(&self, channel: &Channel) -> Attempt<()> {
+    pub async fn delete(&self, channel: &Channel) -> AmqpResult<()> {
         let is_ours = |name: &&String| name.starts_with(PREFIX);
-        let singles = self.doors.iter().flatten().chain(&self.delay).chain([&self.direct]);
-        for name in self.exchanges.iter().chain(&self.graves).chain(singles).filter(is_ours) {
-            patiently(channel.exchange_delete(name.as_str().into(), ExchangeDeleteOptions::default())).await?;
+        let singles = self.entry_exchanges.iter().flatten().chain(&self.delay).chain([&self.direct]);
+        for name in self.exchanges.iter().chain(&self.dead_letter_exchanges).chain(singles).filter(is_ours) {
+            with_timeout(channel.exchange_delete(name.as_str().into(), ExchangeDeleteOptions::default())).await?;
         }
         for name in self.lanes.iter().chain([&self.tap]).filter(is_ours) {
-            patiently(channel.queue_delete(name.as_str().into(), QueueDeleteOptions::default())).await?;
+            with_timeout(channel.queue_delete(name.as_str().into(), QueueDeleteOptions::default())).await?;
         }
         Ok(())
     }
@@ -117,7 +119,7 @@ pub struct Declaration<'a> {
 }
 
 impl Declaration<'_> {
-    pub async fn declare(&self) -> Attempt<()> {
+    pub async fn declare(&self) -> AmqpResult<()> {
         let names = self.names;
         for (exchange, name) in self.scenario.exchanges.iter().zip(&names.exchanges) {
             let kind = match exchange.kind {
@@ -153,22 +155,27 @@ impl Declaration<'_> {
         Ok(())
     }
 
-    async fn exchange(&self, name: &str, kind: &str, delayed: bool, mut arguments: FieldTable) -> Attempt<()> {
+    async fn exchange(&self, name: &str, kind: &str, delayed: bool, mut arguments: FieldTable) -> AmqpResult<()> {
         if delayed {
             arguments.insert("x-delayed-type".into(), text(kind));
         }
         let kind = if delayed { "x-delayed-message" } else { kind };
         let options = ExchangeDeclareOptions { durable: true, ..Default::default() };
-        let declared =
-            patiently(self.channel.exchange_declare(name.into(), Kind::Custom(kind.into()), options, arguments)).await;
+        let declared = with_timeout(self.channel.exchange_declare(
+            name.into(),
+            lapin::ExchangeKind::Custom(kind.into()),
+            options,
+            arguments,
+        ))
+        .await;
         declared.map_err(|error| match kind.starts_with("x-") && error.contains("exchange type") {
             true => format!("it has no plugin for the exchange type {kind}"),
             false => error,
         })
     }
 
-    async fn queue(&self, name: &str, arguments: FieldTable) -> Attempt<()> {
-        patiently(self.channel.queue_declare(name.into(), QueueDeclareOptions::durable(), arguments)).await.map(drop)
+    async fn queue(&self, name: &str, arguments: FieldTable) -> AmqpResult<()> {
+        with_timeout(self.channel.queue_declare(name.into(), QueueDeclareOptions::durable(), arguments)).await.map(drop)
     }
 
     fn queue_arguments(&self, lane: usize) -> FieldTable {
@@ -201,7 +208,7 @@ impl Declaration<'_> {
             ("x-delivery-limit", queue.delivery_limit.map(|limit| number(limit).unwrap_or(AMQPValue::LongLongInt(-1)))),
             ("x-max-priority", number(queue.max_priority.into()).filter(|_| queue.max_priority > 0)),
             ("x-single-active-consumer", queue.single_active_consumer.then_some(AMQPValue::Boolean(true))),
-            ("x-dead-letter-exchange", Some(text(&self.names.graves[lane]))),
+            ("x-dead-letter-exchange", Some(text(&self.names.dead_letter_exchanges[lane]))),
             ("x-dead-letter-routing-key", dead_letter_key.map(text)),
             ("x-delayed-retry-type", queue.delayed_retry.map(|_| text("all"))),
             ("x-delayed-retry-min", queue.delayed_retry.and_then(|waits| time(waits.0))),
@@ -209,14 +216,16 @@ impl Declaration<'_> {
         ])
     }
 
-    async fn connect_lane(&self, lane: usize) -> Attempt<()> {
+    async fn connect_lane(&self, lane: usize) -> AmqpResult<()> {
         let names = self.names;
-        let (name, grave, own_name) = (&names.lanes[lane], &names.graves[lane], &self.lanes.all[lane].name);
+        let (name, dead_letter_exchange, own_name) =
+            (&names.lanes[lane], &names.dead_letter_exchanges[lane], &self.lanes.all[lane].name);
         for exchange in [&names.direct].into_iter().chain(&names.delay) {
             self.bind_queue(name, exchange, own_name, FieldTable::default()).await?;
         }
-        for (exchange, queue) in
-            [(grave, &names.tap)].into_iter().chain(names.doors[lane].iter().map(|door| (door, name)))
+        for (exchange, queue) in [(dead_letter_exchange, &names.tap)]
+            .into_iter()
+            .chain(names.entry_exchanges[lane].iter().map(|entry| (entry, name)))
         {
             self.exchange(exchange, "fanout", false, FieldTable::default()).await?;
             self.bind_queue(queue, exchange, "", FieldTable::default()).await?;
@@ -224,14 +233,14 @@ impl Declaration<'_> {
         let queue = &self.scenario.queues[self.lanes.all[lane].queue];
         match &queue.dead_letter {
             Some(_) if queue.waits_for.is_some() => {
-                self.bind_exchange(&names.direct, grave, "", FieldTable::default()).await
+                self.bind_exchange(&names.direct, dead_letter_exchange, "", FieldTable::default()).await
             }
-            Some(dead_letter) => self.bind(dead_letter.to, grave, "", FieldTable::default()).await,
+            Some(dead_letter) => self.bind(dead_letter.to, dead_letter_exchange, "", FieldTable::default()).await,
             None => Ok(()),
         }
     }
 
-    async fn bind_as_written(&self, exchange: &Exchange, name: &str, binding: &Binding) -> Attempt<()> {
+    async fn bind_as_written(&self, exchange: &Exchange, name: &str, binding: &Binding) -> AmqpResult<()> {
         let mut arguments = header_table(&binding.headers);
         if exchange.kind == ExchangeKind::Headers {
             let mode = format!(
@@ -246,7 +255,7 @@ impl Declaration<'_> {
         self.bind(binding.to, name, key, arguments).await
     }
 
-    async fn bind(&self, to: Place, source: &str, key: &str, arguments: FieldTable) -> Attempt<()> {
+    async fn bind(&self, to: Place, source: &str, key: &str, arguments: FieldTable) -> AmqpResult<()> {
         match to {
             Place::Queue(queue) => {
                 self.bind_queue(&self.names.lanes[self.lanes.of(queue).start], source, key, arguments).await
@@ -257,12 +266,19 @@ impl Declaration<'_> {
         }
     }
 
-    async fn bind_queue(&self, queue: &str, source: &str, key: &str, arguments: FieldTable) -> Attempt<()> {
-        patiently(self.channel.queue_bind(queue.into(), source.into(), key.into(), Default::default(), arguments)).await
+    async fn bind_queue(&self, queue: &str, source: &str, key: &str, arguments: FieldTable) -> AmqpResult<()> {
+        with_timeout(self.channel.queue_bind(queue.into(), source.into(), key.into(), Default::default(), arguments))
+            .await
     }
 
-    async fn bind_exchange(&self, exchange: &str, source: &str, key: &str, arguments: FieldTable) -> Attempt<()> {
-        patiently(self.channel.exchange_bind(exchange.into(), source.into(), key.into(), Default::default(), arguments))
-            .await
+    async fn bind_exchange(&self, exchange: &str, source: &str, key: &str, arguments: FieldTable) -> AmqpResult<()> {
+        with_timeout(self.channel.exchange_bind(
+            exchange.into(),
+            source.into(),
+            key.into(),
+            Default::default(),
+            arguments,
+        ))
+        .await
     }
 }

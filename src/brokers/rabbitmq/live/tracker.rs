@@ -5,21 +5,21 @@
 
 use rustc_hash::FxHashMap;
 
-use super::amqp::label::{Death, Label, Sighting};
+use super::amqp::label::{Death, Label, Received};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::{Envelope, MessageId};
 use crate::engine::world::World;
 use crate::scenario::routing::{self, Stop};
 use crate::scenario::{Overflow, Place, Scenario, Via};
 
-/// What is believed of one message.
+/// What is presumed of one message.
 #[derive(Clone, Copy, Default)]
-struct Belief {
+struct Tracked {
     /// Its copies in the broker that are on their way, and those that are parked.
     active: u16,
     parked: u16,
     /// Why it will have gone, if it is not found.
-    suspicion: Option<Loss>,
+    likely_loss: Option<Loss>,
     /// Whether it was seen at or after the end, and then whether in a place that parks.
     found: Option<bool>,
     /// Whether the delay plugin, which cannot be drained, may hold it.
@@ -27,14 +27,14 @@ struct Belief {
     published: bool,
 }
 
-pub struct Books {
-    beliefs: Vec<Belief>,
+pub struct Tracker {
+    messages: Vec<Tracked>,
     /// For a message that reached several queues: each queue, once known, and the message that stands for it there.
     branches: FxHashMap<MessageId, Vec<(Option<usize>, MessageId)>>,
     /// For each producer, how many queues its publishes reach.
     fan_out: Vec<usize>,
     /// The queues that a producer's message reaches when it dies in a queue with a routing key.
-    heirs: FxHashMap<(usize, u16, String), Vec<usize>>,
+    dead_letter_targets: FxHashMap<(usize, u16, String), Vec<usize>>,
 }
 
 /// How many queues a message reaches from `start`. A hash exchange counts as one.
@@ -47,7 +47,7 @@ fn queues_reached(scenario: &Scenario, start: Place, key: &str, producer: usize)
     routing::route(scenario, start, key, headers, false).into_iter().map(count).sum()
 }
 
-impl Books {
+impl Tracker {
     pub fn new(scenario: &Scenario) -> Self {
         let fan_out = scenario
             .producers
@@ -55,33 +55,33 @@ impl Books {
             .enumerate()
             .map(|(index, p)| queues_reached(scenario, p.to, &p.routing_key, index));
         Self {
-            beliefs: Vec::new(),
+            messages: Vec::new(),
             branches: FxHashMap::default(),
             fan_out: fan_out.collect(),
-            heirs: FxHashMap::default(),
+            dead_letter_targets: FxHashMap::default(),
         }
     }
 
     fn open(&mut self, world: &mut World, id: MessageId) {
         world.recorder.meters.ledger.keep(id);
-        self.beliefs.resize(self.beliefs.len().max(id as usize + 1), Belief::default());
+        self.messages.resize(self.messages.len().max(id as usize + 1), Tracked::default());
     }
 
     pub fn knows(&self, label: Label) -> bool {
-        (label.message as usize) < self.beliefs.len()
+        (label.message as usize) < self.messages.len()
     }
 
     /// The client's copy of a message has become the broker's.
     pub fn republished(&mut self, id: MessageId, delayed: bool) {
-        let belief = &mut self.beliefs[id as usize];
-        (belief.active, belief.out_of_sight) = (belief.active.saturating_add(1), delayed);
+        let tracked = &mut self.messages[id as usize];
+        (tracked.active, tracked.out_of_sight) = (tracked.active.saturating_add(1), delayed);
     }
 
     pub fn published(&mut self, world: &mut World, id: MessageId, delayed: bool) {
         self.open(world, id);
         self.republished(id, delayed);
         let copies = self.fan_out[usize::from(world.recorder.message(id).producer)];
-        if std::mem::replace(&mut self.beliefs[id as usize].published, true) {
+        if std::mem::replace(&mut self.messages[id as usize].published, true) {
             for (_, fork) in self.branches.get(&id).cloned().unwrap_or_default().into_iter().take(copies).skip(1) {
                 world.recorder.meters.ledger.revive(fork);
                 self.republished(fork, delayed);
@@ -99,7 +99,7 @@ impl Books {
     }
 
     /// A client has taken a message out of `lane`, and now has the broker's copy.
-    pub fn taken(&mut self, world: &mut World, lane: usize, message: &Sighting) -> MessageId {
+    pub fn taken(&mut self, world: &mut World, lane: usize, message: &Received) -> MessageId {
         let id = self.identify(world, message.label, lane, &message.deaths);
         self.give_up_copy(world, id);
         id
@@ -108,7 +108,7 @@ impl Books {
     fn fork(&mut self, world: &mut World, id: MessageId, stage: u8) -> MessageId {
         let fork = world.recorder.meters.ledger.fork(id, stage);
         self.open(world, fork);
-        self.republished(fork, self.beliefs[id as usize].out_of_sight);
+        self.republished(fork, self.messages[id as usize].out_of_sight);
         fork
     }
 
@@ -133,14 +133,14 @@ impl Books {
         })
     }
 
-    /// A sighting proves that the broker has a copy on its way, whatever was believed.
+    /// Receiving a message proves that the broker has a copy on its way, whatever was presumed.
     fn prove_active(&mut self, world: &mut World, id: MessageId) {
-        let (belief, ledger) = (&mut self.beliefs[id as usize], &mut world.recorder.meters.ledger);
-        belief.out_of_sight = false;
-        if belief.active == 0 {
-            belief.active = 1;
-            if belief.parked > 0 {
-                belief.parked -= 1;
+        let (tracked, ledger) = (&mut self.messages[id as usize], &mut world.recorder.meters.ledger);
+        tracked.out_of_sight = false;
+        if tracked.active == 0 {
+            tracked.active = 1;
+            if tracked.parked > 0 {
+                tracked.parked -= 1;
                 ledger.unpark(id);
             } else {
                 ledger.revive(id);
@@ -148,7 +148,7 @@ impl Books {
         }
     }
 
-    pub fn delivered(&mut self, world: &mut World, consumer: usize, lane: usize, message: &Sighting) -> Envelope {
+    pub fn delivered(&mut self, world: &mut World, consumer: usize, lane: usize, message: &Received) -> Envelope {
         let id = self.identify(world, message.label, lane, &message.deaths);
         self.prove_active(world, id);
         let rejections = || message.deaths.iter().filter(|death| death.reason == Loss::Rejected);
@@ -165,7 +165,7 @@ impl Books {
     /// The broker is about to release one copy, by an ack or a loss.
     pub fn give_up_copy(&mut self, world: &mut World, id: MessageId) {
         self.prove_active(world, id);
-        self.beliefs[id as usize].active -= 1;
+        self.messages[id as usize].active -= 1;
     }
 
     pub fn lose(&mut self, world: &mut World, id: MessageId, loss: Loss) {
@@ -180,50 +180,50 @@ impl Books {
         // A nack does not say which of several queues refused, nor whether the queue passed the message on.
         match self.branches.get(&id) {
             Some(branches) => {
-                branches.iter().for_each(|branch| self.beliefs[branch.1 as usize].suspicion = Some(Loss::Refused))
+                branches.iter().for_each(|branch| self.messages[branch.1 as usize].likely_loss = Some(Loss::Refused))
             }
             None if scenario.queues.iter().any(|queue| queue.overflow == Overflow::RejectPublishDlx) => {
-                self.beliefs[id as usize].suspicion = Some(Loss::Refused);
+                self.messages[id as usize].likely_loss = Some(Loss::Refused);
             }
             None => self.lose(world, id, Loss::Refused),
         }
     }
 
     /// Follows a dead letter to where the topology sends it. Returns the message that died.
-    pub fn died(&mut self, world: &mut World, message: &Sighting) -> Option<(MessageId, Death)> {
+    pub fn died(&mut self, world: &mut World, message: &Received) -> Option<(MessageId, Death)> {
         let (&death, earlier) = message.deaths.split_first()?;
         let id = self.identify(world, message.label, death.lane, earlier);
-        let heirs = self.heirs_of(world, message);
+        let targets = self.targets_of(world, message);
         let is_cycle = |queue: usize| {
             let last_there = message.deaths.iter().position(|death| world.lanes.all[death.lane].queue == queue);
             last_there
                 .is_some_and(|position| message.deaths[..=position].iter().all(|death| death.reason != Loss::Rejected))
         };
-        let takers: Vec<usize> = heirs.iter().copied().filter(|&queue| !is_cycle(queue)).collect();
-        let settled = self.beliefs[id as usize].active == 0;
-        if takers.is_empty() && !settled {
+        let accepting: Vec<usize> = targets.iter().copied().filter(|&queue| !is_cycle(queue)).collect();
+        let settled = self.messages[id as usize].active == 0;
+        if accepting.is_empty() && !settled {
             let refuses =
                 world.queue_of(death.lane).overflow == Overflow::RejectPublishDlx && death.reason == Loss::Maxlen;
             let reason = if refuses && !world.queue_of(death.lane).quorum { Loss::Refused } else { death.reason };
-            self.lose(world, id, if heirs.is_empty() { reason } else { Loss::Cycle });
+            self.lose(world, id, if targets.is_empty() { reason } else { Loss::Cycle });
         }
-        for (position, queue) in takers.into_iter().enumerate().filter(|_| !settled) {
-            let heir = if position == 0 { id } else { self.fork(world, id, message.label.stage) };
+        for (position, queue) in accepting.into_iter().enumerate().filter(|_| !settled) {
+            let forwarded = if position == 0 { id } else { self.fork(world, id, message.label.stage) };
             if position > 0 {
-                self.branches.entry(id).or_default().push((Some(queue), heir));
+                self.branches.entry(id).or_default().push((Some(queue), forwarded));
             }
-            let (belief, settings) = (&mut self.beliefs[heir as usize], &world.scenario.queues[queue]);
-            belief.suspicion = (settings.overflow != Overflow::DropHead).then_some(Loss::Refused);
+            let (tracked, settings) = (&mut self.messages[forwarded as usize], &world.scenario.queues[queue]);
+            tracked.likely_loss = (settings.overflow != Overflow::DropHead).then_some(Loss::Refused);
             if settings.parks_dead_letters() {
-                (belief.active, belief.parked) = (belief.active - 1, belief.parked + 1);
-                world.recorder.meters.ledger.park(heir);
+                (tracked.active, tracked.parked) = (tracked.active - 1, tracked.parked + 1);
+                world.recorder.meters.ledger.park(forwarded);
             }
         }
         Some((id, death))
     }
 
     /// The queues that a dead letter's exchange leads to. Of those behind a hash exchange, any one stands for all.
-    fn heirs_of(&mut self, world: &World, message: &Sighting) -> Vec<usize> {
+    fn targets_of(&mut self, world: &World, message: &Received) -> Vec<usize> {
         let (scenario, producer) = (&world.scenario, world.recorder.message(message.label.message).producer);
         let settings = &scenario.producers[usize::from(producer)];
         let queue = |death: &Death| world.queue_of(death.lane);
@@ -233,16 +233,17 @@ impl Books {
         let first_key =
             if republished { &queue(&message.deaths[message.deaths.len() - 1]).name } else { &settings.routing_key };
         let key = renamed.unwrap_or(first_key);
-        let heirs = self.heirs.entry((message.deaths[0].lane, producer, key.clone())).or_insert_with(|| {
-            let count = queues_reached(scenario, dead_letter.to, key, producer.into());
-            routing::reachable(scenario, dead_letter.to, key, &settings.headers).into_iter().take(count).collect()
-        });
-        heirs.clone()
+        let targets =
+            self.dead_letter_targets.entry((message.deaths[0].lane, producer, key.clone())).or_insert_with(|| {
+                let count = queues_reached(scenario, dead_letter.to, key, producer.into());
+                routing::reachable(scenario, dead_letter.to, key, &settings.headers).into_iter().take(count).collect()
+            });
+        targets.clone()
     }
 
     /// The message existed at the end of the run.
     pub fn find(&mut self, id: MessageId, parked: bool) {
-        let found = &mut self.beliefs[id as usize].found;
+        let found = &mut self.messages[id as usize].found;
         *found = Some(found.unwrap_or(true) && parked);
     }
 
@@ -251,34 +252,41 @@ impl Books {
         branches.into_iter().map(|branch| branch.1).chain([id]).for_each(|id| self.find(id, false));
     }
 
-    pub fn find_left(&mut self, world: &World, lane: usize, message: &Sighting) {
+    pub fn find_left(&mut self, world: &World, lane: usize, message: &Received) {
         let id = self.identify(world, message.label, lane, &message.deaths);
         self.find(id, world.queue_of(lane).parks_dead_letters());
     }
 
     /// A death after the end shows where the message was before.
-    pub fn find_dying(&mut self, world: &World, message: &Sighting) {
+    pub fn find_dying(&mut self, world: &World, message: &Received) {
         if let Some((death, earlier)) = message.deaths.split_first() {
-            self.find_left(world, death.lane, &Sighting { label: message.label, deaths: earlier.into() });
+            self.find_left(world, death.lane, &Received { label: message.label, deaths: earlier.into() });
         }
     }
 
-    /// Replaces every belief by what the drain found.
+    /// Replaces what was presumed by what the drain found.
     pub fn reconcile(&mut self, world: &mut World) {
-        for (id, belief) in
-            (0..).zip(&self.beliefs).filter(|(_, belief)| !belief.out_of_sight || belief.found.is_some())
+        for (id, tracked) in
+            (0..).zip(&mut self.messages).filter(|(_, tracked)| !tracked.out_of_sight || tracked.found.is_some())
         {
             let recorder = &mut world.recorder;
-            if belief.found.is_some() {
+            if tracked.found.is_some() {
                 recorder.meters.ledger.revive(id);
             }
-            (0..belief.parked).for_each(|_| recorder.meters.ledger.unpark(id));
-            for _ in 0..u32::from(belief.active) + u32::from(belief.parked) {
-                recorder.lose(id, belief.suspicion.unwrap_or(Loss::Unexplained));
+            (0..tracked.parked).for_each(|_| recorder.meters.ledger.unpark(id));
+            for _ in 0..u32::from(tracked.active) + u32::from(tracked.parked) {
+                recorder.lose(id, tracked.likely_loss.unwrap_or(Loss::Unexplained));
             }
-            if belief.found == Some(true) {
+            if tracked.found == Some(true) {
                 recorder.meters.ledger.park(id);
             }
+            (tracked.active, tracked.parked) =
+                ((tracked.found == Some(false)).into(), (tracked.found == Some(true)).into());
         }
+    }
+
+    /// The copies that the broker has of all messages.
+    pub fn copies(&self) -> u64 {
+        self.messages.iter().map(|tracked| u64::from(tracked.active) + u64::from(tracked.parked)).sum()
     }
 }

@@ -3,77 +3,81 @@
 //! The loop is open: a message is created when it is due, whatever the broker does, and its latency runs from then.
 //! Timers that fire late are played at the times for which they were set, so lateness does not add up.
 
-use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexSet;
-
-use super::amqp::News;
-use super::bridge::Bridge;
+use super::notes::RunNotes;
+use super::{LiveRun, Observations, RunOptions, Transport};
 use crate::base::time::{MILLISECOND, Time};
-use crate::base::units::{Unit, show_time};
+use crate::base::units::Unit;
 use crate::engine::client::Clients;
 use crate::engine::metrics::Sampler;
 use crate::engine::metrics::ledger::HELD_MAX;
 use crate::engine::world::World;
+use crate::results::Measured;
+use crate::scenario::Scenario;
 use crate::scenario::timeline::Timeline;
-use crate::study::Progress;
 
-/// A timer that is later than this counts against the generator.
-const LATE: Time = 10 * MILLISECOND;
-/// The generator has fallen behind if more than this share of its timers are late.
-const LATE_SHARE_MAX: f64 = 0.01;
 const IDLE_WAIT_MAX: Time = 100 * MILLISECOND;
-/// The most steps between two looks at the news, so that an overloaded generator still hears Ctrl-C.
+/// The most steps between two looks at the observations, so that an overloaded generator still notices Ctrl-C.
 const STEPS_PER_LOOK: usize = 2000;
 
-pub struct Driver<'a> {
+/// Makes one run. The transport that `connect` returns must report to `observations`.
+pub fn run<T: Transport>(
+    scenario: &Scenario,
+    options: RunOptions,
+    observations: &Observations<T::Observation>,
+    connect: impl FnOnce(&World) -> Result<T, String>,
+) -> Result<LiveRun<Measured>, String> {
+    let mut world = World::new(scenario);
+    world.recorder.trace = options.trace.map(Box::new);
+    let sampler = Sampler::new(scenario, &world.lanes).map_err(|problem| problem.message)?;
+    let transport = connect(&world)?;
+    let (clients, timeline) = (Clients::new(&mut world), Timeline::new(&mut world.scenario));
+    let mut driver = Driver { world, clients, transport, sampler, timeline, observations, notes: RunNotes::default() };
+    driver.exchange();
+    driver.transport.start();
+    driver.play(options.progress);
+    driver.transport.stop();
+    if options.drains {
+        driver.drain();
+    }
+    driver.finish(scenario, options.diagnose)
+}
+
+pub(super) struct Driver<'a, T: Transport> {
     pub world: World,
     pub clients: Clients,
-    pub bridge: Bridge<'a>,
+    pub transport: T,
     pub sampler: Sampler,
-    pub timeline: Timeline,
-    pub news: &'a Receiver<(Instant, Vec<News>)>,
-    pub log: Log,
+    timeline: Timeline,
+    pub observations: &'a Observations<T::Observation>,
+    pub notes: RunNotes,
 }
 
-/// What a reader should know about how the run went.
-#[derive(Default)]
-pub struct Log {
-    pub notes: IndexSet<String>,
-    /// Why the run ended before its time.
-    pub cut_short: Option<String>,
-    blocked: Option<(Time, Time)>,
-    reconnected: bool,
-    timers: u64,
-    late_timers: u64,
-    worst_lateness: Time,
-}
-
-impl Driver<'_> {
+impl<T: Transport> Driver<'_, T> {
     /// Returns with the clock at the end of the run, or where it was cut short.
-    pub fn run(&mut self, progress: Progress) {
+    fn play(&mut self, progress: &dyn Fn(f64)) {
         let (start, duration) = (Instant::now(), self.world.scenario.duration);
         let since_start = |moment: Instant| moment.saturating_duration_since(start).as_nanos() as Time;
         let mut reported = 0;
-        while self.log.cut_short.is_none() {
+        while self.notes.cut_short.is_none() {
             let now = since_start(Instant::now());
             let next = self.next_due().min(duration);
             if now >= duration && next == duration {
                 return self.world.set_clock(duration);
             }
             if now > duration + duration / 10 + 1000 * MILLISECOND {
-                self.log.cut_short = Some("the generator could not keep up with the scenario".into());
+                self.notes.cut_short = Some("the generator could not keep up with the scenario".into());
             }
             let wait = Duration::from_nanos(next.saturating_sub(now).min(IDLE_WAIT_MAX));
-            let first = self.news.recv_timeout(wait).ok();
-            for (seen, batch) in first.into_iter().chain(self.news.try_iter().take(STEPS_PER_LOOK)) {
+            let first = self.observations.recv_timeout(wait).ok();
+            for (seen, batch) in first.into_iter().chain(self.observations.try_iter().take(STEPS_PER_LOOK)) {
                 let seen = since_start(seen).min(duration - 1);
                 self.play_until(seen, now);
                 if self.next_due() > seen {
                     self.world.set_clock(self.world.now.max(seen));
                 }
-                batch.into_iter().for_each(|news| self.hear(news));
+                batch.into_iter().for_each(|observation| self.handle_observation(observation));
             }
             let now = since_start(Instant::now());
             self.play_until(now.min(duration - 1), now);
@@ -81,7 +85,7 @@ impl Driver<'_> {
                 progress((self.world.now - std::mem::replace(&mut reported, self.world.now)) as f64 / duration as f64);
             }
             if self.world.recorder.meters.ledger.is_full() {
-                self.log.cut_short =
+                self.notes.cut_short =
                     Some(format!("a live run is limited to {} messages", Unit::Count.show(HELD_MAX as f64)));
             }
         }
@@ -101,16 +105,16 @@ impl Driver<'_> {
             if due > limit {
                 return;
             }
-            self.log.count_timer(wall.saturating_sub(due));
+            self.notes.count_timer(wall.saturating_sub(due));
             self.world.set_clock(self.world.now.max(due));
             if due == self.sampler.next_due() {
-                self.bridge.total_up(&mut self.world);
+                self.infer_entered();
                 self.sampler.sample(&mut self.world.recorder);
             } else if due == self.timeline.next_due() {
                 let happenings = self.timeline.advance(&mut self.world.scenario);
                 self.clients.react(&mut self.world, &happenings);
                 for occurrence in happenings.started {
-                    self.bridge.operate(&self.world, &self.world.scenario.events[occurrence.event]);
+                    self.transport.start_event(&self.world, &self.world.scenario.events[occurrence.event]);
                 }
             } else if due == self.clients.next_due() {
                 self.clients.fire(&mut self.world);
@@ -122,10 +126,10 @@ impl Driver<'_> {
     }
 
     /// Carries notices to the clients and their commands to the broker.
-    pub fn exchange(&mut self) {
+    fn exchange(&mut self) {
         loop {
             if let Some(command) = self.world.to_broker.receive() {
-                self.bridge.obey(&mut self.world, command);
+                self.transport.handle_command(&mut self.world, command);
             } else if let Some(notice) = self.world.to_clients.receive() {
                 self.clients.hear(&mut self.world, notice);
             } else {
@@ -134,43 +138,17 @@ impl Driver<'_> {
         }
     }
 
-    fn hear(&mut self, news: News) {
-        let (now, log) = (self.world.now, &mut self.log);
-        match self.bridge.hear(&mut self.world, news) {
-            Some(News::Blocked) => log.blocked = Some((log.blocked.map_or(now, |span| span.0), now)),
-            Some(News::Reconnecting(reason)) if !std::mem::replace(&mut log.reconnected, true) => {
-                log.notes.insert(format!("From {} clients had to reconnect: {reason}.", show_time(now)));
-            }
-            Some(News::Fatal(cause)) => log.cut_short = Some(cause),
-            Some(News::Interrupted) => log.cut_short = Some("the run was interrupted".into()),
-            _ => {}
+    fn handle_observation(&mut self, observation: T::Observation) {
+        if let Some(incident) = self.transport.handle_observation(&mut self.world, observation) {
+            self.notes.record(incident, self.world.now);
         }
         self.exchange();
     }
-}
 
-impl Log {
-    fn count_timer(&mut self, lateness: Time) {
-        self.timers += 1;
-        self.late_timers += u64::from(lateness > LATE);
-        self.worst_lateness = self.worst_lateness.max(lateness);
-    }
-
-    pub fn into_notes(self) -> Vec<String> {
-        let late = self.late_timers as f64 / self.timers as f64;
-        let behind = (late > LATE_SHARE_MAX).then(|| {
-            format!(
-                "The load generator fell behind: {} of its steps came over {} late, the worst by {}. The figures describe \
-                 this machine as well as the broker.",
-                Unit::Share.show(late),
-                show_time(LATE),
-                show_time(self.worst_lateness)
-            )
-        });
-        let blocked = self.blocked.map(|(from, to)| {
-            let (from, to) = (show_time(from), show_time(to));
-            format!("The broker blocked publishers between {from} and {to}, as it does in a memory or disk alarm. Latency includes that wait.")
-        });
-        behind.into_iter().chain(blocked).chain(self.notes).collect()
+    /// A client cannot see a message enter a queue. What has entered is whatever has left or is still there.
+    pub fn infer_entered(&mut self) {
+        for queue in &mut self.world.recorder.meters.queues {
+            queue.entered = queue.acked + queue.dead.iter().sum::<u64>() + queue.removed + queue.ready + queue.unacked;
+        }
     }
 }

@@ -13,7 +13,7 @@ use crate::scenario::lanes::pick_shard;
 use crate::scenario::routing::{self, Stop};
 use crate::scenario::{ExchangeKind, Place, Producer};
 
-pub struct Mail {
+pub struct Addressing {
     names: Names,
     templates: Vec<Arc<Template>>,
     /// For each producer that sends to an exchange.
@@ -41,7 +41,7 @@ fn template(producer: &Producer) -> Arc<Template> {
     Arc::new(Template { body: vec![b'x'; producer.size as usize], properties })
 }
 
-impl Mail {
+impl Addressing {
     pub fn new(world: &World, names: &Names) -> Self {
         let scenario = &world.scenario;
         let to_exchange = |producer: &Producer| {
@@ -68,7 +68,7 @@ impl Mail {
         self.lanes[world.lanes.of(queue).start + shard].clone()
     }
 
-    fn wrap(&self, world: &World, envelope: Envelope, address: Arc<Address>, ttl: Time, delay: Time) -> Publish {
+    fn publish_to(&self, world: &World, envelope: Envelope, address: Arc<Address>, ttl: Time, delay: Time) -> Publish {
         let message = world.recorder.message(envelope.message);
         let template = self.templates[usize::from(message.producer)].clone();
         Publish { label: envelope.into(), template, address, key: message.key(), ttl, delay, awaited: false }
@@ -82,13 +82,13 @@ impl Mail {
         };
         Publish {
             awaited: settings.resend.is_some(),
-            ..self.wrap(world, envelope, address, settings.ttl, settings.delay)
+            ..self.publish_to(world, envelope, address, settings.ttl, settings.delay)
         }
     }
 
     pub fn for_replay(&mut self, world: &World, queue: usize, envelope: Envelope) -> Publish {
         let address = self.address_of_queue(world, queue, envelope);
-        self.wrap(world, envelope, address, NEVER, 0)
+        self.publish_to(world, envelope, address, NEVER, 0)
     }
 
     /// For a message that a consumer had from `lane`.
@@ -100,11 +100,11 @@ impl Mail {
                 let exchange = self.names.delay.as_deref().unwrap_or_default();
                 (Arc::new(Address { returns: false, ..address(exchange, source) }), NEVER, wait)
             }
-            Onward::Queue { queue, ttl } => match &self.names.doors[world.lanes.of(queue as usize).start] {
-                Some(door) => (Arc::new(address(door, source)), ttl, 0),
+            Onward::Queue { queue, ttl } => match &self.names.entry_exchanges[world.lanes.of(queue as usize).start] {
+                Some(entry) => (Arc::new(address(entry, source)), ttl, 0),
                 None => (self.address_of_queue(world, queue as usize, envelope), ttl, 0),
             },
         };
-        self.wrap(world, envelope, address, ttl, delay)
+        self.publish_to(world, envelope, address, ttl, delay)
     }
 }

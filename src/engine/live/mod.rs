@@ -1,0 +1,14 @@
+//! Runs a scenario against the wall clock and a real broker, with the same clients and metrics as the simulator.
+//!
+//! A broker provides a [`Session`], which sets up each run and hands [`run`] a [`Transport`].
+
+mod driver;
+mod finish;
+mod notes;
+mod session;
+pub mod support;
+mod transport;
+
+pub use self::driver::run;
+pub use self::session::{Connector, LiveMode, LiveRun, Obstacle, RunOptions, Session};
+pub use self::transport::{Incident, Observations, Recount, Reporter, Transport};

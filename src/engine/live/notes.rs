@@ -1,0 +1,67 @@
+//! What a reader should know about how a live run went.
+
+use indexmap::IndexSet;
+
+use super::Incident;
+use crate::base::time::{MILLISECOND, Time};
+use crate::base::units::{Unit, show_time};
+
+/// A timer that is later than this counts against the generator.
+const LATE: Time = 10 * MILLISECOND;
+/// The generator has fallen behind if more than this share of its timers are late.
+const LATE_SHARE_MAX: f64 = 0.01;
+
+#[derive(Default)]
+pub struct RunNotes {
+    notes: IndexSet<String>,
+    /// Why the run ended before its time.
+    pub cut_short: Option<String>,
+    blocked: Option<(Time, Time)>,
+    reconnected: bool,
+    timers: u64,
+    late_timers: u64,
+    worst_lateness: Time,
+}
+
+impl RunNotes {
+    pub fn add(&mut self, note: String) {
+        self.notes.insert(note);
+    }
+
+    pub fn record(&mut self, incident: Incident, now: Time) {
+        match incident {
+            Incident::Blocked => self.blocked = Some((self.blocked.map_or(now, |span| span.0), now)),
+            Incident::Reconnecting(reason) => {
+                if !std::mem::replace(&mut self.reconnected, true) {
+                    self.add(format!("From {} clients had to reconnect: {reason}.", show_time(now)));
+                }
+            }
+            Incident::Fatal(cause) => self.cut_short = Some(cause),
+            Incident::Interrupted => self.cut_short = Some("the run was interrupted".into()),
+        }
+    }
+
+    pub fn count_timer(&mut self, lateness: Time) {
+        self.timers += 1;
+        self.late_timers += u64::from(lateness > LATE);
+        self.worst_lateness = self.worst_lateness.max(lateness);
+    }
+
+    pub fn into_sentences(self) -> Vec<String> {
+        let late = self.late_timers as f64 / self.timers as f64;
+        let behind = (late > LATE_SHARE_MAX).then(|| {
+            format!(
+                "The load generator fell behind: {} of its steps came over {} late, the worst by {}. The figures describe \
+                 this machine as well as the broker.",
+                Unit::Share.show(late),
+                show_time(LATE),
+                show_time(self.worst_lateness)
+            )
+        });
+        let blocked = self.blocked.map(|(from, to)| {
+            let (from, to) = (show_time(from), show_time(to));
+            format!("The broker blocked publishers between {from} and {to}, as it does in a memory or disk alarm. Latency includes that wait.")
+        });
+        behind.into_iter().chain(blocked).chain(self.notes).collect()
+    }
+}

@@ -1,0 +1,168 @@
+//! Runs trials on a real broker, one after another, judges them, and compares them with the simulation.
+
+use super::{Progress, Summary, Trial, agreement, seed_of_run};
+use crate::analysis::findings::findings;
+use crate::base::failure::{Failure, Stopped};
+use crate::base::problem::Problem;
+use crate::base::time::from_nanos;
+use crate::brokers::{self, LiveSupport};
+use crate::engine::live::{LiveMode, LiveRun, RunOptions, Session, support};
+use crate::engine::metrics::Trace;
+use crate::results::{Live, Outcome};
+use crate::scenario::{Override, Scenario};
+
+/// The live mode that a URL asks for. One that fits none goes to the first, whose error shows how to write it.
+pub fn mode_for(url: &str) -> Result<&'static LiveMode, Problem> {
+    let (mut modes, mut features) = (Vec::new(), Vec::new());
+    for definition in brokers::ALL {
+        match definition.live {
+            LiveSupport::Built(mode) => modes.push(mode),
+            LiveSupport::NeedsFeature(feature) => features.push(feature),
+            LiveSupport::None => {}
+        }
+    }
+    let asked_for = modes.iter().find(|mode| mode.schemes.iter().any(|scheme| url.starts_with(scheme)));
+    asked_for.or(modes.first()).copied().ok_or_else(|| {
+        Problem::new("this build of queuelab has no live mode").help(format!(
+            "build it again with `--features {}`, or without `--no-default-features`",
+            features.join(",")
+        ))
+    })
+}
+
+/// Refuses what `mode` cannot run, before anything connects.
+pub fn check(mode: &LiveMode, trial: &Trial) -> Result<(), Problem> {
+    let scenario = &trial.scenario;
+    support::check_conditions(scenario)?;
+    let obstacle = match brokers::of(scenario).live {
+        LiveSupport::Built(own) if std::ptr::eq(own, mode) => (mode.obstacle)(scenario),
+        _ => Some((
+            format!("it drives {} only, and this is {}", mode.product, scenario.broker),
+            "simulate it with `run`",
+        )),
+    };
+    match obstacle {
+        Some((what, fix)) => Err(Problem::new(format!("live mode cannot run `{}`: {what}", trial.name)).help(fix)),
+        None => Ok(()),
+    }
+}
+
+/// Runs all of a trial's `runs`, tracing the first.
+pub fn run_trial(
+    session: &dyn Session,
+    trial: &Trial,
+    trace: Option<Trace>,
+    progress: Progress,
+) -> Result<LiveRun<Outcome>, Failure> {
+    let runs = trial.scenario.runs;
+    let progress = |share: f64| progress(share / runs as f64);
+    let run_once = |run, trace| {
+        let scenario = Scenario { seed: seed_of_run(trial.scenario.seed, run), ..trial.scenario.clone() };
+        session.run(&scenario, RunOptions { trace, progress: &progress, diagnose: findings, drains: true })
+    };
+    let LiveRun { measured, mut notes, mut cut_short } = run_once(0, trace)?;
+    let mut as_run = trial.clone();
+    as_run.scenario.duration = from_nanos(measured.series.times.last().unwrap_or(&0.0) * 1e9);
+    let mut summary = Summary::new(measured);
+    for run in 1..runs {
+        if cut_short.is_some() {
+            break;
+        }
+        let next = match run_once(run, None) {
+            Err(Failure::Stopped(Stopped { cause, .. })) => {
+                cut_short = Some(cause);
+                break;
+            }
+            next => next?,
+        };
+        notes.extend(next.notes.into_iter().map(|note| format!("Run {}: {note}", run + 1)));
+        cut_short = next.cut_short;
+        if cut_short.is_none() {
+            summary.add(next.measured);
+        }
+    }
+    let (measured, per_run) = summary.finish();
+    Ok(LiveRun { measured: as_run.judge(measured, per_run), notes, cut_short })
+}
+
+/// Makes the trial of a variant, with further settings after the user's own.
+pub type MakeTrial<'a> = &'a dyn Fn(&str, &[Override]) -> Result<Trial, Problem>;
+
+/// Variants that a broker is ready to run.
+pub struct LoadTest<'a> {
+    mode: &'a LiveMode,
+    session: &'a dyn Session,
+    make_trial: MakeTrial<'a>,
+    /// Whether to simulate each variant too.
+    compare: bool,
+    pub trials: Vec<Trial>,
+}
+
+pub struct LoadTestResults {
+    pub outcomes: Vec<Outcome>,
+    pub live: Live,
+    /// Why the outcomes cover only a part of what was asked for.
+    pub cut_short: Option<String>,
+}
+
+impl<'a> LoadTest<'a> {
+    /// Fails before any load starts if the broker cannot provide one of the variants.
+    pub fn new(
+        mode: &'a LiveMode,
+        session: &'a dyn Session,
+        variants: &[String],
+        make_trial: MakeTrial<'a>,
+        compare: bool,
+    ) -> Result<Self, Failure> {
+        let overrides = session.overrides(None)?;
+        let trials = variants.iter().map(|variant| make_trial(variant, &overrides)).collect::<Result<Vec<_>, _>>()?;
+        // The first variant's own run checks it in time, unless a probe of the round trip comes before that.
+        trials.iter().skip(usize::from(!compare)).try_for_each(|trial| session.check_topology(&trial.scenario))?;
+        Ok(Self { mode, session, make_trial, compare, trials })
+    }
+
+    pub fn run(&self, mut trace: Option<Trace>, progress: Progress) -> Result<LoadTestResults, Failure> {
+        let live = Live { broker: format!("{} {}", self.mode.product, self.session.version()), ..Live::default() };
+        let mut results = LoadTestResults { outcomes: Vec::new(), live, cut_short: None };
+        let count = self.trials.len() as f64;
+        let progress = |share: f64| progress(share / count);
+        for trial in &self.trials {
+            match self.run_variant(trial, trace.take(), &progress, &mut results) {
+                // A variant that cannot start must not cost the results of those before it.
+                Err(Failure::Stopped(Stopped { cause, .. })) if !results.outcomes.is_empty() => {
+                    results.cut_short = Some(cause)
+                }
+                ended => ended?,
+            }
+            if let Some(cause) = &results.cut_short {
+                results.live.notes.insert(0, format!("These results are partial: {cause}."));
+                break;
+            }
+        }
+        Ok(results)
+    }
+
+    fn run_variant(
+        &self,
+        trial: &Trial,
+        trace: Option<Trace>,
+        progress: Progress,
+        results: &mut LoadTestResults,
+    ) -> Result<(), Failure> {
+        let LoadTestResults { outcomes, live, cut_short } = results;
+        let is_alone = self.trials.len() == 1;
+        let label = |side: &str| if is_alone { side.into() } else { format!("{} {side}", trial.name) };
+        let rtt = self.compare.then(|| self.session.measure_rtt(&trial.scenario)).transpose()?;
+        let run = run_trial(self.session, trial, trace, progress)?;
+        live.notes
+            .extend(run.notes.into_iter().map(|note| if is_alone { note } else { format!("{}: {note}", trial.name) }));
+        outcomes.push(if self.compare { Outcome { name: label("live"), ..run.measured } } else { run.measured });
+        *cut_short = run.cut_short;
+        if self.compare && cut_short.is_none() {
+            let simulated = (self.make_trial)(&trial.name, &self.session.overrides(rtt)?)?.run()?;
+            outcomes.push(Outcome { name: label("simulated"), ..simulated });
+            live.agreements.push(agreement(outcomes, outcomes.len() - 2, outcomes.len() - 1));
+        }
+        Ok(())
+    }
+}
