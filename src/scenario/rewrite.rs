@@ -59,10 +59,16 @@ impl VisitMut for Relocate<'_> {
     fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
         let is_path = ["trace", "samples"].iter().any(|name| key.get().eq_ignore_ascii_case(name));
         let moved =
-            |path: &str| pathdiff::diff_paths(self.from.join(path).canonicalize().ok()?, self.to.canonicalize().ok()?);
+            |path: &str| Some(relative(&self.from.join(path).canonicalize().ok()?, &self.to.canonicalize().ok()?));
         match item.as_str().filter(|_| is_path).and_then(moved) {
             Some(path) => *item = toml_edit::value(path.to_string_lossy().as_ref()),
             None => visit_table_like_kv_mut(self, key, item),
         }
     }
+}
+
+/// The way from `folder` to `file`. Both must be canonical.
+fn relative(file: &FilePath, folder: &FilePath) -> std::path::PathBuf {
+    let shared = file.iter().zip(folder).take_while(|(a, b)| a == b).count();
+    folder.iter().skip(shared).map(|_| "..".as_ref()).chain(file.iter().skip(shared)).collect()
 }

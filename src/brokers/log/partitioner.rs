@@ -16,7 +16,9 @@ impl Cursor {
     /// A key's bytes are its decimal digits.
     pub fn kafka(&mut self, key: Option<u32>, size: u64, partitions: u64, stream: impl FnOnce() -> Draw) -> usize {
         if let Some(key) = key {
-            return kafka_partition(itoa::Buffer::new().format(key).as_bytes(), partitions);
+            let mut digits = std::io::Cursor::new([0; 10]);
+            std::io::Write::write_fmt(&mut digits, format_args!("{key}")).expect("a u32 has at most ten digits");
+            return kafka_partition(&digits.get_ref()[..digits.position() as usize], partitions);
         }
         if self.bytes_left == 0 {
             self.choices += 1;
