@@ -51,7 +51,7 @@ fn run(sink: Sink) -> LiveRun<Measured> {
     let text = "duration = '100ms'
         queue.jobs = {}
         producer.app = { to = 'jobs', count = 5 }
-        consumer.worker = { from = 'jobs' }";
+        consumer.worker = { from = 'jobs', prefetch = 1 }";
     let scenario = ScenarioFile::parse(text).unwrap().scenario(BASE, &[]).unwrap();
     let (_reporter, observations) = Reporter::channel();
     live::run(&scenario, RunOptions::default(), &observations, |_| Ok(sink)).unwrap()
