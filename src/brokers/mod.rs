@@ -1,6 +1,7 @@
 //! Everything that is known about each kind of broker.
 
 mod capacity;
+pub mod import;
 pub mod kafka;
 pub mod lint;
 pub mod log;
@@ -8,7 +9,9 @@ pub mod rabbitmq;
 pub mod rocketmq;
 
 pub use self::capacity::GroupLimits;
+use self::import::Importer;
 use crate::base::failure::Stopped;
+use crate::engine::live::LiveMode;
 use crate::engine::metrics::Diagnose;
 use crate::engine::sim::Watch;
 use crate::results::Measured;
@@ -27,6 +30,8 @@ pub struct Definition {
     pub partition: &'static str,
     /// Whether its model has been measured against a running broker.
     pub is_measured: bool,
+    pub live: LiveSupport,
+    pub import: Option<Importer>,
 }
 
 /// Something that went wrong, and whose remedy depends on the broker.
@@ -43,7 +48,15 @@ pub enum Trouble {
     StormOfItsRetries,
 }
 
-pub static ALL: &[&Definition] = &[&rabbitmq::DEFINITION, &kafka::DEFINITION, &rocketmq::DEFINITION];
+/// Whether scenarios can run on a real broker of this kind.
+pub enum LiveSupport {
+    None,
+    /// This build leaves out the Cargo feature of this name.
+    NeedsFeature(&'static str),
+    Built(&'static LiveMode),
+}
+
+pub static ALL: [&Definition; 3] = [&rabbitmq::DEFINITION, &kafka::DEFINITION, &rocketmq::DEFINITION];
 
 pub fn of(scenario: &Scenario) -> &'static Definition {
     match scenario.broker.kind {

@@ -4,6 +4,7 @@ mod agreement;
 mod check;
 mod compare;
 mod fit;
+pub mod live;
 mod plan;
 mod pooled;
 mod size;

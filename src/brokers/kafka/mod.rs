@@ -6,7 +6,8 @@ mod lints;
 pub mod server;
 pub mod settings;
 
-use super::{Definition, log};
+use super::{Definition, LiveSupport, log};
+
 use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
@@ -17,4 +18,6 @@ pub static DEFINITION: Definition = Definition {
     advice: advice::advice,
     partition: "partition",
     is_measured: false,
+    live: LiveSupport::None,
+    import: None,
 };

@@ -4,10 +4,12 @@ mod advice;
 mod capacity;
 pub mod import;
 mod lints;
+
+#[cfg(feature = "amqp")]
 pub mod live;
 pub mod server;
 
-use super::{Definition, GroupLimits};
+use super::{Definition, GroupLimits, LiveSupport};
 use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
@@ -18,4 +20,9 @@ pub static DEFINITION: Definition = Definition {
     advice: advice::advice,
     partition: "shard",
     is_measured: true,
+    #[cfg(feature = "amqp")]
+    live: LiveSupport::Built(&live::MODE),
+    #[cfg(not(feature = "amqp"))]
+    live: LiveSupport::NeedsFeature("amqp"),
+    import: Some(import::import),
 };

@@ -6,7 +6,8 @@ pub mod server;
 pub mod settings;
 
 use self::settings::RocketMqGroup;
-use super::{Definition, GroupLimits, log};
+use super::{Definition, GroupLimits, LiveSupport, log};
+
 use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
@@ -20,4 +21,6 @@ pub static DEFINITION: Definition = Definition {
     advice: advice::advice,
     partition: "queue",
     is_measured: false,
+    live: LiveSupport::None,
+    import: None,
 };
