@@ -39,7 +39,7 @@ pub fn main() -> ExitCode {
         Command::Check(options) => check::check(options),
         Command::Import(options) => import::import(&options),
         Command::Example { name } => example(name.as_deref()),
-        Command::Schema => show(&format!("{:#}\n", schema::json_schema())),
+        Command::Schema => show(&format!("{:#}\n", schema::json_schema(&queuelab::brokers::dialects()))),
         Command::Completions { shell } => completions(shell),
     };
     let (failure, status) = match passed {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::key::KeyRow;
 use super::model::{Scenario, ServiceState, UNLIMITED};
+use super::types::Syntax;
+use super::{Dialects, keys};
 use crate::base::random::TimeTaken;
-use crate::brokers::kafka::settings::KafkaGroup;
-use crate::brokers::rocketmq::settings::RocketMqGroup;
 
 /// One changeable setting of one producer, queue, consumer or service.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +14,8 @@ pub struct Dial {
     pub owner: Owner,
     /// Which producer, queue, consumer or service.
     pub index: usize,
-    kind: &'static DialKind,
+    key: &'static str,
+    row: &'static KeyRow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,98 +44,95 @@ pub enum Level {
 }
 
 /// A dial's field inside a scenario.
-enum Field<'a> {
+pub enum Field<'a> {
     Whole(&'a mut u64),
     Real(&'a mut f64),
     Taken(&'a mut TimeTaken),
     State(&'a mut ServiceState),
 }
 
-#[derive(Debug)]
-struct DialKind {
-    owner: Owner,
-    key: &'static str,
-    /// `None` if the table that holds the setting is absent.
-    field: for<'a> fn(&'a mut Scenario, usize) -> Option<Field<'a>>,
+/// Finds a key's field in the owner of this index. `None` if the table that holds the setting is absent.
+pub type Locate = for<'a> fn(&'a mut Scenario, usize) -> Option<Field<'a>>;
+/// Why an event may not make this change, if it may not.
+pub type Objection = fn(&Proposal) -> Option<&'static str>;
+
+/// A change that an event asks for.
+pub struct Proposal<'a> {
+    pub index: usize,
+    pub ramps: bool,
+    pub before: &'a Scenario,
+    pub after: &'a Scenario,
 }
 
-macro_rules! dials {
-    ($s:ident, $i:ident; $($owner:ident $key:literal $field:ident $place:expr;)*) => {
-        &[$(DialKind { owner: Owner::$owner, key: $key, field: |$s, $i| Some(Field::$field(&mut $place)) }),*]
+/// The result of a [`Locate`].
+pub fn field<'a>(place: impl Into<Field<'a>>) -> Option<Field<'a>> {
+    Some(place.into())
+}
+
+macro_rules! field_from {
+    ($($variant:ident($type:ty)),*) => {
+        $(impl<'a> From<&'a mut $type> for Field<'a> {
+            fn from(place: &'a mut $type) -> Self {
+                Self::$variant(place)
+            }
+        })*
     };
 }
 
-static DIALS: &[DialKind] = dials! { s, _i;
-    Broker "rtt" Whole s.broker.rtt;
-    Broker "queue_rate" Real *s.broker.queue_rate.as_mut()?;
-    Broker "consumer_timeout" Whole s.broker.consumer_timeout;
-    Broker "memory_limit" Whole s.broker.memory_limit;
-    Queue "shards" Whole Some(&mut s.queues[_i]).filter(|queue| queue.shards_declared.is_some())?.shards;
-    Queue "ttl" Whole s.queues[_i].ttl;
-    Queue "max_length" Whole s.queues[_i].max_length;
-    Queue "max_bytes" Whole s.queues[_i].max_bytes;
-    Queue "delivery_limit" Whole *s.queues[_i].delivery_limit.as_mut()?;
-    Topic "partitions" Whole s.topics[_i].partitions;
-    Topic "retention" Whole s.topics[_i].retention;
-    Producer "rate" Real s.producers[_i].rate;
-    Producer "poison" Real s.producers[_i].poison;
-    Producer "ttl" Whole s.producers[_i].ttl;
-    Producer "delay" Whole s.producers[_i].delay;
-    Producer "rate_limit" Real s.producers[_i].rate_limit;
-    Producer "resend" Whole *s.producers[_i].resend.as_mut()?;
-    Consumer "instances" Whole s.consumers[_i].instances;
-    Consumer "threads" Whole s.consumers[_i].threads;
-    Consumer "prefetch" Whole s.consumers[_i].prefetch;
-    Consumer "processing" Taken s.consumers[_i].processing;
-    Consumer "failure" Real s.consumers[_i].failure;
-    Consumer "poison" Real s.consumers[_i].poison;
-    Consumer "retry.attempts" Whole s.consumers[_i].retry.as_mut()?.attempts;
-    Consumer "retry.base" Whole s.consumers[_i].retry.as_mut()?.base;
-    Consumer "retry.cap" Whole s.consumers[_i].retry.as_mut()?.cap;
-    Consumer "store.hop" Taken s.consumers[_i].store.hop;
-    Consumer "missed_acks" Real s.consumers[_i].missed_acks;
-    Consumer "reconnect" Whole s.consumers[_i].reconnect;
-    Consumer "batch.size" Whole s.consumers[_i].batch.as_mut()?.size;
-    Consumer "batch.wait" Whole s.consumers[_i].batch.as_mut()?.wait;
-    Consumer "batch.overhead" Taken s.consumers[_i].batch.as_mut()?.overhead;
-    Consumer "dedup.window" Whole *s.consumers[_i].dedup.as_mut()?;
-    Consumer "autoscale.min" Whole s.consumers[_i].autoscale.as_mut()?.min;
-    Consumer "autoscale.max" Whole s.consumers[_i].autoscale.as_mut()?.max;
-    Consumer "max_poll_records" Whole s.consumers[_i].own.get_mut::<KafkaGroup>()?.max_poll_records;
-    Consumer "max_poll_interval" Whole s.consumers[_i].own.get_mut::<KafkaGroup>()?.max_poll_interval;
-    Consumer "session_timeout" Whole s.consumers[_i].own.get_mut::<KafkaGroup>()?.session_timeout;
-    Consumer "max_reconsume_times" Whole s.consumers[_i].own.get_mut::<RocketMqGroup>()?.max_reconsume_times;
-    Service "latency" Taken s.services[_i].latency;
-    Service "concurrency" Whole s.services[_i].concurrency;
-    Service "max_waiting" Whole s.services[_i].max_waiting;
-    Service "failure" Real s.services[_i].failure;
-    Service "state" State s.services[_i].state;
-    Service "contention" Real s.services[_i].contention;
-    Service "knee" Real s.services[_i].knee;
-    Service "rate_limit" Real s.services[_i].rate_limit;
-    Service "rate_burst" Whole *s.services[_i].rate_burst.as_mut()?;
-};
+field_from!(Whole(u64), Real(f64), Taken(TimeTaken), State(ServiceState));
+
+impl Owner {
+    pub const ALL: [Self; 6] = [Self::Broker, Self::Queue, Self::Topic, Self::Producer, Self::Consumer, Self::Service];
+
+    /// Its key at the top level of a file.
+    pub fn section(self) -> &'static str {
+        ["broker", "queue", "topic", "producer", "consumer", "service"][self as usize]
+    }
+
+    /// The keys of its table, if any of the dialects has one.
+    pub fn keys(self, dialects: &Dialects) -> Option<&'static super::key::KeyTable> {
+        dialects.rows(&keys::top::TABLE).iter().find(|row| row.name == self.section())?.inner()
+    }
+}
 
 impl Dial {
-    pub fn find(owner: Owner, index: usize, key: &str) -> Option<Self> {
-        DIALS.iter().find(|kind| kind.owner == owner && kind.key == key).map(|kind| Self { owner, index, kind })
+    /// Every setting of one owner that an event may change, in any dialect.
+    pub fn all(dialects: &Dialects, owner: Owner, index: usize) -> Vec<Self> {
+        let mut all = Vec::new();
+        for row in owner.keys(dialects).map_or(Vec::new(), |keys| dialects.rows(keys)) {
+            all.push(Self { owner, index, key: row.name, row });
+            if let Syntax::Table(inner) = row.syntax() {
+                all.extend(dialects.rows(inner).into_iter().map(|row| Self {
+                    owner,
+                    index,
+                    key: row.dotted_name,
+                    row,
+                }));
+            }
+        }
+        all.retain(|dial| dial.row.locate.is_some());
+        all
     }
 
-    /// Every setting that an event may change.
-    pub fn all() -> impl Iterator<Item = (Owner, &'static str)> {
-        DIALS.iter().map(|kind| (kind.owner, kind.key))
-    }
-
-    pub fn keys(owner: Owner) -> impl Iterator<Item = &'static str> {
-        Self::all().filter(move |setting| setting.0 == owner).map(|setting| setting.1)
-    }
-
+    /// Its path inside its owner's table.
     pub fn key(&self) -> &'static str {
-        self.kind.key
+        self.key
+    }
+
+    pub fn row(&self) -> &'static KeyRow {
+        self.row
+    }
+
+    pub fn is(&self, key: &KeyRow) -> bool {
+        self.row.is(key)
+    }
+
+    fn field<'a>(&self, scenario: &'a mut Scenario) -> Option<Field<'a>> {
+        self.row.locate?(scenario, self.index)
     }
 
     pub fn get(&self, scenario: &mut Scenario) -> Option<Level> {
-        Some(match (self.kind.field)(scenario, self.index)? {
+        Some(match self.field(scenario)? {
             Field::Whole(value) => Level::Whole(*value),
             Field::Real(value) => Level::Real(*value),
             Field::Taken(value) => Level::Taken(value.clone()),
@@ -142,16 +141,15 @@ impl Dial {
     }
 
     pub fn set(&self, scenario: &mut Scenario, level: Level) {
-        match ((self.kind.field)(scenario, self.index), level) {
+        match (self.field(scenario), level) {
             (Some(Field::Whole(field)), Level::Whole(value)) => *field = value,
             (Some(Field::Real(field)), Level::Real(value)) => *field = value,
             (Some(Field::Taken(field)), Level::Taken(value)) => *field = value,
             (Some(Field::State(field)), Level::State(value)) => *field = value,
             _ => unreachable!("a level comes from the dial that it is set on"),
         }
-        // Each queue holds its own rate, because the default depends on its type.
-        if let ("queue_rate", Some(rate)) = (self.key(), scenario.broker.queue_rate) {
-            scenario.queues.iter_mut().for_each(|queue| queue.rate = rate);
+        if let Some(update) = self.row.after_change {
+            update(scenario);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! A scenario file, and the variants and overrides that make scenarios out of it.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::data::DataFiles;
+use super::keys::{top, variant};
 use super::tree::{DEPTH_MAX, Node, Position};
-use super::{Place, Scenario, keys, read, values};
+use super::{Dialects, Place, Scenario, read, values};
 use crate::base::path::Path;
 use crate::base::problem::{Origin, Problem, Source};
 
@@ -14,10 +16,15 @@ pub const BASE: &str = "base";
 /// Stands for the value of a setting that a variant removes.
 pub(super) const UNSET: &str = "(unset)";
 
+pub(super) type KeyNames = BTreeSet<&'static str>;
+
 #[derive(Clone, Debug)]
 pub struct ScenarioFile {
     root: Node,
     data: Arc<DataFiles>,
+    dialects: Dialects,
+    /// The names of all keys, to tell them from the names that the user chose.
+    pub(super) key_names: Arc<KeyNames>,
     /// The file's name without its folder or extension.
     pub stem: String,
 }
@@ -52,29 +59,30 @@ impl Override {
 
 impl ScenarioFile {
     /// Reads a file, or standard input for `-`.
-    pub fn open(path: impl AsRef<std::path::Path>) -> Result<Self, Problem> {
+    pub fn open_in(dialects: Dialects, path: impl AsRef<std::path::Path>) -> Result<Self, Problem> {
         let path = path.as_ref();
         let stem =
             path.file_stem().map(|stem| stem.to_string_lossy()).filter(|stem| !["-", ".", ".."].contains(&&**stem));
         let directory = path.parent().map(PathBuf::from).unwrap_or_default();
-        Self::from_source(&Source::read(path)?, directory, stem.as_deref().unwrap_or("scenario"))
+        Self::from_source(dialects, &Source::read(path)?, directory, stem.as_deref().unwrap_or("scenario"))
     }
 
     /// Reads TOML text. The paths of any data files start at the current directory.
-    pub fn parse(text: &str) -> Result<Self, Problem> {
-        Self::from_source(&Source::new("scenario", text), PathBuf::new(), "scenario")
+    pub fn parse_in(dialects: Dialects, text: &str) -> Result<Self, Problem> {
+        Self::from_source(dialects, &Source::new("scenario", text), PathBuf::new(), "scenario")
     }
 
-    fn from_source(source: &Arc<Source>, directory: PathBuf, stem: &str) -> Result<Self, Problem> {
+    fn from_source(dialects: Dialects, source: &Arc<Source>, directory: PathBuf, stem: &str) -> Result<Self, Problem> {
         let root = Node::parse_file(source)?;
-        read::check_outline(&root)?;
-        if let Some(base) = root.get("variant").and_then(|variants| variants.get(BASE)) {
+        read::check_outline(&root, &dialects)?;
+        if let Some(base) = root.get(top::VARIANT.name).and_then(|variants| variants.get(BASE)) {
             return Err(base
                 .key_origin
                 .problem("`base` is the name of the file as written")
                 .help("rename this variant"));
         }
-        Ok(Self { root, data: Arc::new(DataFiles::new(directory)), stem: stem.into() })
+        let key_names = Arc::new(dialects.key_names());
+        Ok(Self { root, data: Arc::new(DataFiles::new(directory)), dialects, key_names, stem: stem.into() })
     }
 
     pub(super) fn text(&self) -> &str {
@@ -87,14 +95,15 @@ impl ScenarioFile {
 
     /// `base`, then the file's variants in order.
     pub fn variants(&self) -> Vec<String> {
-        let named = self.root.get("variant").and_then(Node::entries).into_iter().flat_map(|entries| entries.keys());
+        let named =
+            self.root.get(top::VARIANT.name).and_then(Node::entries).into_iter().flat_map(|entries| entries.keys());
         [BASE.to_string()].into_iter().chain(named.cloned()).collect()
     }
 
     /// The scenario of one variant, with `overrides` applied after it.
     pub fn scenario(&self, variant: &str, overrides: &[Override]) -> Result<Scenario, Problem> {
-        let mut edit = Edit { root: self.root.clone(), changed: Vec::new() };
-        let table = self.root.get("variant").and_then(|variants| variants.get(variant));
+        let mut edit = Edit { root: self.root.clone(), key_names: self.key_names.clone(), changed: Vec::new() };
+        let table = self.root.get(top::VARIANT.name).and_then(|variants| variants.get(variant));
         if table.is_none() && variant != BASE {
             return Err(
                 Problem::new(format!("there is no variant named `{variant}`")).suggest(variant, self.variants())
@@ -103,9 +112,10 @@ impl ScenarioFile {
         let build = || {
             table.map_or(Ok(()), |table| edit.apply_variant(table))?;
             overrides.iter().try_for_each(|change| edit.apply_override(change))?;
-            let mut scenario = read::scenario(&edit.root, &self.data)?;
+            let mut scenario = read::scenario(&edit.root, &self.data, &self.dialects)?;
+            scenario.placeholders = super::placeholders::in_force(&edit.root, &self.key_names)?;
             self.refuse_unused_additions(&edit.root, &scenario)?;
-            let description = table.and_then(|table| table.get("description"));
+            let description = table.and_then(|table| table.get(variant::DESCRIPTION.name));
             scenario.variant_description = description.map(values::text).transpose()?.unwrap_or_default();
             scenario.overrides = edit.changed;
             Ok(scenario)
@@ -118,8 +128,8 @@ impl ScenarioFile {
 
     /// Finds where a setting of one variant was written, or else the nearest table around it.
     pub fn locator(&self, variant: &str, overrides: &[Override]) -> Result<impl Fn(&Path) -> Option<Origin>, Problem> {
-        let mut edit = Edit { root: self.root.clone(), changed: Vec::new() };
-        let table = self.root.get("variant").and_then(|variants| variants.get(variant));
+        let mut edit = Edit { root: self.root.clone(), key_names: self.key_names.clone(), changed: Vec::new() };
+        let table = self.root.get(top::VARIANT.name).and_then(|variants| variants.get(variant));
         table.map_or(Ok(()), |table| edit.apply_variant(table))?;
         overrides.iter().try_for_each(|change| edit.apply_override(change))?;
         Ok(move |path: &Path| {
@@ -164,13 +174,14 @@ impl ScenarioFile {
 /// A file's tree with changes made to it.
 struct Edit {
     root: Node,
+    key_names: Arc<KeyNames>,
     changed: Vec<(Path, String)>,
 }
 
 impl Edit {
     fn apply_variant(&mut self, variant: &Node) -> Result<(), Problem> {
-        for node in variant.get("unset").map_or(&[][..], values::list) {
-            let path = resolve(&self.root, &values::text(node)?, &node.origin)?.0;
+        for node in variant.get(variant::UNSET.name).map_or(&[][..], values::list) {
+            let path = resolve(&self.root, &self.key_names, &values::text(node)?, &node.origin)?.0;
             if self.root.remove(&path.0).is_none() {
                 let siblings = self.root.at(&path.0[..path.0.len() - 1]).and_then(Node::entries);
                 let problem = node.problem(format!("`{path}` is not set, so it cannot be unset"));
@@ -178,18 +189,18 @@ impl Edit {
             }
             self.changed.push((path, UNSET.into()));
         }
-        if let Some(set) = variant.get("set") {
+        if let Some(set) = variant.get(variant::SET.name) {
             set.entries().ok_or_else(|| set.problem("write changes as set.PATH = VALUE"))?;
             self.set(&Path::default(), set)?;
         }
-        if let Some(expect) = variant.get("expect") {
-            self.root.set(&["expect".into()], expect.clone());
+        if let Some(expect) = variant.get(variant::EXPECT.name) {
+            self.root.set(&[top::EXPECT.name.into()], expect.clone());
         }
         Ok(())
     }
 
     fn apply_override(&mut self, change: &Override) -> Result<(), Problem> {
-        let (path, position) = resolve(&self.root, &change.path, &change.origin)?;
+        let (path, position) = resolve(&self.root, &self.key_names, &change.path, &change.origin)?;
         self.set(&path, &Node::parse_value(&change.value, position, &change.origin)?)
     }
 
@@ -207,7 +218,12 @@ impl Edit {
 }
 
 /// Reads a setting's path, in which a dotted name may have been left unquoted, and says what kind of value it leads to.
-pub(super) fn resolve(root: &Node, text: &str, origin: &Origin) -> Result<(Path, Position), Problem> {
+pub(super) fn resolve(
+    root: &Node,
+    key_names: &KeyNames,
+    text: &str,
+    origin: &Origin,
+) -> Result<(Path, Position), Problem> {
     let parts = Path::parse(text).map_err(|message| origin.problem(message))?.0;
     if parts.len() > DEPTH_MAX {
         return Err(origin.problem(format!("this path has more than the limit of {DEPTH_MAX} parts")));
@@ -217,8 +233,7 @@ pub(super) fn resolve(root: &Node, text: &str, origin: &Origin) -> Result<(Path,
         let mut taken = 1;
         if position == Position::Names {
             let names = root.get(path.last());
-            let is_key =
-                |key: &String| keys::ALL.iter().flat_map(|keys| keys.names()).any(|known| known == key.to_lowercase());
+            let is_key = |key: &String| key_names.contains(key.to_lowercase().as_str());
             let exists = |length: &usize| names.is_some_and(|names| names.get(&rest[..*length].join(".")).is_some());
             let readings: Vec<usize> = (1..=rest.len()).filter(exists).collect();
             taken = match readings.iter().filter(|&&length| rest.get(length).is_none_or(is_key)).collect::<Vec<_>>()[..]

@@ -14,14 +14,14 @@ impl ScenarioFile {
         let mut document: DocumentMut = self.text().parse().expect("the file has been read once");
         if variant != BASE {
             // The variants are changes to the old base, and this one's would undo the new values.
-            let mut variants = std::mem::take(child(document.as_item_mut(), "variant"));
-            let expect = std::mem::take(child(child(&mut variants, variant), "expect"));
+            let mut variants = std::mem::take(self.child(document.as_item_mut(), "variant"));
+            let expect = std::mem::take(self.child(self.child(&mut variants, variant), "expect"));
             if !expect.is_none() {
-                *child(document.as_item_mut(), "expect") = expect;
+                *self.child(document.as_item_mut(), "expect") = expect;
             }
         }
         for (path, value) in &scenario.overrides {
-            let slot = path.0.iter().fold(document.as_item_mut(), |item, key| child(item, key));
+            let slot = path.0.iter().fold(document.as_item_mut(), |item, key| self.child(item, key));
             let decor = slot.as_value().map(|old| old.decor().clone());
             *slot = value.parse::<Value>().ok().filter(|_| value != UNSET).map_or(Item::None, Item::Value);
             slot.as_value_mut().zip(decor).into_iter().for_each(|(new, decor)| *new.decor_mut() = decor);
@@ -29,24 +29,24 @@ impl ScenarioFile {
         Relocate { from: self.directory(), to: folder }.visit_document_mut(&mut document);
         document.to_string()
     }
-}
 
-/// Makes the entry if there is none. Our own keys may have been typed in another letter case.
-fn child<'a>(item: &'a mut Item, key: &str) -> &'a mut Item {
-    if let Some(index) = key.parse::<usize>().ok().filter(|&index| item.get(index).is_some()) {
-        return &mut item[index];
+    /// Makes the entry if there is none. Our own keys may have been typed in another letter case.
+    fn child<'a>(&self, item: &'a mut Item, key: &str) -> &'a mut Item {
+        if let Some(index) = key.parse::<usize>().ok().filter(|&index| item.get(index).is_some()) {
+            return &mut item[index];
+        }
+        if !item.is_table_like() {
+            *item = Item::Value(Value::InlineTable(Default::default()));
+        }
+        let table = item.as_table_like_mut().expect("it has just been made one");
+        let is_ours = self.key_names.contains(key);
+        let typed = table
+            .iter()
+            .map(|entry| entry.0)
+            .find(|typed| is_ours && !table.contains_key(key) && typed.eq_ignore_ascii_case(key));
+        let key = typed.unwrap_or(key).to_string();
+        &mut item[&key]
     }
-    if !item.is_table_like() {
-        *item = Item::Value(Value::InlineTable(Default::default()));
-    }
-    let table = item.as_table_like_mut().expect("it has just been made one");
-    let is_ours = super::keys::ALL.iter().any(|keys| keys.names().any(|name| name == key));
-    let typed = table
-        .iter()
-        .map(|entry| entry.0)
-        .find(|typed| is_ours && !table.contains_key(key) && typed.eq_ignore_ascii_case(key));
-    let key = typed.unwrap_or(key).to_string();
-    &mut item[&key]
 }
 
 /// Makes the paths of data files lead to the same files from another folder.

@@ -79,10 +79,6 @@ pub fn whole(node: &Node, least: u64, most: u64) -> Read<u64> {
     )
 }
 
-pub fn limit(node: &Node, least: u64) -> Read<u64> {
-    if is_unlimited(node) { Ok(UNLIMITED) } else { whole(node, least, UNLIMITED - 1) }
-}
-
 pub fn duration(node: &Node) -> Read<Time> {
     match (bare_number(node), &node.value) {
         (Some(0.0), _) => Ok(0),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use queuelab::base::path::Path;
 use queuelab::scenario::ScenarioFile;
-use queuelab::scenario::dial::Dial;
+use queuelab::scenario::dial::{Dial, Owner};
 use rayon::prelude::*;
 
 use crate::checker::{check, seconds};
@@ -50,9 +50,8 @@ fn random_scenarios_change_every_setting_that_an_event_may_change() {
     };
     let scenarios = (0..CASES).into_par_iter().flat_map_iter(|seed| [generate(seed), logs::generate(seed)]);
     let changed: Vec<Dial> = scenarios.flat_map_iter(changes).collect();
-    let missed = Vec::from_iter(
-        Dial::all().filter(|&(owner, key)| !changed.iter().any(|dial| (dial.owner, dial.key()) == (owner, key))),
-    );
+    let all = Owner::ALL.into_iter().flat_map(|owner| Dial::all(&queuelab::brokers::dialects(), owner, 0));
+    let missed = Vec::from_iter(all.filter(|wanted| !changed.iter().any(|dial| dial.is(wanted.row()))));
     assert!(missed.is_empty(), "no random scenario changes {missed:?}");
 }
 

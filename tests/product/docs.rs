@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use queuelab::brokers;
 use queuelab::engine::metrics::blank_results;
-use queuelab::scenario::{Kind, ScenarioFile, keys};
+use queuelab::scenario::{ScenarioFile, reference};
 
 use crate::support::*;
 
@@ -52,18 +53,24 @@ fn run_pipeline(desk: &Desk, line: &str) -> Ran {
     ran
 }
 
+/// Each `<!-- keys: TABLES -->` is followed by the keys of those tables. `UPDATE_DOCS=1` writes them there.
 #[test]
 fn the_scenario_reference_has_every_key_with_its_default() {
-    let reference = page("docs/scenario.md");
-    for table in keys::ALL {
-        for (key, default) in table.keys.iter().filter(|(key, _)| !reference.contains(&format!("`[{key}"))) {
-            let names = [format!("| `{key}` |"), format!("| `{}.{key}` |", table.table)];
-            let rows: Vec<&str> =
-                reference.lines().filter(|row| names.iter().any(|name| row.starts_with(name))).collect();
-            let has_default = |row: &&str| row.split('|').nth(2).unwrap().contains(default.trim_matches('\''));
-            assert!(rows.iter().any(has_default), "{}: {key} = {default}", table.table);
-        }
+    let (dialects, written) = (brokers::dialects(), page("docs/scenario.md"));
+    let marked = regex::Regex::new(r"(<!-- keys: (.*) -->\n\n)(?:\|.*\n)*").unwrap();
+    let listed =
+        Vec::from_iter(marked.captures_iter(&written).flat_map(|found| found.get(2).unwrap().as_str().split(' ')));
+    let expected = marked.replace_all(&written, |found: &regex::Captures| {
+        found[1].to_string() + &reference::markdown(&dialects, &Vec::from_iter(found[2].split(' ')), &listed)
+    });
+    for table in dialects.tables().into_iter().filter(|table| !listed.contains(&table.name)) {
+        assert!(expected.contains(&format!("| `{}` |", table.rows[0].dotted_name)), "no table for `{}`", table.name);
     }
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return std::fs::write(repository().join("docs/scenario.md"), &*expected).unwrap();
+    }
+    let difference = written.lines().zip(expected.lines()).find(|(written, expected)| written != expected);
+    assert!(written == expected, "run this test with UPDATE_DOCS=1 to rewrite docs/scenario.md: {difference:#?}");
 }
 
 /// The words in code style under one heading of the results reference.
@@ -100,7 +107,7 @@ fn the_results_reference_has_every_result_of_every_broker() {
             }
         }
     }
-    assert_eq!(kinds.len(), Kind::NAMES.len());
+    assert_eq!(kinds.len(), brokers::ALL.len());
 
     let (reference, findings) = (page("docs/results.md"), page("docs/findings.md"));
     let in_total = documented_under(&reference, "total");

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use queuelab::scenario::{BASE, Override, ScenarioFile, keys};
+use queuelab::brokers::{self, log};
+use queuelab::scenario::dial::{Dial, Owner};
+use queuelab::scenario::types::Syntax;
+use queuelab::scenario::{BASE, Dialect, Dialects, Kind, Override, ScenarioFile, keys, reference, tree};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -52,21 +55,53 @@ consumer.x = { from = "x" }
 
 #[test]
 fn the_choices_offered_are_those_that_the_reader_takes() {
-    for table in keys::ALL {
-        for key in table.names().filter(|key| !table.choices(key).is_empty()) {
-            let path = match table.table {
+    let dialects = brokers::dialects();
+    for table in dialects.tables() {
+        for row in dialects.rows(table).into_iter().filter(|row| !reference::choices(&dialects, row).is_empty()) {
+            let key = row.name;
+            let path = match table.name {
                 "broker" => format!("broker.{key}"),
                 "bind" => format!("queue.x.bind.0.{key}"),
                 inner @ ("retry" | "store" | "autoscale") => format!("consumer.x.{inner}.{key}"),
                 section => format!("{section}.x.{key}"),
             };
-            let file =
-                ScenarioFile::parse(if table.offers(key, Default::default()) { RABBITMQ } else { KAFKA }).unwrap();
+            let is_rabbitmq = dialects.default_dialect().rows(table).any(|own| own.is(row));
+            let file = ScenarioFile::parse(if is_rabbitmq { RABBITMQ } else { KAFKA }).unwrap();
             let problem =
                 file.scenario(BASE, &[Override::parse("--set", &format!("{path}=zzz")).unwrap()]).unwrap_err();
             let listed = problem.hints.iter().find_map(|hint| hint.strip_prefix("the choices are "));
             let listed = BTreeSet::from_iter(listed.unwrap_or_else(|| panic!("{path}: {problem}")).split(", "));
-            assert_eq!(listed, BTreeSet::from_iter(table.choices(key).iter().copied()), "{path}");
+            assert_eq!(listed, BTreeSet::from_iter(reference::choices(&dialects, row)), "{path}");
         }
     }
+}
+
+#[test]
+fn every_declared_key_can_be_reached() {
+    let dialects = brokers::dialects();
+    let tables = dialects.tables();
+    for added in dialects.all().iter().flat_map(|dialect| dialect.keys) {
+        assert!(tables.iter().any(|table| table.name == added.name), "there is no table `{}`", added.name);
+    }
+    let changeable = Vec::from_iter(Owner::ALL.into_iter().flat_map(|owner| Dial::all(&dialects, owner, 0)));
+    for row in tables.iter().flat_map(|table| dialects.rows(table)).filter(|row| row.locate.is_some()) {
+        assert!(changeable.iter().any(|dial| dial.is(row)), "no event can reach {row:?}");
+    }
+    // The tree is built before the dialect is known, so it has its own list of sections.
+    let sections =
+        dialects.rows(&keys::top::TABLE).into_iter().filter(|row| matches!(row.syntax(), Syntax::NamedTables(_)));
+    assert_eq!(BTreeSet::from_iter(sections.map(|row| row.name)), tree::NAMED_SECTIONS.iter().copied().collect());
+}
+
+#[test]
+fn a_dialect_with_no_keys_of_its_own_is_one_line() {
+    static PLAIN: Dialect = log::settings::dialect(Kind::new("plain", "Plain"));
+    let read = |text: &str| {
+        let dialects = Dialects::new(brokers::dialects().all().iter().copied().chain([&PLAIN]));
+        ScenarioFile::parse_in(dialects, &text.replace("kafka", "plain")).unwrap().scenario(BASE, &[])
+    };
+    let scenario = read(KAFKA).unwrap();
+    assert_eq!((scenario.broker.to_string().as_str(), scenario.topics.len()), ("Plain", 1));
+    let problem = read(&KAFKA.replace("from =", "commit = 'auto', from =")).unwrap_err();
+    assert_eq!(problem.message, "consumer.x.commit: Plain has no such setting");
 }

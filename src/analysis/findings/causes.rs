@@ -190,7 +190,7 @@ fn slow_consumer(run: &Run, backlog: &Backlog, index: usize, rows: &Rows, setbac
             match kind {
                 Kind::RabbitMq => "let retries wait without a thread, as with via = \"delay-tiers\"".into(),
                 Kind::Kafka => "let retries wait outside the partition, with via = \"retry-topics\"".into(),
-                Kind::RocketMq => "leave retries to the broker, whose ladder holds no thread".into(),
+                _ => "leave retries to the broker, whose ladder holds no thread".into(),
             },
         ),
         _ if run.breaker_is_open(index, rows) => (

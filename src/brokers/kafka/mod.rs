@@ -6,5 +6,7 @@ pub mod settings;
 use super::Definition;
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    dialect: &settings::DIALECT,
+    simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose),
+};

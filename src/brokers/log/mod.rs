@@ -8,6 +8,7 @@ pub mod member;
 mod operator;
 mod partition;
 mod partitioner;
+pub mod settings;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;

@@ -3,9 +3,12 @@
 pub mod import;
 pub mod live;
 pub mod server;
+pub mod settings;
 
 use super::Definition;
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::RabbitMq::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    dialect: &settings::DIALECT,
+    simulate: |scenario, watch, diagnose| simulate(scenario, server::RabbitMq::new, watch, diagnose),
+};

@@ -8,6 +8,8 @@ use crate::base::time::Time;
 pub struct Broker {
     pub kind: Kind,
     pub version: Version,
+    /// The version as reports name it, if the scenario can choose one.
+    pub release: Option<&'static str>,
     pub rtt: Time,
     /// If it is stated, for queues of both types.
     pub queue_rate: Option<f64>,
@@ -17,24 +19,26 @@ pub struct Broker {
     pub sync_interval: Time,
 }
 
+/// Which broker it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
-    #[default]
-    RabbitMq,
-    Kafka,
-    RocketMq,
+pub struct Kind {
+    name: &'static str,
+    product: &'static str,
 }
 
 impl Kind {
-    pub const NAMES: [(&str, Self); 3] =
-        [("rabbitmq", Self::RabbitMq), ("kafka", Self::Kafka), ("rocketmq", Self::RocketMq)];
-
-    pub fn is_log(self) -> bool {
-        self != Self::RabbitMq
+    pub const fn new(name: &'static str, product: &'static str) -> Self {
+        Self { name, product }
     }
 
+    /// As it is written in a scenario.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// As it is written in a sentence.
     pub fn product(self) -> &'static str {
-        ["RabbitMQ", "Kafka", "RocketMQ"][self as usize]
+        self.product
     }
 }
 
@@ -48,12 +52,8 @@ pub enum Version {
 
 impl std::fmt::Display for Broker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self.version {
-            _ if self.kind.is_log() => self.kind.product(),
-            Version::V3_13 => "RabbitMQ 3.13",
-            Version::V4_2 => "RabbitMQ 4.2",
-            Version::V4_3 => "RabbitMQ 4.3",
-        })
+        f.write_str(self.kind.product())?;
+        self.release.map_or(Ok(()), |release| write!(f, " {release}"))
     }
 }
 

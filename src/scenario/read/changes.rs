@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{Context, Read, Table};
-use super::{consumer, logs, producer, topology};
+use super::{Context, Read, Table, consumer, producer, service};
 use crate::base::path::Path;
 use crate::scenario::dial::{Dial, Owner};
 use crate::scenario::tree::{Entries, Node, Value};
@@ -43,7 +42,7 @@ impl Reread {
         {
             let path = Path::new(&["consumer", &scenario.consumers[index].name]);
             let node = tables.copy_of(context, Owner::Consumer, index, path.clone());
-            return Err(consumer::too_many_instances(&Table::open(context, path, Some(node), &keys::CONSUMER)?));
+            return Err(consumer::too_many_instances(&Table::open(context, path, Some(node), &keys::consumer::TABLE)?));
         }
         Ok(tables)
     }
@@ -73,30 +72,14 @@ impl Reread {
 }
 
 fn read(context: &Context, owner: Owner, index: usize, path: &Path, node: &Node, changed: &mut Scenario) -> Read<()> {
-    let open = |keys| Table::open(context, path.clone(), Some(node), keys);
+    let keys = owner.keys(context.dialects).expect("the changed key is in its table");
+    let table = Table::open(context, path.clone(), Some(node), keys)?;
     match owner {
-        Owner::Broker => changed.broker = topology::broker(&open(&keys::BROKER)?)?,
-        Owner::Queue => {
-            if context.kind.is_log() {
-                let setting = node.entries().and_then(|entries| entries.values().next()).unwrap_or(node);
-                let problem =
-                    setting.key_origin.problem(format!("queue: {} has no such setting", context.kind.product()));
-                return Err(problem.help("set `topic.NAME.partitions` or `topic.NAME.retention`"));
-            }
-            let broker = Table::open(context, Path::new(&["broker"]), context.root.get("broker"), &keys::BROKER)?;
-            changed.queues[index] = topology::queue(&open(&keys::QUEUE)?, &broker, &changed.broker)?;
-        }
-        Owner::Topic => {
-            let table = open(&keys::TOPIC)?;
-            if context.root.at(&path.0).is_none() {
-                return Err(table.problem("partitions", logs::OWN_DEAD_LETTER_TOPIC));
-            }
-            let topic = &mut changed.topics[index];
-            (topic.partitions, topic.retention) = logs::partitions_and_retention(&table)?;
-        }
-        Owner::Service => changed.services[index] = consumer::service(&open(&keys::SERVICE)?)?,
-        Owner::Producer => changed.producers[index] = producer::producer(&open(&keys::PRODUCER)?, changed)?,
-        Owner::Consumer => changed.consumers[index] = consumer::consumer(&open(&keys::CONSUMER)?, changed)?,
+        Owner::Broker => changed.broker = super::broker(&table)?,
+        Owner::Queue | Owner::Topic => (context.dialect.reread)(&table, owner, index, changed)?,
+        Owner::Service => changed.services[index] = service::service(&table)?,
+        Owner::Producer => changed.producers[index] = producer::producer(&table, changed)?,
+        Owner::Consumer => changed.consumers[index] = consumer::consumer(&table, changed)?,
     }
     Ok(())
 }

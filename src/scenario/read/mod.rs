@@ -2,21 +2,24 @@
 
 mod changes;
 mod consumer;
+mod context;
 mod event;
-mod logs;
-mod observe;
-mod pacing;
+pub(super) mod observe;
+pub mod pacing;
 mod producer;
 mod retry;
-mod size;
+mod service;
+pub mod size;
 mod table;
-mod topology;
+mod unknown;
 
 use std::collections::BTreeSet;
 
-use self::table::{Context, Read, Table};
+pub use self::context::Context;
+pub use self::table::Table;
 use super::condition::Condition;
 use super::index::Index;
+use super::keys::top::*;
 use super::tree::Node;
 use super::*;
 use crate::base::path::Path;
@@ -28,17 +31,16 @@ const SERIES_ROWS_USUAL: Time = 400;
 const SERIES_ROWS_MAX: Time = 100_000;
 /// Rows times the queues, producers, consumers and services that each add columns.
 const SERIES_SIZE_MAX: u64 = 5_000_000;
-const RUNS_MAX: u64 = 10_000;
 
-pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
-    let context = Context::new(root, data)?;
-    let top = Table::open(&context, Path::default(), Some(root), &keys::TOP)?;
+pub type Read<T> = Result<T, crate::base::problem::Problem>;
+
+pub(super) fn scenario(root: &Node, data: &DataFiles, dialects: &Dialects) -> Read<Scenario> {
+    let context = Context::new(root, data, dialects)?;
+    let top = Table::open(&context, Path::default(), Some(root), &TABLE)?;
     let mut scenario = settings(&top)?;
-    pacing::check_spring_starts(&top, &scenario)?;
     scenario.events = event::events(&top, &mut scenario)?;
     scenario.index_events();
-    event::declare_added_shards(&mut scenario);
-    logs::declare_added_partitions(&top, &mut scenario)?;
+    (context.dialect.after_events)(&top, &mut scenario)?;
     check_queue_names(&top, &scenario)?;
     size::check_subscriptions(&top, &scenario)?;
     producer::check_volume(&top, &scenario)?;
@@ -48,9 +50,8 @@ pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
     scenario.windows = observe::windows(&top, scenario.duration)?;
     size::check_windows(&top, &scenario)?;
     scenario.alerts = observe::alerts(&top, scenario.duration)?;
-    let conditions = top.node("expect").map_or(&[][..], values::list);
+    let conditions = top.node(&EXPECT).map_or(&[][..], values::list);
     scenario.expect = conditions.iter().map(Condition::parse).collect::<Read<_>>()?;
-    scenario.placeholders = placeholders::in_force(root)?;
 
     let mut listed = BTreeSet::new();
     scenario.defaults = context.defaults.take();
@@ -59,59 +60,61 @@ pub fn scenario(root: &Node, data: &DataFiles) -> Read<Scenario> {
 }
 
 /// Refuses unknown keys at the top of the file and in its variants.
-pub fn check_outline(root: &Node) -> Read<()> {
+pub(super) fn check_outline(root: &Node, dialects: &Dialects) -> Read<()> {
     let data = DataFiles::default();
-    let context = Context::new(root, &data)?;
-    Table::open(&context, Path::default(), Some(root), &keys::TOP)?.section("variant", &keys::VARIANT).map(drop)
+    let context = Context::new(root, &data, dialects)?;
+    Table::open(&context, Path::default(), Some(root), &TABLE)?.section(&VARIANT).map(drop)
 }
 
 /// Everything that an event's `set` table can refer to.
 fn settings(top: &Table) -> Read<Scenario> {
-    let broker = top.child("broker", &keys::BROKER)?;
+    let (dialect, broker_table) = (top.context.dialect, top.child(&BROKER)?);
     let mut scenario = Scenario {
-        name: top.optional("name", values::text)?.unwrap_or_default(),
-        description: top.optional("description", values::text)?.unwrap_or_default(),
-        duration: top.get("duration", values::positive_duration)?,
-        warmup: top.get("warmup", values::duration)?,
-        seed: top.get("seed", |node| values::whole(node, 0, u64::MAX))?,
-        runs: top.get("runs", |node| values::whole(node, 1, RUNS_MAX))?,
-        broker: topology::broker(&broker)?,
+        name: top.get(&NAME)?,
+        description: top.get(&DESCRIPTION)?,
+        duration: top.get(&DURATION)?,
+        warmup: top.get(&WARMUP)?,
+        seed: top.get(&SEED)?,
+        runs: top.get(&RUNS)?,
+        broker: broker(&broker_table)?,
         ..Scenario::default()
     };
     if scenario.warmup >= scenario.duration {
-        return Err(top.problem("warmup", "this must be shorter than `duration`, or nothing is left to measure"));
+        return Err(top.problem(&WARMUP, "this must be shorter than `duration`, or nothing is left to measure"));
     }
-    let (exchanges, queues) = (top.section("exchange", &keys::EXCHANGE)?, top.section("queue", &keys::QUEUE)?);
-    scenario.exchanges = read_each(&exchanges, |table| topology::exchange(table, &scenario.broker))?;
-    scenario.queues = read_each(&queues, |table| topology::queue(table, &broker, &scenario.broker))?;
-    for (index, table) in queues.iter().enumerate() {
-        topology::bind(table, Place::Queue(index), &mut scenario.exchanges)?;
-    }
-    for (index, table) in exchanges.iter().enumerate() {
-        topology::bind(table, Place::Exchange(index), &mut scenario.exchanges)?;
-    }
-    logs::topics(top, &mut scenario)?;
-    scenario.services = read_each(&top.section("service", &keys::SERVICE)?, consumer::service)?;
-    scenario.producers = read_each(&top.section("producer", &keys::PRODUCER)?, |t| producer::producer(t, &scenario))?;
-    let consumers = top.section("consumer", &keys::CONSUMER)?;
+    (dialect.topology)(top, &mut scenario)?;
+    scenario.services = read_each(&top.section(&SERVICE)?, service::service)?;
+    scenario.producers = read_each(&top.section(&PRODUCER)?, |table| producer::producer(table, &scenario))?;
+    let consumers = top.section(&CONSUMER)?;
     scenario.consumers = read_each(&consumers, |table| consumer::consumer(table, &scenario))?;
     consumer::check_pipelines(&consumers, &scenario.consumers)?;
-    size::check_added_queues(top, &scenario)?;
-    logs::form_groups(&consumers, &mut scenario)?;
+    (dialect.after_consumers)(top, &mut scenario)?;
     if let Some(index) = consumer::first_past_instance_limit(&scenario) {
         return Err(consumer::too_many_instances(&consumers[index]));
     }
     if scenario.producers.is_empty() {
-        let problem = top.problem("producer", "the scenario sends no messages");
+        let problem = top.problem(&PRODUCER, "the scenario sends no messages");
         return Err(problem.help("add a [producer.NAME] table with `to` and `rate`"));
     }
-    retry::add_wait_queues(&mut scenario, || topology::queue_rate(&broker, false))?;
     size::check_routes(top, &scenario)?;
     scenario.index = Index::of_topology(&scenario).into();
     Ok(scenario)
 }
 
-fn read_each<T>(tables: &[Table], read: impl Fn(&Table) -> Read<T>) -> Read<Vec<T>> {
+fn broker(table: &Table) -> Read<Broker> {
+    let dialect = table.context.dialect;
+    let mut broker = Broker {
+        kind: table.get_or(&keys::broker::KIND, &format!("'{}'", dialect.kind.name()))?,
+        rtt: table.get(&keys::broker::RTT)?,
+        consumer_timeout: NEVER,
+        memory_limit: UNLIMITED,
+        ..Broker::default()
+    };
+    (dialect.broker)(table, &mut broker)?;
+    Ok(broker)
+}
+
+pub fn read_each<T>(tables: &[Table], read: impl Fn(&Table) -> Read<T>) -> Read<Vec<T>> {
     tables.iter().map(read).collect()
 }
 
@@ -122,11 +125,8 @@ fn check_queue_names(top: &Table, scenario: &Scenario) -> Read<()> {
         let shards = (0..queue.shards_declared.unwrap_or(0)).map(|shard| format!("{}.{shard}", queue.name));
         for name in shards.chain([queue.name.clone()]) {
             if let Some(name) = names.replace(name) {
-                let node = top
-                    .node("queue")
-                    .or(top.node("topic"))
-                    .and_then(|queues| queues.get(&name))
-                    .unwrap_or(top.context.root);
+                let Context { root, dialect, .. } = top.context;
+                let node = root.get(dialect.destinations).and_then(|queues| queues.get(&name)).unwrap_or(root);
                 let problem = node.key_origin.problem(format!(
                     "`{name}` is also the name of a shard, a wait queue or a group's view of a topic"
                 ));
@@ -163,11 +163,11 @@ fn interval(top: &Table, scenario: &Scenario) -> Read<(Time, Time)> {
     let rows_max = SERIES_ROWS_MAX.min(SERIES_SIZE_MAX / size::width(scenario) as u64);
     let usual = round_step(scenario.duration.div_ceil(SERIES_ROWS_USUAL.min(rows_max)));
     let written = |step| humantime::format_duration(std::time::Duration::from_nanos(step));
-    let step = top.get_or("interval", &format!("'{}'", written(usual)), values::positive_duration)?;
+    let step = top.get_or(&INTERVAL, &format!("'{}'", written(usual)))?;
     if scenario.duration.div_ceil(step) > rows_max {
         let message =
             format!("over {} this makes more than the limit of {rows_max} rows", show_time(scenario.duration));
-        return Err(top.problem("interval", message).help(format!("try interval = \"{}\"", written(usual))));
+        return Err(top.problem(&INTERVAL, message).help(format!("try interval = \"{}\"", written(usual))));
     }
     Ok((step, usual))
 }

@@ -1,8 +1,9 @@
 //! Refuses a scenario whose settings, each within its own limit, multiply to more than fits in memory.
 
-use super::table::{Read, Table};
+use super::{Read, Table};
 use crate::base::problem::Problem;
-use crate::scenario::dial::{Level, Owner};
+use crate::scenario::dial::Level;
+use crate::scenario::keys::{autoscale, consumer, top};
 use crate::scenario::*;
 
 pub const QUEUES_MAX: usize = 20_000;
@@ -12,14 +13,11 @@ const SUBSCRIPTIONS_MAX: u64 = 4_000_000;
 const WINDOW_SIZE_MAX: usize = 200_000;
 
 pub fn too_many_queues(top: &Table) -> Problem {
-    top.problem("queue", format!("the limit is {QUEUES_MAX} queues, shards included"))
+    top.problem_at("queue", format!("the limit is {QUEUES_MAX} queues, shards included"))
 }
 
-/// Counts wait queues, and groups' views of topics, before they are made.
-pub fn check_added_queues(top: &Table, scenario: &Scenario) -> Read<()> {
-    let for_each_source = |consumer: &Consumer| {
-        usize::from(scenario.broker.kind.is_log()) + consumer.retry.as_ref().map_or(0, super::retry::tiers) as usize
-    };
+/// Counts wait queues, or groups' views of topics, before they are made.
+pub fn check_added_queues(top: &Table, scenario: &Scenario, for_each_source: fn(&Consumer) -> usize) -> Read<()> {
     let added: usize = scenario.consumers.iter().map(|consumer| consumer.from.len() * for_each_source(consumer)).sum();
     if added > QUEUES_MAX { Err(too_many_queues(top)) } else { Ok(()) }
 }
@@ -36,7 +34,9 @@ pub fn check_routes(top: &Table, scenario: &Scenario) -> Read<()> {
         routes += routing::reachable(scenario, to, key, headers).len();
         if routes > ROUTES_MAX {
             let message = format!("there are more than the limit of {ROUTES_MAX} routes to queues");
-            return Err(top.problem("producer", message).help("join producers that send to the same queues into one"));
+            return Err(top
+                .problem(&top::PRODUCER, message)
+                .help("join producers that send to the same queues into one"));
         }
     }
     Ok(())
@@ -47,21 +47,20 @@ pub fn check_subscriptions(top: &Table, scenario: &Scenario) -> Read<()> {
     let at_start = |consumer: &Consumer| consumer.instances.max(consumer.autoscale.map_or(0, |limits| limits.min));
     let mut most = Vec::from_iter(scenario.consumers.iter().map(at_start));
     for change in scenario.events.iter().flat_map(|event| &event.changes) {
-        if let (Owner::Consumer, "instances" | "autoscale.min", &Level::Whole(instances)) =
-            (change.dial.owner, change.dial.key(), &change.value)
+        if let Level::Whole(instances) = change.value
+            && (change.dial.is(&consumer::INSTANCES) || change.dial.is(&autoscale::MIN))
         {
             most[change.dial.index] = instances.max(most[change.dial.index]);
         }
     }
     let lanes = |&queue: &usize| scenario.queues[queue].shards_declared.unwrap_or(1) as u64;
     let mut subscriptions = 0;
-    for ((table, consumer), most) in top.section("consumer", &keys::CONSUMER)?.iter().zip(&scenario.consumers).zip(most)
-    {
+    for ((table, consumer), most) in top.section(&top::CONSUMER)?.iter().zip(&scenario.consumers).zip(most) {
         subscriptions += most * consumer.from.iter().map(lanes).sum::<u64>();
         if subscriptions > SUBSCRIPTIONS_MAX {
             let message =
                 format!("the limit is {SUBSCRIPTIONS_MAX} subscriptions in all: instances times their queues");
-            return Err(table.problem("instances", message));
+            return Err(table.problem(&consumer::INSTANCES, message));
         }
     }
     Ok(())
@@ -84,9 +83,10 @@ pub fn check_windows(top: &Table, scenario: &Scenario) -> Read<()> {
     let longest = names.map(String::len).max().unwrap_or(0);
     let most = WINDOW_SIZE_MAX / width(scenario) * 4 / (4 + longest / 32);
     if scenario.windows.len() > most {
-        return Err(
-            top.problem("window", format!("each repeats all results, so the limit is {most} in a scenario this large"))
-        );
+        return Err(top.problem(
+            &top::WINDOW,
+            format!("each repeats all results, so the limit is {most} in a scenario this large"),
+        ));
     }
     Ok(())
 }

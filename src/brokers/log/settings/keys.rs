@@ -1,0 +1,33 @@
+//! The keys that every broker with topics has.
+
+use crate::base::time::Time;
+use crate::scenario::dial::field;
+use crate::scenario::keys::NAMED_CONSUMER;
+use crate::scenario::types::*;
+
+crate::keys! {
+    mod top "top" {
+        /// A log of records, in place of exchanges and queues. Each consumer of a topic is a group.
+        TOPIC "topic": () = Holds::NamedTables(&topic::TABLE);
+    }
+
+    mod topic "topic" {
+        /// RocketMQ calls them queues. An event may add some
+        PARTITIONS "partitions": u64 = Whole(1, 10_000), required(), event(|s, i| field(&mut s.topics[i].partitions));
+        /// A record is deleted at this age, read or not
+        RETENTION "retention": Time = POSITIVE_TIME_OR_UNLIMITED, default("'7d'"),
+            event(|s, i| field(&mut s.topics[i].retention));
+    }
+
+    mod event "event" {
+        /// Resets a group's offsets
+        REWIND "rewind": () = Holds::Table(&rewind::TABLE);
+    }
+
+    mod rewind "rewind" {
+        /// The group
+        CONSUMER "consumer": usize = NAMED_CONSUMER, required();
+        /// A time since the start of the run. What it has not yet read from before then is skipped
+        TO "to": Time = TIME, required();
+    }
+}

@@ -1,0 +1,73 @@
+//! The settings that every broker with topics has.
+
+pub mod keys;
+mod topics;
+
+pub use self::topics::{add_topic, form_groups, reread, topics};
+use crate::scenario::keys::consumer::{ON_FAILURE, ON_POISON};
+use crate::scenario::keys::event::{REPLAY, RESTART};
+use crate::scenario::keys::{Autoscaler, autoscale};
+use crate::scenario::read::{Read, Table, pacing};
+use crate::scenario::*;
+
+static KEYS: [&key::KeyTable; 2] = [&keys::top::TABLE, &keys::event::TABLE];
+
+/// The dialect of a broker that has topics and no keys of its own.
+pub const fn dialect(kind: Kind) -> Dialect {
+    Dialect {
+        kind,
+        keys: &KEYS,
+        defaults: &[],
+        destinations: "topic",
+        implicit_destination: |_, _| None,
+        retries_via: &[Via::Sleep, Via::Republish],
+        message_mebibytes_max: |_| 1,
+        broker: |_, _| Ok(()),
+        topology: topics,
+        route: |_| Ok(None),
+        producer: |_, _, _| Ok(()),
+        consumer,
+        scaling_rule,
+        after_consumers: |top, scenario| form_groups(top, scenario, |_| Ok(None)),
+        reread,
+        event,
+        after_events: topics::declare_added_partitions,
+    }
+}
+
+pub fn consumer(table: &Table, consumer: &mut Consumer, _: &Scenario) -> Read<()> {
+    for (key, disposal) in [(&ON_FAILURE, Some(consumer.on_failure)), (&ON_POISON, consumer.on_poison)] {
+        if disposal == Some(Disposal::Forget) {
+            let problem = table.invalid(key, "on a log, a later commit covers a record that was never acked");
+            return Err(problem.help("write \"ack\" to skip it"));
+        }
+    }
+    Ok(())
+}
+
+fn scaling_rule(table: &Table, _: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
+    match table.get(&autoscale::KIND)? {
+        Autoscaler::Kubernetes => pacing::kubernetes(table, scenario).map(ScalingRule::Kubernetes),
+        Autoscaler::Spring => Err(table.problem(&autoscale::KIND, "this is Spring AMQP's rule, for RabbitMQ")),
+    }
+}
+
+fn event(table: &Table, event: &mut Event, scenario: &Scenario) -> Read<()> {
+    use keys::event::REWIND;
+    use keys::rewind::{CONSUMER, TO};
+    event.rewind =
+        table.nested(&REWIND, |table| Ok(Rewind { consumer: table.get(&CONSUMER)?, to: table.get(&TO)? }))?;
+    if event.rewind.is_some_and(|rewind| rewind.to > event.at) {
+        return Err(
+            table.problem(&REWIND, "`to` is a time since the start of the run, and must not be later than `at`")
+        );
+    }
+    if event.restart == Some(Restart::PowerLoss) {
+        let message = "what a log loses with the power depends on replication, which is not modelled";
+        return Err(table.problem(&RESTART, message));
+    }
+    if event.replay.is_some_and(|replay| scenario.consumers_of(replay.from).next().is_some()) {
+        return Err(table.problem(&REPLAY, "a group reads this topic").help("to have it read again, use `rewind`"));
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! Reads how a consumer subscribes and settles.
+
+use super::NO_DELAY_PLUGIN;
+use super::keys::consumer::*;
+use crate::base::problem::Problem;
+use crate::scenario::keys::consumer::{BREAKER, FROM, ON_FAILURE, ON_POISON, RETRY, STORE};
+use crate::scenario::keys::retry::VIA;
+use crate::scenario::read::{Read, Table};
+use crate::scenario::{Consumer, Disposal, Scenario, UNLIMITED, Version, Via, values};
+
+pub fn consumer(table: &Table, consumer: &mut Consumer, scenario: &Scenario) -> Read<()> {
+    check_shards(table, consumer, scenario)?;
+    if retries_via(consumer, Via::DelayedExchange) && scenario.broker.version == Version::V4_3 {
+        let problem = table.child(&RETRY)?.problem(&VIA, NO_DELAY_PLUGIN);
+        return Err(problem.help("use \"delay-tiers\", or `delayed_retry` on the queue"));
+    }
+    consumer.auto_ack = table.get(&AUTO_ACK)?;
+    if consumer.auto_ack {
+        check_auto_ack(table, consumer)?;
+    }
+    let disposals = [Some(consumer.on_failure), consumer.on_poison];
+    if !disposals.contains(&Some(Disposal::Reject)) {
+        table.refuse_idle(&[&PARKING_LOT], &ON_FAILURE, "neither `on_failure` nor `on_poison` is \"reject\"")?;
+    }
+    if consumer.from.len() == 1 {
+        table.refuse_idle(&[&PICK], &FROM, "there is one queue to pick from")?;
+    }
+    consumer.picks_in_order = table.listing_before(&BREAKER, || table.get_if(consumer.from.len() > 1, &PICK))?;
+    // RabbitMQ ignores a prefetch when it expects no acks.
+    if !consumer.auto_ack {
+        consumer.missed_acks = table.get(&MISSED_ACKS)?;
+        consumer.prefetch = prefetch(table)?;
+    }
+    let requeues = disposals.contains(&Some(Disposal::Requeue));
+    consumer.requeue_by_reject = table.listing_before(&STORE, || table.get_if(requeues, &REQUEUE_WITH))?;
+    consumer.parking_lot = table.optional(&PARKING_LOT)?;
+    Ok(())
+}
+
+fn retries_via(consumer: &Consumer, via: Via) -> bool {
+    consumer.retry.as_ref().is_some_and(|retry| retry.via == via)
+}
+
+fn check_shards(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<()> {
+    let items = table.node(&FROM).map_or(&[][..], values::list);
+    match consumer.from.iter().position(|&queue| scenario.queues[queue].shards_declared.is_some()) {
+        Some(sharded) if items.len() > 1 => Err(Problem {
+            origin: Some(items[sharded].origin.clone()),
+            ..table.problem(&FROM, "each shard has instances of its own, so a sharded queue cannot share them")
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn check_auto_ack(table: &Table, consumer: &Consumer) -> Read<()> {
+    if retries_via(consumer, Via::DeadLetter) {
+        return Err(table.problem(&RETRY, "with `auto_ack` there is nothing left to reject into a dead-letter loop"));
+    }
+    table.refuse_idle(&[&MISSED_ACKS], &AUTO_ACK, "the consumer sends no acks")?;
+    for (key, disposal) in [(&ON_FAILURE, Some(consumer.on_failure)), (&ON_POISON, consumer.on_poison)] {
+        if let Some(Disposal::Requeue | Disposal::Reject | Disposal::Forget) = disposal {
+            return Err(table
+                .invalid(key, "with `auto_ack` the broker has already forgotten the message, so a failed one is lost")
+                .help("Spring's AUTO mode acks after the listener returns, which is auto_ack = false here"));
+        }
+    }
+    Ok(())
+}
+
+fn prefetch(table: &Table) -> Read<u64> {
+    match table.optional(&PREFETCH)? {
+        Some(0) => Ok(UNLIMITED),
+        Some(prefetch) => Ok(prefetch),
+        None => Err(table
+            .problem(&PREFETCH, "this setting is required, because it decides the outcome")
+            .help("copy it from your client: Spring AMQP uses prefetch = 250, and most others 0, which is unlimited")),
+    }
+}

@@ -1,0 +1,223 @@
+//! The keys that only RabbitMQ has.
+
+use crate::base::time::Time;
+use crate::scenario::dial::{Proposal, field};
+use crate::scenario::read::{Context, Read};
+use crate::scenario::tree::{Node, Value};
+use crate::scenario::types::*;
+use crate::scenario::{ExchangeKind, Headers, Overflow, Scenario, Version, values};
+
+/// AMQP holds a routing key in a short string.
+const KEY_BYTES_MAX: usize = 255;
+/// AMQP holds a prefetch count in 16 bits.
+const PREFETCH_MAX: u64 = 65_535;
+
+pub const VERSIONS: Choices<Version> = &[("3.13", Version::V3_13), ("4.2", Version::V4_2), ("4.3", Version::V4_3)];
+/// `None` routes as its `delayed_type`, which is one of the first four.
+const EXCHANGE_TYPES: Choices<Option<ExchangeKind>> = &[
+    ("direct", Some(ExchangeKind::Direct)),
+    ("fanout", Some(ExchangeKind::Fanout)),
+    ("topic", Some(ExchangeKind::Topic)),
+    ("headers", Some(ExchangeKind::Headers)),
+    ("consistent-hash", Some(ExchangeKind::ConsistentHash)),
+    ("modulus-hash", Some(ExchangeKind::ModulusHash)),
+    ("delayed", None),
+];
+/// Whether any one header is enough, and whether those that start with `x-` count.
+const MATCHES: Choices<(bool, bool)> =
+    &[("all", (false, false)), ("any", (true, false)), ("all-with-x", (false, true)), ("any-with-x", (true, true))];
+const OVERFLOWS: Choices<Overflow> = &[
+    ("drop-head", Overflow::DropHead),
+    ("reject-publish", Overflow::RejectPublish),
+    ("reject-publish-dlx", Overflow::RejectPublishDlx),
+];
+
+crate::keys! {
+    mod top "top" {
+        /// A RabbitMQ exchange, which routes messages to the queues and exchanges that are bound to it.
+        EXCHANGE "exchange": () = Holds::NamedTables(&exchange::TABLE);
+        /// A RabbitMQ queue.
+        QUEUE "queue": () = Holds::NamedTables(&queue::TABLE);
+    }
+
+    mod broker "broker" {
+        /// The release whose behaviour is simulated
+        VERSION "version": Version = OpenChoice(VERSIONS, version), default("'4.2'");
+        /// A queue spaces the publishes that it takes, and likewise its deliveries, at least `1 / queue_rate` apart.
+        /// Waiting publishes stay in their connections, which take turns. Dead letters are exempt. The defaults are at
+        /// the slow end of what real queues do
+        QUEUE_RATE "queue_rate": f64 = RATE_OR_UNLIMITED, default_in_words("15000/s classic, 10000/s quorum"),
+            event(|s, _| field(s.broker.queue_rate.as_mut()?)), after_change(copy_rate_to_queues);
+        /// A channel with an older unacked delivery is closed, at the next whole minute. On 4.3 only quorum queues have
+        /// it, and it fires on time
+        CONSUMER_TIMEOUT "consumer_timeout": Time = TIME_OR_UNLIMITED, default("'30m'"),
+            event(|s, _| field(&mut s.broker.consumer_timeout));
+        /// Bytes of ready and unacked messages at which publishes stop being taken in. A consumer that publishes then
+        /// has its acks held up too
+        MEMORY_LIMIT "memory_limit": u64 = BYTES_OR_UNLIMITED, off("'unlimited'"),
+            event(|s, _| field(&mut s.broker.memory_limit));
+        /// What a classic queue took in during this time is lost by a power loss
+        SYNC_INTERVAL "sync_interval": Time = TIME, default("'200ms'");
+    }
+
+    mod exchange "exchange" {
+        /// How it routes. The hash types route on the message's key, or on its routing key if it has none
+        TYPE "type": Option<ExchangeKind> = Choice(EXCHANGE_TYPES), default("'direct'"),
+            aliases(&["queue_type", "kind"]);
+        /// How a `delayed` exchange routes once the producer's `delay` has passed
+        DELAYED_TYPE "delayed_type": Option<ExchangeKind> = Choice(EXCHANGE_TYPES.split_at(4).0), default("'direct'");
+        /// The exchange for what matches no binding
+        ALTERNATE "alternate": usize = NameIn("exchange"), aliases(&["alternate_exchange"]);
+        /// Otherwise a restart deletes it, until a consumer of a queue that is bound to it subscribes
+        DURABLE "durable": bool = FLAG, default("true");
+        /// A list of bindings to other exchanges
+        BIND "bind": () = Holds::Tables(&bind::TABLE);
+    }
+
+    mod bind "bind" {
+        /// The exchange to receive from
+        EXCHANGE "exchange": usize = NameIn("exchange"), required();
+        /// The routing key or topic pattern
+        KEY "key": String = Plain(routing_key), off("''"), aliases(&["routing_key"]);
+        /// Its share of a consistent-hash exchange
+        WEIGHT "weight": u64 = Whole(1, 10_000), default_in_words("1, or the `key`");
+        /// The values that a headers exchange looks for
+        HEADERS "headers": Headers = Plain(values::headers);
+        /// Which of the `headers` a message must have
+        MATCH "match": (bool, bool) = Choice(MATCHES), default("'all'");
+    }
+
+    mod queue "queue" {
+        /// The queue type
+        TYPE "type": bool = Choice(&[("classic", false), ("quorum", true)]), default("'classic'"),
+            aliases(&["queue_type", "kind"]);
+        /// Otherwise a restart deletes it, until one of its consumers subscribes. Quorum queues and 4.3 refuse `false`
+        DURABLE "durable": bool = FLAG, default("true");
+        /// After this long without a consumer it is deleted, in the same way. Nothing is dead-lettered
+        EXPIRES "expires": Time = POSITIVE_TIME_OR_UNLIMITED, off("'unlimited'"), aliases_in_millis(&[]);
+        /// A message expires after this long, or its own `ttl` if lower, but only once it is at the head
+        TTL "ttl": Time = TIME_OR_UNLIMITED, off("'unlimited'"), aliases_in_millis(&["message_ttl", "expiration"]),
+            event(|s, i| field(&mut s.queues[i].ttl));
+        /// A limit on ready messages
+        MAX_LENGTH "max_length": u64 = COUNT_OR_UNLIMITED, off("'unlimited'"),
+            event(|s, i| field(&mut s.queues[i].max_length));
+        /// A limit on their sizes
+        MAX_BYTES "max_bytes": u64 = BYTES_OR_UNLIMITED, off("'unlimited'"), aliases(&["max_length_bytes"]),
+            event(|s, i| field(&mut s.queues[i].max_bytes));
+        /// What happens at a limit
+        OVERFLOW "overflow": Overflow = Choice(OVERFLOWS), default("'drop-head'");
+        /// Quorum only. A message is dead-lettered when it is returned once more than this. `-1` means what it means to
+        /// that version
+        DELIVERY_LIMIT "delivery_limit": Option<u64> = InContext(delivery_limit),
+            default_in_words("20; unlimited on 3.13"), event(|s, i| field(s.queues[i].delivery_limit.as_mut()?));
+        /// Classic only. Turns priorities on
+        MAX_PRIORITY "max_priority": u64 = Whole(1, 255);
+        /// Only the longest-subscribed instance gets messages
+        SINGLE_ACTIVE_CONSUMER "single_active_consumer": bool = FLAG, off("false");
+        /// As for an exchange: `[{ exchange = "x", key = "a.*" }]`
+        BIND "bind": () = Holds::Tables(&bind::TABLE);
+        /// The queue for dead letters
+        DEAD_LETTER "dead_letter": usize = NameIn("queue"), aliases(&["dlq", "dead_letter_queue"]);
+        /// Or the exchange for them
+        DEAD_LETTER_EXCHANGE "dead_letter_exchange": usize = NameIn("exchange"), aliases(&["dlx"]);
+        /// The key with which they are routed there
+        DEAD_LETTER_ROUTING_KEY "dead_letter_routing_key": String = Plain(routing_key),
+            default_in_words("the message's own");
+        /// Quorum only. With `at-least-once` and `reject-publish`, it holds a dead letter whose target is full or
+        /// missing, and tries again every 180 s
+        DEAD_LETTER_STRATEGY "dead_letter_strategy": bool = Choice(&[("at-most-once", false), ("at-least-once", true)]),
+            default("'at-most-once'");
+        /// 4.3 quorum only. Holds every returned message back
+        DELAYED_RETRY "delayed_retry": () = Holds::Table(&delayed_retry::TABLE);
+        /// N queues alike, named `NAME.0` and so on. A message goes to its key modulo N, or in turn if it has no key.
+        /// Each shard gets its own set of a consumer's `instances`
+        SHARDS "shards": u64 = Whole(1, 10_000),
+            event(|s, i| s.queues[i].shards_declared.and_then(|_| field(&mut s.queues[i].shards)));
+    }
+
+    mod delayed_retry "delayed_retry" {
+        /// The wait is this times the message's failures
+        MIN "min": Time = POSITIVE_TIME, required();
+        /// The longest wait
+        MAX "max": Time = TIME, default_in_words("`min`");
+    }
+
+    mod producer "producer" {
+        /// The exchange to send to, in place of `to`
+        EXCHANGE "exchange": usize = NameIn("exchange");
+        /// The key with which the exchange routes them
+        ROUTING_KEY "routing_key": String = Plain(routing_key), off("''"), default_in_words("empty");
+        /// Each message's own TTL
+        TTL "ttl": Time = TIME_OR_UNLIMITED, off("'unlimited'"), aliases_in_millis(&["message_ttl", "expiration"]),
+            event(|s, i| field(&mut s.producers[i].ttl));
+        /// How long a `delayed` exchange holds each message
+        DELAY "delay": Time = TIME, off("0"), event(|s, i| field(&mut s.producers[i].delay));
+        /// 0 to 255
+        PRIORITY "priority": u64 = Whole(0, 255);
+        /// A table of text, whole numbers and booleans
+        HEADERS "headers": Headers = Plain(values::headers);
+        /// Otherwise a classic queue loses it in any restart
+        PERSISTENT "persistent": bool = FLAG, default("true");
+        /// Whether the producer hears of a refusal, as `nacked`. Without confirms, a `kill` can lose what a classic
+        /// queue has not yet written
+        CONFIRM "confirm": bool = FLAG, default("true");
+        /// Whether it hears of an unroutable message, as `returned`. Otherwise that is confirmed like any other
+        MANDATORY "mandatory": bool = FLAG, default("false");
+    }
+
+    mod consumer "consumer" {
+        /// Unacked deliveries for each instance; 0 is unlimited
+        PREFETCH "prefetch": u64 = WholeOrUnlimited(0, PREFETCH_MAX), required(), aliases(&["prefetch_count", "qos"]),
+            event(|s, i| field(&mut s.consumers[i].prefetch)), unless(prefetch_is_fixed);
+        /// With a list, the queues take turns. `in-order` serves an earlier one first
+        PICK "pick": bool = Choice(&[("fair", false), ("in-order", true)]), default("'fair'");
+        /// The broker forgets a message as it sends it, and ignores `prefetch`. A failure or a crash loses it. This is
+        /// not Spring's `AUTO` mode
+        AUTO_ACK "auto_ack": bool = FLAG, off("false");
+        /// The share of successes whose ack is never sent
+        MISSED_ACKS "missed_acks": f64 = SHARE, off("0"), event(|s, i| field(&mut s.consumers[i].missed_acks));
+        /// Or `basic.reject`. On 4.3 only the second counts towards a delivery limit
+        REQUEUE_WITH "requeue_with": bool = Choice(&[("basic.nack", false), ("basic.reject", true)]),
+            default("'basic.nack'");
+        /// A queue. In place of a `reject`, the consumer publishes the message there and acks it. This is the way out
+        /// of a `dead-letter` retry loop
+        PARKING_LOT "parking_lot": usize = NameIn("queue");
+    }
+
+    mod autoscale "autoscale" {
+        /// Kubernetes: the count of messages that it looks at
+        METRIC "metric": bool = Choice(&[("depth", true), ("ready", false)]), default("'depth'");
+        /// Spring: how long an idle consumer waits for a message
+        RECEIVE_TIMEOUT "receive_timeout": Time = POSITIVE_TIME, default("'1s'");
+    }
+}
+
+/// A patch number is allowed, and ignored.
+fn version(node: &Node, versions: Choices<Version>) -> Read<Version> {
+    let without_patch = values::text(node)?.split('.').take(2).collect::<Vec<_>>().join(".");
+    values::choice(&Node::new(Value::Text(without_patch), &node.origin), versions)
+}
+
+fn routing_key(node: &Node) -> Read<String> {
+    let key = Some(values::text(node)?).filter(|key| key.len() <= KEY_BYTES_MAX);
+    key.ok_or_else(|| node.problem(format!("a routing key holds at most {KEY_BYTES_MAX} bytes")))
+}
+
+/// `None` for -1, whose meaning depends on the version.
+fn delivery_limit(node: &Node, context: &Context) -> Read<Option<u64>> {
+    if let Value::Integer(-1) = node.value { Ok(None) } else { COUNT_OR_UNLIMITED.read(node, context).map(Some) }
+}
+
+/// Each queue holds its own rate, because the default depends on its type.
+fn copy_rate_to_queues(scenario: &mut Scenario) {
+    if let Some(rate) = scenario.broker.queue_rate {
+        scenario.queues.iter_mut().for_each(|queue| queue.rate = rate);
+    }
+}
+
+fn prefetch_is_fixed(change: &Proposal) -> Option<&'static str> {
+    if change.ramps {
+        return Some("each new prefetch restarts the instances, so it cannot ramp");
+    }
+    change.before.consumers[change.index].auto_ack.then_some("`auto_ack` has no prefetch")
+}

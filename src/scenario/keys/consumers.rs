@@ -1,0 +1,221 @@
+//! The keys of a consumer, and of the tables inside it.
+
+use crate::base::random::TimeTaken;
+use crate::base::time::Time;
+use crate::scenario::dial::{Proposal, field};
+use crate::scenario::read::{Context, Read};
+use crate::scenario::tree::{Node, Value};
+use crate::scenario::types::*;
+use crate::scenario::{Disposal, Jitter, Via, Write, values};
+
+pub const INSTANCES_MAX: u64 = 1_000_000;
+/// A message carries its retry count in 16 bits.
+const ATTEMPTS_MAX: u64 = 65_535;
+
+const DISPOSALS: Choices<Disposal> = &[
+    ("requeue", Disposal::Requeue),
+    ("reject", Disposal::Reject),
+    ("ack", Disposal::Ack),
+    ("forget", Disposal::Forget),
+    ("crash", Disposal::Crash),
+];
+pub const VIAS: Choices<Via> = &[
+    ("sleep", Via::Sleep),
+    ("timer", Via::Timer),
+    ("republish", Via::Republish),
+    ("delay-queue", Via::DelayQueue),
+    ("delay-tiers", Via::DelayTiers),
+    ("dead-letter", Via::DeadLetter),
+    ("delayed-exchange", Via::DelayedExchange),
+    ("retry-topics", Via::RetryTopics),
+    ("seek", Via::Seek),
+];
+const JITTERS: Choices<Jitter> =
+    &[("none", Jitter::None), ("full", Jitter::Full), ("equal", Jitter::Equal), ("decorrelated", Jitter::Decorrelated)];
+const WRITES: Choices<Write> = &[
+    ("overwrite", Write::Overwrite),
+    ("if-newer", Write::IfNewer),
+    ("check-then-write", Write::CheckThenWrite),
+    ("compare-and-set", Write::CompareAndSet),
+    ("optimistic-lock", Write::OptimisticLock),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Autoscaler {
+    Kubernetes,
+    Spring,
+}
+
+crate::keys! {
+    mod consumer "consumer" {
+        /// The queue, or a list of queues that share the threads. Each has its own prefetch window
+        FROM "from": Vec<usize> = InContext(sources), required(), aliases(&["queue"]);
+        /// A queue to which each success sends the message on. It succeeds when the last stage has handled it
+        TO "to": usize = DESTINATION;
+        /// Each is a subscription with its own prefetch window, made before time 0
+        INSTANCES "instances": u64 = Whole(0, INSTANCES_MAX), default("1"),
+            aliases(&["concurrency", "replicas", "consumers"]),
+            event(|s, i| field(&mut s.consumers[i].instances)), unless(is_autoscaled);
+        /// For each instance. They take deliveries in order
+        THREADS "threads": u64 = Whole(1, 10_000_000), default("1"), event(|s, i| field(&mut s.consumers[i].threads));
+        /// A time taken
+        PROCESSING "processing": TimeTaken = TIME_TAKEN, default("0"), aliases(&["latency", "service_time"]),
+            event(|s, i| field(&mut s.consumers[i].processing));
+        /// The chance of a transient failure after `processing`
+        FAILURE "failure": f64 = SHARE, off("0"), event(|s, i| field(&mut s.consumers[i].failure));
+        /// The share of messages that this consumer cannot process. It is fixed for each message, so lowering it is
+        /// deploying a fix
+        POISON "poison": f64 = SHARE, off("0"), event(|s, i| field(&mut s.consumers[i].poison));
+        /// A list such as `[{ service = "db", timeout = "1s" }]`. A call that fails or times out is a transient failure
+        CALLS "calls": () = Holds::Tables(&call::TABLE);
+        /// `requeue`, `reject` (without requeue), `ack` (swallow it), `forget` (never settle it) or `crash` (the
+        /// instance dies). [On a log they differ](logs.md#when-a-handler-fails)
+        ON_FAILURE "on_failure": Disposal = Choice(DISPOSALS), default_in_words("`requeue`; `reject` with a `retry`");
+        /// Applied to poison at once. Without it, poison is a failure like any other
+        ON_POISON "on_poison": Disposal = Choice(DISPOSALS);
+        /// The wait to subscribe again after a consumer timeout, a broker restart or a crash by a failure. Running
+        /// handlers of a live instance finish, but their acks are lost
+        RECONNECT "reconnect": Time = POSITIVE_TIME, default("'5s'"),
+            event(|s, i| field(&mut s.consumers[i].reconnect));
+        /// [How often, when and where](#retries) a failure is tried again
+        RETRY "retry": () = Holds::Table(&retry::TABLE);
+        /// One row for each key. Without it, a keyed success overwrites its row at once
+        STORE "store": () = Holds::Table(&store::TABLE);
+        /// A message that has succeeded within the window is acked without work. All instances share the memory
+        DEDUP "dedup": () = Holds::Table(&dedup::TABLE);
+        /// A thread handles several messages at once. Calls are made once, and one failure fails them all, in the same
+        /// way. Each message counts as an attempt
+        BATCH "batch": () = Holds::Table(&batch::TABLE);
+        /// For each instance. While it is open, no attempt starts. It does not count poison
+        BREAKER "breaker": () = Holds::Table(&breaker::TABLE);
+        /// Changes `instances`
+        AUTOSCALE "autoscale": () = Holds::Table(&autoscale::TABLE);
+    }
+
+    mod call "calls" {
+        /// The service to call
+        SERVICE "service": usize = NameIn("service"), required();
+        /// How long the consumer waits for it
+        TIMEOUT "timeout": Time = TIME_OR_UNLIMITED, default("'unlimited'");
+    }
+
+    mod retry "retry" {
+        /// All tries, the first included
+        ATTEMPTS "attempts": u64 = WholeOrUnlimited(1, ATTEMPTS_MAX), required(), aliases(&["max_attempts"]),
+            event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.attempts)), unless(has_tiers);
+        /// Where the message waits
+        VIA "via": Via = Choice(VIAS), required();
+        /// The wait before retry n is `min(cap, base * multiplier^(n-1))`
+        BASE "base": Time = TIME, default("'1s'"), aliases_in_millis(&["initial_interval"]),
+            event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.base));
+        /// How much each wait grows
+        MULTIPLIER "multiplier": f64 = NUMBER, default("2");
+        /// The longest wait
+        CAP "cap": Time = TIME_OR_UNLIMITED, default("'unlimited'"), aliases_in_millis(&["max_interval"]),
+            event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.cap));
+        /// Or a list of waits, whose last repeats
+        DELAYS "delays": Vec<Time> = Plain(|node| values::list(node).iter().map(values::duration).collect());
+        /// `full` (0 to the wait), `equal` (half the wait to all of it), `decorrelated` (`base` to three times the last
+        /// wait), or a share to add or take off, such as `"30%"`
+        JITTER "jitter": Jitter = OpenChoice(JITTERS, jitter), default("'none'");
+        /// gRPC's throttle, for each instance: a failure costs a token, and retries stop while half the tokens or fewer
+        /// are left
+        BUDGET "budget": () = Holds::Table(&budget::TABLE);
+    }
+
+    mod budget "budget" {
+        /// What it starts with, and the most that it holds
+        TOKENS "tokens": u64 = Whole(1, 1_000_000), default("10");
+        /// What a success earns
+        REFILL "refill": f64 = NUMBER, default("0.1");
+    }
+
+    mod store "store" {
+        /// Also `if-newer` (one atomic conditional write), `check-then-write` (reads, then writes if newer),
+        /// `compare-and-set` (the same, but conflicts if the row has changed since the read) or `optimistic-lock`
+        /// (always writes, and conflicts likewise). A skipped write is a success
+        WRITE "write": Write = Choice(WRITES), default("'overwrite'");
+        /// A transient failure. Or `ignore`, a success
+        ON_CONFLICT "on_conflict": bool = Choice(&[("retry", false), ("ignore", true)]), default("'retry'");
+        /// A time taken, each way
+        HOP "hop": TimeTaken = TIME_TAKEN, default("0"), event(|s, i| field(&mut s.consumers[i].store.hop));
+    }
+
+    mod dedup "dedup" {
+        /// How long a success is remembered
+        WINDOW "window": Time = TIME_OR_UNLIMITED, required(), event(|s, i| field(s.consumers[i].dedup.as_mut()?));
+    }
+
+    mod batch "batch" {
+        /// The most messages in one
+        SIZE "size": u64 = Whole(1, 1_000_000), required(),
+            event(|s, i| field(&mut s.consumers[i].batch.as_mut()?.size));
+        /// For the batch to fill, from when a free thread has its first message. The thread does not count as occupied
+        /// meanwhile
+        WAIT "wait": Time = TIME_OR_UNLIMITED, default("0"),
+            event(|s, i| field(&mut s.consumers[i].batch.as_mut()?.wait));
+        /// A time taken, spent once on top of each message's `processing`
+        OVERHEAD "overhead": TimeTaken = TIME_TAKEN, default("0"),
+            event(|s, i| field(&mut s.consumers[i].batch.as_mut()?.overhead));
+    }
+
+    mod breaker "breaker" {
+        /// The share of failed attempts at which it opens
+        FAILURES "failures": f64 = SHARE, default("'50%'");
+        /// How many attempts it looks back on, and must have seen
+        WINDOW "window": u64 = Whole(1, 100_000), default("100");
+        /// How long it stays open
+        OPEN "open": Time = POSITIVE_TIME, default("'60s'");
+        /// The attempts that then decide whether it closes
+        PROBES "probes": u64 = Whole(1, 100_000), default("10");
+    }
+
+    mod autoscale "autoscale" {
+        /// Wants `metric / target` instances, unless that is within 10% of what it has, and in 15 s at most doubles
+        /// them or adds four. `spring` never looks at the queue: a consumer that is busy 12 times in a row adds one, at
+        /// most every 10 s, and one that is idle for 12 timeouts stops, at most every 60 s
+        KIND "kind": Autoscaler = Choice(&[("kubernetes", Autoscaler::Kubernetes), ("spring", Autoscaler::Spring)]),
+            default("'kubernetes'");
+        /// The fewest instances
+        MIN "min": u64 = Whole(0, INSTANCES_MAX), default_in_words("`instances`"),
+            event(|s, i| field(&mut s.consumers[i].autoscale.as_mut()?.min));
+        /// The most instances
+        MAX "max": u64 = Whole(0, INSTANCES_MAX), required(),
+            event(|s, i| field(&mut s.consumers[i].autoscale.as_mut()?.max));
+        /// Kubernetes: messages for each instance
+        TARGET "target": f64 = NUMBER, required();
+        /// Kubernetes: how often it looks
+        EVERY "every": Time = POSITIVE_TIME, default("'15s'");
+        /// Kubernetes: how long a new instance takes to subscribe
+        STARTUP "startup": Time = TIME, default("0");
+        /// Kubernetes: it keeps the highest count that it wanted in this time
+        SCALE_DOWN_AFTER "scale_down_after": Time = TIME, default("'5m'");
+    }
+}
+
+fn sources(node: &Node, context: &Context) -> Read<Vec<usize>> {
+    let mut queues = indexmap::IndexSet::new();
+    for item in values::list(node) {
+        if !queues.insert(DESTINATION.read(item, context)?) {
+            return Err(item.problem("this queue is listed twice"));
+        }
+    }
+    if queues.is_empty() { Err(node.problem("list at least one queue")) } else { Ok(queues.into_iter().collect()) }
+}
+
+fn jitter(node: &Node, choices: Choices<Jitter>) -> Read<Jitter> {
+    match &node.value {
+        Value::Text(word) if word.starts_with(char::is_alphabetic) => values::choice(node, choices),
+        _ => values::share(node).map(Jitter::Proportional),
+    }
+}
+
+fn is_autoscaled(change: &Proposal) -> Option<&'static str> {
+    let autoscale = change.before.consumers[change.index].autoscale;
+    autoscale.map(|_| "the autoscaler decides that; set `autoscale.min` or `autoscale.max`")
+}
+
+fn has_tiers(change: &Proposal) -> Option<&'static str> {
+    let retry = change.before.consumers[change.index].retry.as_ref()?;
+    (retry.via == Via::DelayTiers).then_some("it decides how many tiers there are")
+}

@@ -1,0 +1,68 @@
+//! The keys of a producer.
+
+use crate::base::time::Time;
+use crate::scenario::dial::{Proposal, field};
+use crate::scenario::types::{self, *};
+
+const KEY_COUNT: Whole = Whole(1, 1_000_000_000);
+
+crate::keys! {
+    mod producer "producer" {
+        /// The queue to send to
+        TO "to": usize = DESTINATION, aliases(&["queue"]);
+        /// Messages a second. A new rate applies at once, to the rest of the current gap
+        RATE "rate": f64 = OrTable(types::RATE, &trace::TABLE),
+            event(|s, i| field(&mut s.producers[i].rate)), unless(rate_is_fixed);
+        /// Or `constant`, with the first at `start`
+        ARRIVALS "arrivals": bool = Choice(&[("poisson", true), ("constant", false)]), default("'poisson'");
+        /// Messages for each arrival, at the same overall rate
+        BURST "burst": u64 = Whole(1, 100_000_000), default("1");
+        /// When it starts sending
+        START "start": Time = TIME, default("0");
+        /// When it stops
+        STOP "stop": Time = TIME_OR_UNLIMITED, off("'unlimited'");
+        /// Stops after so many. With no `rate`, all are sent at `start`
+        COUNT "count": u64 = COUNT_OR_UNLIMITED, off("'unlimited'");
+        /// The share of messages that no handler can process
+        POISON "poison": f64 = SHARE, off("0"), event(|s, i| field(&mut s.producers[i].poison));
+        /// Multiplies `processing` for these messages
+        COST "cost": f64 = NUMBER, default("1");
+        /// How many keys to draw from, uniformly. All producers share one key space, and a message's version is its
+        /// place in creation order
+        KEYS "keys": u64 = OrTable(KEY_COUNT, &key_space::TABLE);
+        /// Of each message
+        SIZE "size": u64 = BYTES, default("'1KiB'");
+        /// An outbox: at this interval it sends again what was refused, returned or left unconfirmed. Needs `confirm`,
+        /// where the broker has that key
+        RESEND "resend": Time = POSITIVE_TIME, event(|s, i| field(s.producers[i].resend.as_mut()?));
+        /// Messages wait at the producer, and their latency runs from their creation
+        RATE_LIMIT "rate_limit": f64 = RATE_OR_UNLIMITED, off("'unlimited'"),
+            event(|s, i| field(&mut s.producers[i].rate_limit));
+    }
+
+    mod trace "rate" {
+        /// A file of [recorded rates](recorded.md), as in `rate = { trace = "traffic.csv" }`
+        TRACE "trace": String = TEXT;
+        /// The series to use, if the file has several
+        COLUMN "column": String = TEXT;
+        /// Multiplies every recorded rate
+        SCALE "scale": f64 = NUMBER, off("1"), default_in_words("1");
+        /// Whether the file holds a running total
+        COUNTER "counter": bool = FLAG, default_in_words("false");
+    }
+
+    mod key_space "keys" {
+        /// The same, in a table
+        COUNT "count": u64 = KEY_COUNT;
+        /// The exponent of a Zipf distribution; key 0 is the hottest
+        ZIPF "zipf": f64 = NUMBER, off("0");
+    }
+}
+
+fn rate_is_fixed(change: &Proposal) -> Option<&'static str> {
+    let (before, after) = (&change.before.producers[change.index], &change.after.producers[change.index]);
+    if before.trace.is_some() || after.trace.is_some() {
+        return Some("a trace decides the rate for the whole run; add a second producer, or set `rate_limit`");
+    }
+    before.rate.is_infinite().then_some("the producer has no `rate`, and sends all of `count` at once")
+}

@@ -1,0 +1,90 @@
+//! The keys of the run as a whole, and of what watches it.
+
+use crate::base::time::Time;
+use crate::scenario::condition::Condition;
+use crate::scenario::dial::field;
+use crate::scenario::read::observe::condition_with_trend;
+use crate::scenario::types::*;
+use crate::scenario::{Kind, Trend, keys};
+
+crate::keys! {
+    mod top "top" {
+        /// The report's title
+        NAME "name": String = TEXT, off("''");
+        /// A line under it
+        DESCRIPTION "description": String = TEXT, off("''");
+        /// The run covers `0 <= t < duration`
+        DURATION "duration": Time = POSITIVE_TIME, required();
+        /// Latency covers messages created from here on, and goodput and utilization the time from here on. Counts
+        /// cover the whole run
+        WARMUP "warmup": Time = TIME, default("0");
+        /// Picks the random numbers
+        SEED "seed": u64 = Whole(0, u64::MAX), default("1");
+        /// How many times to run it, with different random numbers
+        RUNS "runs": u64 = Whole(1, 10_000), default("1");
+        /// The step of the series and charts
+        INTERVAL "interval": Time = POSITIVE_TIME, default_in_words("a round step, for up to 400 rows");
+        /// A list of [conditions](#conditions). If one fails, the exit status is 1
+        EXPECT "expect": () = Holds::Items;
+        /// A table of invented values, such as `"producer.orders.rate" = "10/s"`. Reports [name each
+        /// setting](import.md#placeholders) that still has that value
+        PLACEHOLDERS "placeholders": () = Holds::Items;
+        /// The broker that is simulated.
+        BROKER "broker": () = Holds::Table(&broker::TABLE);
+        /// A source of messages.
+        PRODUCER "producer": () = Holds::NamedTables(&keys::producer::TABLE);
+        /// An attempt spends `processing`, makes its `calls` in order, and writes to its `store`. Poison fails after
+        /// `processing` and before any call. A failure is retried while `retry` allows, and then `on_failure` applies.
+        CONSUMER "consumer": () = Holds::NamedTables(&keys::consumer::TABLE);
+        /// A dependency that consumers share.
+        SERVICE "service": () = Holds::NamedTables(&keys::service::TABLE);
+        /// An event comes before anything else at its instant. Where events overlap on a setting, the latest one still
+        /// in force wins.
+        EVENT "event": () = Holds::NamedTables(&keys::event::TABLE);
+        /// The file as written is the variant `base`. All variants see the same arrivals, and a message draws the same
+        /// times and failures on its n-th attempt in each.
+        VARIANT "variant": () = Holds::NamedTables(&variant::TABLE);
+        /// Gives counts, peaks, rates and latency again for one span, under `window.NAME`:
+        /// `window.after.total.goodput`. Its latency is that of the messages created in it.
+        WINDOW "window": () = Holds::NamedTables(&window::TABLE);
+        /// A monitoring rule to backtest. The report shows when it would have fired.
+        ALERT "alert": () = Holds::NamedTables(&alert::TABLE);
+    }
+
+    mod broker "broker" {
+        /// Which broker it is. [The page on logs](logs.md) lists what differs between them
+        KIND "kind": Kind = BrokerKind;
+        /// The round trip between a client and the broker, half each way
+        RTT "rtt": Time = TIME, default("'1ms'"), event(|s, _| field(&mut s.broker.rtt));
+    }
+
+    mod variant "variant" {
+        /// What the variant changes, for the report
+        DESCRIPTION "description": String = TEXT;
+        /// `set.PATH = VALUE`. Tables merge, but a time taken is replaced whole. Adding a queue, exchange or service
+        /// that nothing refers to is an error
+        SET "set": () = Holds::Settings;
+        /// A list of paths to remove first
+        UNSET "unset": () = Holds::Items;
+        /// Replaces that list
+        EXPECT "expect": () = Holds::Items, default_in_words("the top-level list");
+    }
+
+    mod window "window" {
+        /// When the span starts
+        FROM "from": Time = TIME, default("0");
+        /// When it ends
+        TO "to": Time = TIME, default_in_words("the end");
+    }
+
+    mod alert "alert" {
+        /// A condition on a count or a gauge, or on `increase(PATH, 5m)` or `rate(PATH, 1m)`. Before a whole window has
+        /// passed, these start from the value at time 0. `goodput` and `utilization` cover the time since the last
+        /// check, and `total.latency` the last row of the series
+        WHEN "when": (Condition, Trend) = Plain(condition_with_trend), required();
+        /// It fires once the condition has held this long
+        FOR "for": Time = TIME, default("0"), aliases(&["duration"]);
+        /// It is checked at 0 and at this step, last in the instant
+        EVERY "every": Time = POSITIVE_TIME, default("'15s'");
+    }
+}
