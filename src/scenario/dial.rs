@@ -54,7 +54,7 @@ pub enum Field<'a> {
 /// Finds a key's field in the owner of this index. `None` if the table that holds the setting is absent.
 pub type Locate = for<'a> fn(&'a mut Scenario, usize) -> Option<Field<'a>>;
 /// Why an event may not make this change, if it may not.
-pub type Objection = fn(&Proposal) -> Option<&'static str>;
+pub type ChangeCheck = fn(&Proposal) -> Option<&'static str>;
 
 /// A change that an event asks for.
 pub struct Proposal<'a> {

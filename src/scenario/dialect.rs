@@ -13,7 +13,7 @@ pub type Complete<T> = fn(&Table, &mut T, &Scenario) -> Read<()>;
 /// Works on the whole scenario, given the file's top level.
 pub type Stage = fn(&Table, &mut Scenario) -> Read<()>;
 /// Where a producer sends, and with which routing key.
-pub type Route = (Place, String);
+pub type ProducerRoute = (Place, String);
 
 /// One broker's keys, defaults and limits. Its functions are called in the order in which they are listed.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub struct Dialect {
     /// Reads its queues, exchanges or topics.
     pub topology: Stage,
     /// A producer's route, if it has one other than `to`.
-    pub route: fn(&Table) -> Read<Option<Route>>,
+    pub route: fn(&Table) -> Read<Option<ProducerRoute>>,
     pub producer: Complete<Producer>,
     pub consumer: Complete<Consumer>,
     /// Reads the rule in an `autoscale` table.

@@ -1,7 +1,7 @@
 //! How a key is declared. The reader, events, the schema and the reference all work from its one row.
 
 use super::Scenario;
-use super::dial::{Locate, Objection};
+use super::dial::{ChangeCheck, Locate};
 use super::types::{Described, Syntax, ValueType};
 
 /// A key whose value is read as a `T`.
@@ -27,7 +27,7 @@ pub struct KeyRow {
     pub aliases_in_millis: bool,
     /// Where it is in the model, if an event may change it.
     pub locate: Option<Locate>,
-    pub objection: Option<Objection>,
+    pub objection: Option<ChangeCheck>,
     pub after_change: Option<fn(&mut Scenario)>,
 }
 
@@ -128,7 +128,7 @@ impl<T> Key<T> {
     }
 
     /// Says when an event may not change it after all.
-    pub const fn unless(mut self, objection: Objection) -> Self {
+    pub const fn unless(mut self, objection: ChangeCheck) -> Self {
         self.row.objection = Some(objection);
         self
     }

@@ -121,15 +121,15 @@ impl ValueType for WholeOrUnlimited {
 
 pub type Choices<T> = &'static [(&'static str, T)];
 
-pub struct Choice<T: 'static>(pub Choices<T>);
+pub struct OneOf<T: 'static>(pub Choices<T>);
 
-impl<T: Sync> Described for Choice<T> {
+impl<T: Sync> Described for OneOf<T> {
     fn syntax(&self) -> Syntax {
         Syntax::Choice(self.0.iter().map(|choice| choice.0).collect())
     }
 }
 
-impl<T: Copy + Sync> ValueType for Choice<T> {
+impl<T: Copy + Sync> ValueType for OneOf<T> {
     type Value = T;
 
     fn read(&self, node: &Node, _: &Context) -> Read<T> {

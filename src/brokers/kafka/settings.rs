@@ -77,12 +77,12 @@ crate::keys! {
         SESSION_TIMEOUT "session_timeout": Time = POSITIVE_TIME, default("'45s'"),
             event(|s, i| field(&mut s.consumers[i].own.get_mut::<KafkaGroup>()?.session_timeout));
         /// How partitions are shared among the members. `uniform` is the KIP-848 protocol
-        ASSIGNOR "assignor": Assignor = Choice(ASSIGNORS), default("'range'");
+        ASSIGNOR "assignor": Assignor = OneOf(ASSIGNORS), default("'range'");
         /// When offsets are committed: `batch`, after each poll's records; `record`, after each; `auto`, at the first
         /// poll of every 5 s; `before`, as a poll returns
-        COMMIT "commit": Commit = Choice(COMMITS), default("'batch'");
+        COMMIT "commit": Commit = OneOf(COMMITS), default("'batch'");
         /// Where it goes on when its position has been deleted, and in a partition that is added
-        OFFSET_RESET "offset_reset": bool = Choice(&[("latest", true), ("earliest", false)]), default("'latest'");
+        OFFSET_RESET "offset_reset": bool = OneOf(&[("latest", true), ("earliest", false)]), default("'latest'");
         /// The topic for what it rejects
         DEAD_LETTER "dead_letter": usize = NameIn("topic"), aliases(&["dlq", "dead_letter_queue"]);
     }

@@ -70,9 +70,9 @@ crate::keys! {
         CALLS "calls": () = Holds::Tables(&call::TABLE);
         /// `requeue`, `reject` (without requeue), `ack` (swallow it), `forget` (never settle it) or `crash` (the
         /// instance dies). [On a log they differ](logs.md#when-a-handler-fails)
-        ON_FAILURE "on_failure": Disposal = Choice(DISPOSALS), default_in_words("`requeue`; `reject` with a `retry`");
+        ON_FAILURE "on_failure": Disposal = OneOf(DISPOSALS), default_in_words("`requeue`; `reject` with a `retry`");
         /// Applied to poison at once. Without it, poison is a failure like any other
-        ON_POISON "on_poison": Disposal = Choice(DISPOSALS);
+        ON_POISON "on_poison": Disposal = OneOf(DISPOSALS);
         /// The wait to subscribe again after a consumer timeout, a broker restart or a crash by a failure. Running
         /// handlers of a live instance finish, but their acks are lost
         RECONNECT "reconnect": Time = POSITIVE_TIME, default("'5s'"),
@@ -104,7 +104,7 @@ crate::keys! {
         ATTEMPTS "attempts": u64 = WholeOrUnlimited(1, ATTEMPTS_MAX), required(), aliases(&["max_attempts"]),
             event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.attempts)), unless(has_tiers);
         /// Where the message waits
-        VIA "via": Via = Choice(VIAS), required();
+        VIA "via": Via = OneOf(VIAS), required();
         /// The wait before retry n is `min(cap, base * multiplier^(n-1))`
         BASE "base": Time = TIME, default("'1s'"), aliases_in_millis(&["initial_interval"]),
             event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.base));
@@ -134,9 +134,9 @@ crate::keys! {
         /// Also `if-newer` (one atomic conditional write), `check-then-write` (reads, then writes if newer),
         /// `compare-and-set` (the same, but conflicts if the row has changed since the read) or `optimistic-lock`
         /// (always writes, and conflicts likewise). A skipped write is a success
-        WRITE "write": Write = Choice(WRITES), default("'overwrite'");
+        WRITE "write": Write = OneOf(WRITES), default("'overwrite'");
         /// A transient failure. Or `ignore`, a success
-        ON_CONFLICT "on_conflict": bool = Choice(&[("retry", false), ("ignore", true)]), default("'retry'");
+        ON_CONFLICT "on_conflict": bool = OneOf(&[("retry", false), ("ignore", true)]), default("'retry'");
         /// A time taken, each way
         HOP "hop": TimeTaken = TIME_TAKEN, default("0"), event(|s, i| field(&mut s.consumers[i].store.hop));
     }
@@ -174,7 +174,7 @@ crate::keys! {
         /// Wants `metric / target` instances, unless that is within 10% of what it has, and in 15 s at most doubles
         /// them or adds four. `spring` never looks at the queue: a consumer that is busy 12 times in a row adds one, at
         /// most every 10 s, and one that is idle for 12 timeouts stops, at most every 60 s
-        KIND "kind": Autoscaler = Choice(&[("kubernetes", Autoscaler::Kubernetes), ("spring", Autoscaler::Spring)]),
+        KIND "kind": Autoscaler = OneOf(&[("kubernetes", Autoscaler::Kubernetes), ("spring", Autoscaler::Spring)]),
             default("'kubernetes'");
         /// The fewest instances
         MIN "min": u64 = Whole(0, INSTANCES_MAX), default_in_words("`instances`"),

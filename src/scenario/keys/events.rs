@@ -35,7 +35,7 @@ crate::keys! {
         /// Restarts the broker, which is down `for` that long. `clean` writes to disk first. `kill` loses confirms on
         /// their way, and [what a classic queue has not yet written](model.md#rabbitmq). `power-loss` also loses what a
         /// classic queue received in the last `sync_interval`
-        RESTART "restart": Restart = Choice(&[("clean", Clean), ("kill", Kill), ("power-loss", PowerLoss)]);
+        RESTART "restart": Restart = OneOf(&[("clean", Clean), ("kill", Kill), ("power-loss", PowerLoss)]);
         /// A queue, whose ready messages are dropped. It does nothing while the broker is down
         PURGE "purge": usize = DESTINATION;
         /// Moves what is ready in one queue at that moment to another, with fresh attempt counts. `for` stops it

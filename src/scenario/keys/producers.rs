@@ -14,7 +14,7 @@ crate::keys! {
         RATE "rate": f64 = OrTable(types::RATE, &trace::TABLE),
             event(|s, i| field(&mut s.producers[i].rate)), unless(rate_is_fixed);
         /// Or `constant`, with the first at `start`
-        ARRIVALS "arrivals": bool = Choice(&[("poisson", true), ("constant", false)]), default("'poisson'");
+        ARRIVALS "arrivals": bool = OneOf(&[("poisson", true), ("constant", false)]), default("'poisson'");
         /// Messages for each arrival, at the same overall rate
         BURST "burst": u64 = Whole(1, 100_000_000), default("1");
         /// When it starts sending

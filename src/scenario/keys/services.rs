@@ -28,7 +28,7 @@ crate::keys! {
         FAILURE "failure": f64 = SHARE, off("0"), event(|s, i| field(&mut s.services[i].failure));
         /// `down`: new and waiting calls fail at once. `hung`: calls are accepted, and running ones freeze until it is
         /// up again, or fail if it goes down
-        STATE "state": ServiceState = Choice(&[("up", Up), ("down", Down), ("hung", Hung)]), default("'up'"),
+        STATE "state": ServiceState = OneOf(&[("up", Up), ("down", Down), ("hung", Hung)]), default("'up'"),
             event(|s, i| field(&mut s.services[i].state));
         /// Otherwise a call whose caller has left still runs
         CANCEL_ON_TIMEOUT "cancel_on_timeout": bool = FLAG, default("false");

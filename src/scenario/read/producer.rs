@@ -3,7 +3,7 @@
 use super::{Read, Table};
 use crate::base::time::{NEVER, Time, seconds};
 use crate::recorded::Trace;
-use crate::scenario::dialect::Route;
+use crate::scenario::dialect::ProducerRoute;
 use crate::scenario::keys::producer::*;
 use crate::scenario::keys::{key_space, top, trace};
 use crate::scenario::*;
@@ -74,7 +74,7 @@ fn trace(producer: &Table) -> Read<Option<Trace>> {
     Ok(Some(Trace { rates, scale }))
 }
 
-fn route(table: &Table, scenario: &Scenario) -> Read<Route> {
+fn route(table: &Table, scenario: &Scenario) -> Read<ProducerRoute> {
     let direct = table.optional(&TO)?.map(|queue| (Place::Queue(queue), scenario.queues[queue].name.clone()));
     let route = (table.context.dialect.route)(table)?.or(direct);
     route.ok_or_else(|| table.problem(&TO, "a producer needs `to` (a queue or a topic) or `exchange`"))

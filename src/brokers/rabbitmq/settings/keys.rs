@@ -62,10 +62,10 @@ crate::keys! {
 
     mod exchange "exchange" {
         /// How it routes. The hash types route on the message's key, or on its routing key if it has none
-        TYPE "type": Option<ExchangeKind> = Choice(EXCHANGE_TYPES), default("'direct'"),
+        TYPE "type": Option<ExchangeKind> = OneOf(EXCHANGE_TYPES), default("'direct'"),
             aliases(&["queue_type", "kind"]);
         /// How a `delayed` exchange routes once the producer's `delay` has passed
-        DELAYED_TYPE "delayed_type": Option<ExchangeKind> = Choice(EXCHANGE_TYPES.split_at(4).0), default("'direct'");
+        DELAYED_TYPE "delayed_type": Option<ExchangeKind> = OneOf(EXCHANGE_TYPES.split_at(4).0), default("'direct'");
         /// The exchange for what matches no binding
         ALTERNATE "alternate": usize = NameIn("exchange"), aliases(&["alternate_exchange"]);
         /// Otherwise a restart deletes it, until a consumer of a queue that is bound to it subscribes
@@ -84,12 +84,12 @@ crate::keys! {
         /// The values that a headers exchange looks for
         HEADERS "headers": Headers = Plain(values::headers);
         /// Which of the `headers` a message must have
-        MATCH "match": (bool, bool) = Choice(MATCHES), default("'all'");
+        MATCH "match": (bool, bool) = OneOf(MATCHES), default("'all'");
     }
 
     mod queue "queue" {
         /// The queue type
-        TYPE "type": bool = Choice(&[("classic", false), ("quorum", true)]), default("'classic'"),
+        TYPE "type": bool = OneOf(&[("classic", false), ("quorum", true)]), default("'classic'"),
             aliases(&["queue_type", "kind"]);
         /// Otherwise a restart deletes it, until one of its consumers subscribes. Quorum queues and 4.3 refuse `false`
         DURABLE "durable": bool = FLAG, default("true");
@@ -105,7 +105,7 @@ crate::keys! {
         MAX_BYTES "max_bytes": u64 = BYTES_OR_UNLIMITED, off("'unlimited'"), aliases(&["max_length_bytes"]),
             event(|s, i| field(&mut s.queues[i].max_bytes));
         /// What happens at a limit
-        OVERFLOW "overflow": Overflow = Choice(OVERFLOWS), default("'drop-head'");
+        OVERFLOW "overflow": Overflow = OneOf(OVERFLOWS), default("'drop-head'");
         /// Quorum only. A message is dead-lettered when it is returned once more than this. `-1` means what it means to
         /// that version
         DELIVERY_LIMIT "delivery_limit": Option<u64> = InContext(delivery_limit),
@@ -125,7 +125,7 @@ crate::keys! {
             default_in_words("the message's own");
         /// Quorum only. With `at-least-once` and `reject-publish`, it holds a dead letter whose target is full or
         /// missing, and tries again every 180 s
-        DEAD_LETTER_STRATEGY "dead_letter_strategy": bool = Choice(&[("at-most-once", false), ("at-least-once", true)]),
+        DEAD_LETTER_STRATEGY "dead_letter_strategy": bool = OneOf(&[("at-most-once", false), ("at-least-once", true)]),
             default("'at-most-once'");
         /// 4.3 quorum only. Holds every returned message back
         DELAYED_RETRY "delayed_retry": () = Holds::Table(&delayed_retry::TABLE);
@@ -170,14 +170,14 @@ crate::keys! {
         PREFETCH "prefetch": u64 = WholeOrUnlimited(0, PREFETCH_MAX), required(), aliases(&["prefetch_count", "qos"]),
             event(|s, i| field(&mut s.consumers[i].prefetch)), unless(prefetch_is_fixed);
         /// With a list, the queues take turns. `in-order` serves an earlier one first
-        PICK "pick": bool = Choice(&[("fair", false), ("in-order", true)]), default("'fair'");
+        PICK "pick": bool = OneOf(&[("fair", false), ("in-order", true)]), default("'fair'");
         /// The broker forgets a message as it sends it, and ignores `prefetch`. A failure or a crash loses it. This is
         /// not Spring's `AUTO` mode
         AUTO_ACK "auto_ack": bool = FLAG, off("false");
         /// The share of successes whose ack is never sent
         MISSED_ACKS "missed_acks": f64 = SHARE, off("0"), event(|s, i| field(&mut s.consumers[i].missed_acks));
         /// Or `basic.reject`. On 4.3 only the second counts towards a delivery limit
-        REQUEUE_WITH "requeue_with": bool = Choice(&[("basic.nack", false), ("basic.reject", true)]),
+        REQUEUE_WITH "requeue_with": bool = OneOf(&[("basic.nack", false), ("basic.reject", true)]),
             default("'basic.nack'");
         /// A queue. In place of a `reject`, the consumer publishes the message there and acks it. This is the way out
         /// of a `dead-letter` retry loop
@@ -186,7 +186,7 @@ crate::keys! {
 
     mod autoscale "autoscale" {
         /// Kubernetes: the count of messages that it looks at
-        METRIC "metric": bool = Choice(&[("depth", true), ("ready", false)]), default("'depth'");
+        METRIC "metric": bool = OneOf(&[("depth", true), ("ready", false)]), default("'depth'");
         /// Spring: how long an idle consumer waits for a message
         RECEIVE_TIMEOUT "receive_timeout": Time = POSITIVE_TIME, default("'1s'");
     }

@@ -1,12 +1,12 @@
 //! Reads how a producer publishes.
 
 use super::keys::producer::*;
-use crate::scenario::dialect::Route;
+use crate::scenario::dialect::ProducerRoute;
 use crate::scenario::keys::producer::{ARRIVALS, RESEND, TO};
 use crate::scenario::read::{Read, Table};
 use crate::scenario::{Place, Producer, Scenario};
 
-pub fn route(table: &Table) -> Read<Option<Route>> {
+pub fn route(table: &Table) -> Read<Option<ProducerRoute>> {
     if table.has(&TO) {
         table.refuse(&[&EXCHANGE, &ROUTING_KEY], "`to` already names the queue; remove or `unset` one of the two")?;
     }
