@@ -51,7 +51,8 @@ fn random_scenarios_change_every_setting_that_an_event_may_change() {
     let scenarios = (0..CASES).into_par_iter().flat_map_iter(|seed| [generate(seed), logs::generate(seed)]);
     let changed: Vec<Dial> = scenarios.flat_map_iter(changes).collect();
     let all = Owner::ALL.into_iter().flat_map(|owner| Dial::all(&queuelab::brokers::dialects(), owner, 0));
-    let missed = Vec::from_iter(all.filter(|wanted| !changed.iter().any(|dial| dial.is(wanted.row()))));
+    let name = |dial: &Dial| (dial.owner, dial.key());
+    let missed = Vec::from_iter(all.filter(|wanted| !changed.iter().any(|dial| name(dial) == name(wanted))));
     assert!(missed.is_empty(), "no random scenario changes {missed:?}");
 }
 
