@@ -11,14 +11,16 @@ pub mod rocketmq;
 pub use self::capacity::GroupLimits;
 use self::import::Importer;
 use crate::base::failure::Stopped;
+use crate::base::problem::Problem;
 use crate::engine::live::LiveMode;
 use crate::engine::metrics::Diagnose;
 use crate::engine::sim::Watch;
 use crate::results::Measured;
-use crate::scenario::{Consumer, Kind, Scenario};
+use crate::scenario::{Consumer, Dialect, Dialects, Scenario, ScenarioFile};
 
 /// One kind of broker. The rest of queuelab knows a broker only through this.
 pub struct Definition {
+    pub dialect: &'static Dialect,
     pub simulate: fn(&Scenario, Watch, Diagnose) -> Result<Measured, Stopped>,
     /// The most attempts a second that a consumer with at least one instance can make.
     pub capacity: fn(&Scenario, &Consumer) -> f64,
@@ -56,12 +58,26 @@ pub enum LiveSupport {
     Built(&'static LiveMode),
 }
 
-pub static ALL: [&Definition; 3] = [&rabbitmq::DEFINITION, &kafka::DEFINITION, &rocketmq::DEFINITION];
+/// Every kind of broker. The first is the default.
+pub static ALL: &[&Definition] = &[&rabbitmq::DEFINITION, &kafka::DEFINITION, &rocketmq::DEFINITION];
 
+/// A scenario that was not read from a file has no kind, and gets the default.
 pub fn of(scenario: &Scenario) -> &'static Definition {
-    match scenario.broker.kind {
-        Kind::RabbitMq => &rabbitmq::DEFINITION,
-        Kind::Kafka => &kafka::DEFINITION,
-        Kind::RocketMq => &rocketmq::DEFINITION,
+    ALL.iter().find(|broker| broker.dialect.kind == scenario.broker.kind).unwrap_or(&ALL[0])
+}
+
+pub fn dialects() -> Dialects {
+    Dialects::new(ALL.iter().map(|broker| broker.dialect))
+}
+
+impl ScenarioFile {
+    /// Reads a file, or standard input for `-`.
+    pub fn open(path: impl AsRef<std::path::Path>) -> Result<Self, Problem> {
+        Self::open_in(dialects(), path)
+    }
+
+    /// Reads TOML text. The paths of any data files start at the current directory.
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        Self::parse_in(dialects(), text)
     }
 }

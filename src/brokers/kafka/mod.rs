@@ -11,6 +11,7 @@ use super::{Definition, LiveSupport, log};
 use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
+    dialect: &settings::DIALECT,
     simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose),
     capacity: log::capacity::capacity,
     group_limits: capacity::group_limits,

@@ -8,11 +8,13 @@ mod lints;
 #[cfg(feature = "amqp")]
 pub mod live;
 pub mod server;
+pub mod settings;
 
 use super::{Definition, GroupLimits, LiveSupport};
 use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
+    dialect: &settings::DIALECT,
     simulate: |scenario, watch, diagnose| simulate(scenario, server::RabbitMq::new, watch, diagnose),
     capacity: capacity::capacity,
     group_limits: |_, _| GroupLimits::NONE,
