@@ -8,7 +8,6 @@ pub fn extra_room(length: usize) -> usize {
 }
 
 /// Shrinks a container that has mostly emptied, so that backlogs which come one after another do not add up.
-#[inline(always)]
 pub fn give_back_room<T>(items: &mut VecDeque<T>) {
     if items.capacity() > 128 && items.len() < items.capacity() / 4 {
         items.shrink_to(2 * items.len().max(32));

@@ -1,5 +1,6 @@
-//! Short-lived items under small indices that are reused. Unlike a general slab it does not check for vacancy, which
-//! matters on the path of every message: an owner must know its index to be live, or mark the item before it frees it.
+//! Short-lived items under small indices that are reused. Using or removing a vacant index panics.
+//!
+//! Unlike a general slab it grows in small steps, and an item with a niche takes no extra room.
 
 const NONE: u32 = u32::MAX;
 
@@ -10,7 +11,7 @@ pub struct Pool<T> {
     /// The vacant index that is kept off the list, which a pool of one item then never touches.
     spare: u32,
     live: u32,
-    items: Vec<T>,
+    items: Vec<Option<T>>,
     vacant: Vec<u32>,
 }
 
@@ -21,45 +22,38 @@ impl<T> Default for Pool<T> {
 }
 
 impl<T> Pool<T> {
-    #[inline(always)]
     pub fn insert(&mut self, item: T) -> usize {
         self.live += 1;
         let index = match std::mem::replace(&mut self.spare, NONE) {
-            NONE => self.vacant.pop().unwrap_or(NONE),
+            NONE => self.vacant.pop().unwrap_or_else(|| self.grow()),
             spare => spare,
-        };
-        match self.items.get_mut(index as usize) {
-            Some(place) => {
-                *place = item;
-                index as usize
-            }
-            None => {
-                self.make_room();
-                self.items.push(item);
-                self.items.len() - 1
-            }
-        }
+        } as usize;
+        self.items[index] = Some(item);
+        index
     }
 
-    /// It does not take the item, which would then be built on the stack and copied for every insert.
-    #[cold]
-    fn make_room(&mut self) {
+    fn grow(&mut self) -> u32 {
         if self.items.len() == self.items.capacity() {
             self.items.reserve_exact(crate::base::growth::extra_room(self.items.len()));
         }
+        self.items.push(None);
+        self.items.len() as u32 - 1
     }
 
-    /// The item stays readable until its index is reused.
-    #[inline(always)]
-    pub fn free(&mut self, index: usize) {
+    pub fn remove(&mut self, index: usize) -> T {
+        let item = self.items[index].take().expect("an item is removed only once");
         self.live -= 1;
         match self.spare {
             NONE => self.spare = index as u32,
             _ => self.vacant.push(index as u32),
         }
+        item
     }
 
-    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        self.items.get(index)?.as_ref()
+    }
+
     pub fn len(&self) -> usize {
         self.live as usize
     }
@@ -69,34 +63,47 @@ impl<T> Pool<T> {
         self.items.len()
     }
 
-    /// Every item by index, with those that have been freed as they were left.
-    pub fn with_vacant(&self) -> &[T] {
-        &self.items
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
-        let mut live = vec![true; self.items.len()];
-        self.vacant
-            .iter()
-            .chain([&self.spare])
-            .filter(|&&index| index != NONE)
-            .for_each(|&index| live[index as usize] = false);
-        self.items.iter().enumerate().filter(move |(index, _)| live[*index])
+        self.items.iter().enumerate().filter_map(|(index, item)| Some((index, item.as_ref()?)))
     }
 }
 
 impl<T> std::ops::Index<usize> for Pool<T> {
     type Output = T;
 
-    #[inline(always)]
     fn index(&self, index: usize) -> &T {
-        &self.items[index]
+        self.items[index].as_ref().expect("a vacant index is not used")
     }
 }
 
 impl<T> std::ops::IndexMut<usize> for Pool<T> {
-    #[inline(always)]
     fn index_mut(&mut self, index: usize) -> &mut T {
-        &mut self.items[index]
+        self.items[index].as_mut().expect("a vacant index is not used")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Pool;
+
+    fn vacated() -> (Pool<u8>, usize) {
+        let mut pool = Pool::default();
+        let index = pool.insert(1);
+        pool.remove(index);
+        (pool, index)
+    }
+
+    #[test]
+    #[should_panic(expected = "removed only once")]
+    fn a_second_removal_panics() {
+        let (mut pool, index) = vacated();
+        pool.remove(index);
+    }
+
+    #[test]
+    #[should_panic(expected = "vacant index")]
+    fn using_a_vacant_index_panics() {
+        let (mut pool, index) = vacated();
+        pool[index] = 2;
     }
 }

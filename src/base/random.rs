@@ -26,7 +26,6 @@ impl Draw {
     }
 
     /// The `index`-th output of SplitMix64 seeded with this draw.
-    #[inline(always)]
     pub fn and(self, index: u64) -> Self {
         let mut bits = self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -35,7 +34,6 @@ impl Draw {
     }
 
     /// Uniform between 0 and 1, both excluded.
-    #[inline(always)]
     pub fn uniform(self) -> f64 {
         ((self.0 >> 12) as i64 as f64 + 0.5) / (1u64 << 52) as f64
     }
@@ -46,7 +44,6 @@ impl Draw {
     }
 
     /// Exponential with mean 1.
-    #[inline(always)]
     pub fn exponential(self) -> f64 {
         -quick_log(self.uniform())
     }
@@ -98,7 +95,6 @@ const fn log_by_series(number: f64) -> f64 {
 }
 
 /// The logarithm of a number between 0 and 1, to within 1e-11. Every message needs two, and this is thrice as quick.
-#[inline(always)]
 fn quick_log(number: f64) -> f64 {
     let bits = number.to_bits();
     let (inverse, log) = LOG_TABLE[(bits >> (52 - LOG_TABLE_BITS)) as usize % (1 << LOG_TABLE_BITS)];
@@ -142,19 +138,10 @@ impl TimeTaken {
         )
     }
 
-    #[inline(always)]
     pub fn nanos(&self, draw: Draw) -> f64 {
         match self {
             Self::Fixed(time) => *time as f64,
             Self::Exponential(mean) => mean * draw.exponential(),
-            _ => self.nanos_from_shape(draw),
-        }
-    }
-
-    #[inline(never)]
-    fn nanos_from_shape(&self, draw: Draw) -> f64 {
-        match self {
-            Self::Fixed(_) | Self::Exponential(_) => self.nanos(draw),
             Self::Uniform(low, high) => low + (high - low) * draw.uniform(),
             Self::LogNormal(knots) => {
                 let z = draw.normal();

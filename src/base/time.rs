@@ -17,7 +17,6 @@ pub const LONGEST: Time = 3650 * DAY;
 pub const NEVER: Time = Time::MAX;
 
 /// Rounds a computed span. The result is capped beyond the end of any run, so adding it to a moment cannot overflow.
-#[inline(always)]
 pub fn from_nanos(nanos: f64) -> Time {
     ((nanos + 0.5) as i64 as Time).min(2 * LONGEST)
 }

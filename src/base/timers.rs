@@ -26,7 +26,6 @@ struct Entry<T> {
 
 impl<T> Entry<T> {
     /// One wide number compares without a branch.
-    #[inline(always)]
     fn key(&self) -> u128 {
         u128::from(self.due) << 64 | u128::from(self.ticket)
     }
@@ -39,21 +38,19 @@ impl<T> Default for Timers<T> {
 }
 
 impl<T: Copy> Timers<T> {
-    #[inline(always)]
     pub fn set(&mut self, due: Time, timer: T) -> Ticket {
         self.issued += 1;
         self.set_ranked(due, self.issued, timer);
         self.issued
     }
 
-    /// What the next [`Self::set`] will return.
-    #[inline(always)]
-    pub fn next_ticket(&self) -> Ticket {
-        self.issued + 1
+    /// The ticket or rank of the timer that fires next.
+    pub fn next_rank(&self) -> Ticket {
+        let candidates = self.heap.iter().take(5).skip(self.root_fired.into());
+        candidates.min_by_key(|entry| entry.key()).map_or(NO_TICKET, |entry| entry.ticket)
     }
 
     /// For owners with a tie rule of their own: the lower `rank` fires first.
-    #[inline(always)]
     pub fn set_ranked(&mut self, due: Time, rank: u64, timer: T) {
         let entry = Entry { due, ticket: rank, timer };
         self.next_due = self.next_due.min(due);
@@ -69,12 +66,10 @@ impl<T: Copy> Timers<T> {
         raise(&mut self.heap, hole, entry);
     }
 
-    #[inline(always)]
     pub fn next_due(&self) -> Time {
         self.next_due
     }
 
-    #[inline(always)]
     pub fn pop(&mut self) -> Option<(Ticket, T)> {
         if self.root_fired {
             self.close_hole();
@@ -104,7 +99,6 @@ impl<T: Copy> Timers<T> {
         self.next_due = self.heap.first().map_or(NEVER, |entry| entry.due);
     }
 
-    #[inline(never)]
     fn close_hole(&mut self) {
         self.root_fired = false;
         if let Some(last) = self.heap.pop().filter(|_| !self.heap.is_empty()) {
@@ -115,7 +109,6 @@ impl<T: Copy> Timers<T> {
 }
 
 /// Moves a hole at the root down to a leaf, where most new timers belong.
-#[inline(always)]
 fn sink_hole<T: Copy>(heap: &mut [Entry<T>]) -> usize {
     let earlier = |a: (u128, usize), b: (u128, usize)| std::hint::select_unpredictable(b.0 < a.0, b, a);
     let mut hole = 0;
@@ -132,7 +125,6 @@ fn sink_hole<T: Copy>(heap: &mut [Entry<T>]) -> usize {
     hole
 }
 
-#[inline(always)]
 fn raise<T: Copy>(heap: &mut [Entry<T>], mut hole: usize, entry: Entry<T>) {
     while hole > 0 && entry.key() < heap[(hole - 1) / 4].key() {
         heap[hole] = heap[(hole - 1) / 4];
@@ -158,6 +150,7 @@ mod tests {
                 assert_eq!(timers.pop(), sorted.pop_first().map(|(due, ticket)| (ticket, due)));
             }
             assert_eq!(timers.next_due(), sorted.first().map_or(NEVER, |first| first.0));
+            assert_eq!(timers.next_rank(), sorted.first().map_or(NO_TICKET, |first| first.1));
         }
     }
 }

@@ -53,7 +53,7 @@ pub enum Command {
     Settle {
         subscription: SubscriptionId,
         receipt: u32,
-        outcome: Outcome,
+        outcome: Settlement,
     },
     /// Stops deliveries, but leaves the unacked ones with the consumer.
     /// `closing` says that a `Close` follows at the same instant.
@@ -80,7 +80,7 @@ pub enum Onward {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Settlement {
     Ack,
     /// `basic.nack` with requeue.
     Nack,
@@ -106,7 +106,7 @@ pub enum Notice {
 
 /// One direction of the network. Nothing overtakes, even when the delay shrinks.
 #[derive(Debug)]
-pub struct Line<T> {
+pub struct DelayLine<T> {
     pub delay: Time,
     next_due: Time,
     /// Kept apart from the rest, because a short line seldom holds a second.
@@ -114,12 +114,11 @@ pub struct Line<T> {
     rest: VecDeque<(Time, T)>,
 }
 
-impl<T> Line<T> {
+impl<T> DelayLine<T> {
     pub fn new() -> Self {
         Self { delay: 0, next_due: NEVER, first: None, rest: VecDeque::new() }
     }
 
-    #[inline(always)]
     pub fn send(&mut self, now: Time, item: T) {
         if self.next_due == NEVER {
             (self.next_due, self.first) = (now + self.delay, Some(item));
@@ -128,17 +127,14 @@ impl<T> Line<T> {
         }
     }
 
-    #[inline(always)]
     pub fn next_due(&self) -> Time {
         self.next_due
     }
 
-    #[inline(always)]
     pub fn first(&self) -> &Option<T> {
         &self.first
     }
 
-    #[inline(always)]
     pub fn drop_first(&mut self) {
         if self.rest.is_empty() {
             (self.next_due, self.first) = (NEVER, None);
@@ -147,7 +143,6 @@ impl<T> Line<T> {
         }
     }
 
-    #[inline(never)]
     fn move_up(&mut self) {
         if let Some((due, next)) = self.rest.pop_front() {
             (self.next_due, self.first) = (due.max(self.next_due), Some(next));
@@ -168,7 +163,6 @@ impl<T> Line<T> {
         }
     }
 
-    #[inline(always)]
     pub fn len(&self) -> usize {
         self.rest.len() + usize::from(self.first.is_some())
     }
@@ -178,7 +172,7 @@ impl<T> Line<T> {
     }
 }
 
-impl<T> Default for Line<T> {
+impl<T> Default for DelayLine<T> {
     fn default() -> Self {
         Self::new()
     }

@@ -31,7 +31,6 @@ impl Lanes {
         Self { all, of_queue }
     }
 
-    #[inline(always)]
     pub fn of(&self, queue: usize) -> Range<usize> {
         self.of_queue[queue].clone()
     }

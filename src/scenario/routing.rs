@@ -16,6 +16,18 @@ pub enum Stop {
 
 /// The stops of a message sent to `start`, each once. A delayed exchange that is `releasing` the message routes it.
 pub fn route(scenario: &Scenario, start: Place, key: &str, headers: &Headers, releasing: bool) -> Vec<Stop> {
+    route_without(&BTreeSet::new(), scenario, start, key, headers, releasing)
+}
+
+/// The same, while some queues and exchanges are `gone`.
+pub fn route_without(
+    gone: &BTreeSet<Place>,
+    scenario: &Scenario,
+    start: Place,
+    key: &str,
+    headers: &Headers,
+    releasing: bool,
+) -> Vec<Stop> {
     if let (Place::Queue(queue), true) = (start, scenario.topics.is_empty()) {
         return vec![Stop::Queue(queue)];
     }
@@ -35,7 +47,7 @@ pub fn route(scenario: &Scenario, start: Place, key: &str, headers: &Headers, re
         };
         let exchange = &scenario.exchanges[index];
         let hashes = matches!(exchange.kind, ExchangeKind::ConsistentHash | ExchangeKind::ModulusHash);
-        if exchange.gone {
+        if gone.contains(&place) {
             continue;
         } else if exchange.delayed && !(releasing && place == start) {
             stops.push(Stop::Delay(index));
@@ -44,7 +56,7 @@ pub fn route(scenario: &Scenario, start: Place, key: &str, headers: &Headers, re
         } else {
             let before = pending.len();
             let matching = exchange.bindings.iter().filter(|binding| matches(exchange.kind, binding, key, headers));
-            pending.extend(matching.map(|binding| binding.to).filter(|&place| !scenario.is_gone(place)));
+            pending.extend(matching.map(|binding| binding.to).filter(|place| !gone.contains(place)));
             if pending.len() == before {
                 pending.extend(exchange.alternate.map(Place::Exchange));
             }

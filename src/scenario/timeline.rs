@@ -17,7 +17,7 @@ pub struct Occurrence {
 
 /// What a driver has to act on, in this order.
 #[derive(Debug, Default)]
-pub struct Happenings {
+pub struct DueEvents {
     pub ended: Vec<Occurrence>,
     /// Already changed in the scenario.
     pub turned: Vec<Dial>,
@@ -54,7 +54,8 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(scenario: &mut Scenario) -> Self {
+    pub fn new(scenario: &Scenario) -> Self {
+        let scenario = &mut scenario.clone();
         let mut timeline = Self { cues: Timers::default(), controls: Vec::new(), controls_of: Vec::new() };
         for (index, event) in scenario.events.clone().iter().enumerate() {
             timeline.cue(event.at, Cue::Start, Occurrence { event: index, start: event.at });
@@ -82,9 +83,9 @@ impl Timeline {
     }
 
     /// Plays the cues due at [`Self::next_due`].
-    pub fn advance(&mut self, scenario: &mut Scenario) -> Happenings {
+    pub fn advance(&mut self, scenario: &mut Scenario) -> DueEvents {
         let now = self.next_due();
-        let mut happenings = Happenings::default();
+        let mut events = DueEvents::default();
         let mut touched: Vec<usize> = Vec::new();
         while self.cues.next_due() == now
             && let Some((_, (cue, occurrence))) = self.cues.pop()
@@ -92,7 +93,7 @@ impl Timeline {
             touched.extend(&self.controls_of[occurrence.event]);
             match cue {
                 // An event that lasts no time ends in a second round, after the driver has seen it start.
-                Cue::End if happenings.started.contains(&occurrence) => {
+                Cue::End if events.started.contains(&occurrence) => {
                     self.cue(now, Cue::End, occurrence);
                     break;
                 }
@@ -100,12 +101,12 @@ impl Timeline {
                     for &control in &self.controls_of[occurrence.event] {
                         self.controls[control].holds.retain(|hold| hold.by != occurrence);
                     }
-                    happenings.ended.push(occurrence);
+                    events.ended.push(occurrence);
                 }
                 Cue::Ramp => self.cue_ramp_step(scenario, occurrence, now),
                 Cue::Start => {
                     self.start(scenario, occurrence);
-                    happenings.started.push(occurrence);
+                    events.started.push(occurrence);
                 }
             }
         }
@@ -115,10 +116,10 @@ impl Timeline {
             if level != control.current {
                 control.current = level.clone();
                 control.dial.set(scenario, level);
-                happenings.turned.push(control.dial);
+                events.turned.push(control.dial);
             }
         }
-        happenings
+        events
     }
 
     fn start(&mut self, scenario: &Scenario, by: Occurrence) {

@@ -2,12 +2,12 @@
 
 use slab::Slab;
 
-use super::{Append, Destination, Fetched, Log, Sender};
+use super::{Append, Destination, Fetched, LogProtocol, Sender};
 use crate::base::time::Time;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Census, Worker};
-use crate::engine::port::{Command, Envelope, Onward, SubscriptionId};
-use crate::engine::world::World;
+use crate::engine::port::{Command, Envelope, MessageId, Notice, Onward, SubscriptionId};
+use crate::engine::world::RunContext;
 
 pub struct Member {
     pub consumer: usize,
@@ -23,16 +23,17 @@ pub struct Member {
 
 /// Finds the member that a command is about.
 #[derive(Default)]
-pub struct Roll {
+pub struct MemberIndex {
     of_subscription: Vec<usize>,
     members: usize,
 }
 
-impl Roll {
+impl MemberIndex {
     /// Returns a new member for the first of an instance's subscriptions. Members are numbered from 0.
-    pub fn enrol(&mut self, world: &World, command: Command) -> Option<Member> {
+    pub fn subscribe(&mut self, ctx: &RunContext, command: Command) -> Option<Member> {
         let Command::Subscribe { subscription, consumer, instance, lane } = command else { return None };
-        let is_first = world.scenario.consumers[consumer as usize].from[0] == world.lanes.all[lane as usize].queue;
+        let is_first =
+            ctx.settings.consumers[consumer as usize].from[0] == ctx.settings.lanes().all[lane as usize].queue;
         self.members += usize::from(is_first);
         self.of_subscription.push(self.members - 1);
         is_first.then(|| Member {
@@ -50,51 +51,60 @@ impl Roll {
     }
 }
 
+/// Sends a producer's messages to its topic.
+pub fn publish(ctx: &RunContext, broker: &mut impl LogProtocol, producer: u32, first: MessageId, count: u32) {
+    let crate::scenario::Place::Queue(queue) = ctx.settings.producers[producer as usize].to else { return };
+    let to = Destination::Topic { topic: ctx.settings.topic_of(queue), number: None };
+    broker.produce(ctx, Append { envelope: Envelope::new(first), to, sender: Sender::Producer(producer) }, count);
+}
+
 /// How many records a member's threads can work on at once.
-pub fn window(world: &World, consumer: usize) -> usize {
-    let settings = &world.scenario.consumers[consumer];
+pub fn window(ctx: &RunContext, consumer: usize) -> usize {
+    let settings = &ctx.settings.consumers[consumer];
     (settings.threads * settings.batch.as_ref().map_or(1, |batch| batch.size)) as usize
 }
 
 impl Member {
-    pub fn worker(&self, log: &Log, fetched: &Fetched) -> Worker {
-        Worker { consumer: self.consumer, instance: self.instance, lane: log.partitions[fetched.partition].lane }
+    pub fn worker(&self, fetched: &Fetched) -> Worker {
+        Worker { consumer: self.consumer, instance: self.instance, lane: fetched.lane }
     }
 
-    pub fn hand_over(&mut self, world: &mut World, log: &mut Log, fetched: Fetched) {
-        let (worker, receipt) = (self.worker(log, &fetched), self.in_hand.insert((fetched, world.now)) as u32);
-        let queue = world.lanes.all[worker.lane].queue;
-        let source = world.scenario.consumers[self.consumer].from.iter().position(|&from| from == queue).unwrap_or(0);
-        log.partitions[fetched.partition].hand_over(
-            world,
-            fetched,
-            worker,
-            self.first_subscription + source as u32,
-            receipt,
-        );
+    pub fn hand_over(&mut self, ctx: &mut RunContext, broker: &mut impl LogProtocol, fetched: Fetched) {
+        let (worker, receipt) = (self.worker(&fetched), self.in_hand.insert((fetched, ctx.now())) as u32);
+        let queue = ctx.settings.lanes().all[worker.lane].queue;
+        let source = ctx.settings.consumers[self.consumer].from.iter().position(|&from| from == queue).unwrap_or(0);
+        broker.hand_over(ctx, fetched, worker);
+        let subscription = self.first_subscription + source as u32;
+        ctx.notify(Notice::Deliver { subscription, receipt, envelope: fetched.envelope });
     }
 
-    pub fn take_back(&self, world: &mut World, log: &mut Log, fetched: Fetched) {
-        let worker = self.worker(log, &fetched);
-        log.partitions[fetched.partition].take_back(world, fetched, worker);
+    pub fn take_back(&self, ctx: &mut RunContext, broker: &mut impl LogProtocol, fetched: Fetched) {
+        let worker = self.worker(&fetched);
+        broker.take_back(ctx, fetched, worker);
     }
 
-    pub fn take_back_all(&mut self, world: &mut World, log: &mut Log) {
-        std::mem::take(&mut self.in_hand).into_iter().for_each(|(_, (fetched, _))| self.take_back(world, log, fetched));
+    pub fn take_back_all(&mut self, ctx: &mut RunContext, broker: &mut impl LogProtocol) {
+        std::mem::take(&mut self.in_hand)
+            .into_iter()
+            .for_each(|(_, (fetched, _))| self.take_back(ctx, broker, fetched));
     }
 
     /// Sends a record in hand to the group's dead-letter topic, in the partition of the same number. With none it is lost.
-    pub fn dead_letter(&self, world: &mut World, log: &mut Log, fetched: Fetched, reason: Loss) {
-        let (partition, id) = (&log.partitions[fetched.partition], fetched.envelope.message);
-        world.recorder.left_unacked(partition.lane);
-        world.recorder.died(partition.lane, id, reason);
+    pub fn dead_letter(&self, ctx: &mut RunContext, broker: &mut impl LogProtocol, fetched: Fetched, reason: Loss) {
+        let (partition, id) = (broker.describe(fetched.partition), fetched.envelope.message);
+        ctx.recorder.left_unacked(partition.lane);
+        ctx.recorder.died(partition.lane, id, reason);
         let Some(crate::scenario::Place::Queue(queue)) =
-            world.queue_of(partition.lane).dead_letter.as_ref().map(|dead| dead.to)
+            ctx.settings.queue_of(partition.lane).dead_letter.as_ref().map(|dead| dead.to)
         else {
-            return world.recorder.lose(id, reason);
+            return ctx.recorder.lose(id, reason);
         };
-        let to = Destination::Topic { topic: world.scenario.topic_of(queue), number: partition.number };
-        log.send(world, Append { envelope: Envelope { retries: 0, ..fetched.envelope }, to, sender: self.sender() });
+        let to = Destination::Topic { topic: ctx.settings.topic_of(queue), number: partition.number };
+        broker.produce(
+            ctx,
+            Append { envelope: Envelope { retries: 0, ..fetched.envelope }, to, sender: self.sender() },
+            1,
+        );
     }
 
     pub fn sender(&self) -> Sender {
@@ -102,14 +112,14 @@ impl Member {
     }
 
     /// Sends on what a handler publishes: to the next stage, or to the tail of the partition that it came from.
-    pub fn republish(&self, world: &World, log: &mut Log, envelope: Envelope, to: Onward) {
+    pub fn republish(&self, ctx: &RunContext, broker: &mut impl LogProtocol, envelope: Envelope, to: Onward) {
         let to = match to {
             Onward::Queue { queue, .. } => {
-                Destination::Topic { topic: world.scenario.topic_of(queue as usize), number: None }
+                Destination::Topic { topic: ctx.settings.topic_of(queue as usize), number: None }
             }
             Onward::Tail | Onward::Delayed(_) => Destination::Partition(self.source_of(envelope).partition),
         };
-        log.send(world, Append { envelope, to, sender: self.sender() });
+        broker.produce(ctx, Append { envelope, to, sender: self.sender() }, 1);
     }
 
     /// The record in hand that a handler is publishing again.
@@ -120,9 +130,7 @@ impl Member {
             .expect("a handler publishes before it acks")
     }
 
-    pub fn census(&self, log: &Log, census: &mut Census) {
-        self.in_hand.iter().for_each(|(_, (fetched, _))| {
-            census.unacked(fetched.envelope.message, log.partitions[fetched.partition].lane)
-        });
+    pub fn census(&self, census: &mut Census) {
+        self.in_hand.iter().for_each(|(_, (fetched, _))| census.unacked(fetched.envelope.message, fetched.lane));
     }
 }

@@ -1,7 +1,7 @@
 //! One group's view of one partition: its records and its offsets.
 //!
-//! A record that waits for a handler is a copy of its message, and counts as ready. One that has been handled stays on
-//! the books without a copy, and enters again if the group goes back to it.
+//! A record that waits for a handler is a copy of its message, and counts as ready. One that has been handled stays in
+//! the ledger without a copy, and enters again if the group goes back to it.
 
 use std::collections::VecDeque;
 
@@ -9,8 +9,8 @@ use crate::base::growth::{extra_room, give_back_room};
 use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::port::{Envelope, MessageId, Notice, SubscriptionId};
-use crate::engine::world::World;
+use crate::engine::port::{Envelope, MessageId};
+use crate::engine::world::RunContext;
 
 pub struct Partition {
     pub lane: usize,
@@ -45,10 +45,11 @@ struct Record {
     reconsumed: u16,
 }
 
-/// A record in a client library's buffer. It keeps its message on the books, but is no copy of it.
+/// A record in a client library's buffer. It keeps its message in the ledger, but is no copy of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Fetched {
     pub partition: usize,
+    pub lane: usize,
     pub epoch: u32,
     pub offset: u64,
     pub envelope: Envelope,
@@ -57,25 +58,23 @@ pub struct Fetched {
 }
 
 impl Fetched {
-    pub fn discard(self, world: &mut World) {
-        world.recorder.meters.ledger.let_go(self.envelope.message);
-        world.recorder.meters.ledger.fetched -= 1;
+    pub fn discard(self, ctx: &mut RunContext) {
+        ctx.recorder.left_fetch_buffer(self.envelope.message);
     }
 
-    pub fn keep(self, world: &mut World) -> Self {
-        world.recorder.meters.ledger.keep(self.envelope.message);
-        world.recorder.meters.ledger.fetched += 1;
+    pub fn keep(self, ctx: &mut RunContext) -> Self {
+        ctx.recorder.entered_fetch_buffer(self.envelope.message);
         self
     }
 }
 
 impl Partition {
-    pub fn new(world: &World, queue: usize, consumer: Option<usize>, number: Option<usize>) -> Self {
-        let rewinds = world.scenario.events.iter().filter_map(|event| event.rewind);
+    pub fn new(ctx: &RunContext, queue: usize, consumer: Option<usize>, number: Option<usize>) -> Self {
+        let rewinds = ctx.settings.events.iter().filter_map(|event| event.rewind);
         let targets =
             rewinds.filter(|rewind| Some(rewind.consumer) == consumer && number.is_some()).map(|rewind| rewind.to);
         Self {
-            lane: world.lanes.of(queue).start,
+            lane: ctx.settings.lanes().of(queue).start,
             consumer,
             number,
             position: 0,
@@ -87,7 +86,7 @@ impl Partition {
             deleted_by: Loss::Retention,
             first_waiting: 0,
             history_from: targets.min().unwrap_or(NEVER),
-            parks: world.scenario.queues[queue].parks,
+            parks: ctx.settings.queues[queue].parks,
         }
     }
 
@@ -97,10 +96,6 @@ impl Partition {
 
     pub fn end(&self) -> u64 {
         self.start + self.records.len() as u64
-    }
-
-    pub fn has_unfetched(&self) -> bool {
-        self.position < self.end()
     }
 
     /// The first offset that was appended at `time` or later.
@@ -124,152 +119,142 @@ impl Partition {
         self.records.get_mut(offset.checked_sub(self.start)? as usize)
     }
 
-    pub fn append(&mut self, world: &mut World, envelope: Envelope, reconsumed: u16) {
+    pub fn append(&mut self, ctx: &mut RunContext, envelope: Envelope, reconsumed: u16) {
         if self.records.len() == self.records.capacity() {
             self.records.reserve_exact(extra_room(self.records.len()));
         }
-        self.records.push_back(Record { envelope, appended: world.now, waiting: true, reconsumed });
-        world.recorder.meters.ledger.keep(envelope.message);
-        world.recorder.entered(self.lane, envelope.message);
-        world.recorder.read_gauges(self.lane);
+        self.records.push_back(Record { envelope, appended: ctx.now(), waiting: true, reconsumed });
+        ctx.recorder.pin(envelope.message);
+        ctx.recorder.entered(self.lane, envelope.message);
+        ctx.recorder.read_gauges(self.lane);
         if self.parks {
-            world.recorder.meters.ledger.park(envelope.message);
+            ctx.recorder.park(envelope.message);
         }
         if let Some((consumer, number)) = self.consumer.zip(self.number) {
-            let meter = &mut world.recorder.meters.consumers[consumer];
-            meter.partitions[number].entered += 1;
-            meter.add_lag(number, 1);
+            ctx.recorder.appended(consumer, number);
         }
     }
 
-    pub fn commit(&mut self, world: &mut World, offset: u64) {
+    pub fn commit(&mut self, ctx: &mut RunContext, offset: u64) {
         if let Some((consumer, number)) = self.consumer.zip(self.number) {
-            world.recorder.meters.consumers[consumer].add_lag(number, self.committed as i64 - offset as i64);
+            ctx.recorder.committed(consumer, number, self.committed, offset);
         }
         self.committed = offset;
     }
 
     /// Forgets the records that the group can no longer come back to.
-    pub fn trim(&mut self, world: &mut World) {
+    pub fn trim(&mut self, ctx: &mut RunContext) {
         while self.start < self.committed.min(self.position).min(self.first_waiting)
             && let Some(record) = self.records.pop_front_if(|record| record.appended < self.history_from)
         {
             self.start += 1;
-            world.recorder.meters.ledger.let_go(record.envelope.message);
+            ctx.recorder.unpin(record.envelope.message);
         }
         give_back_room(&mut self.records);
     }
 
     /// `index` is the partition's own.
-    pub fn fetch(&mut self, world: &mut World, index: usize) -> Option<Fetched> {
-        if world.recorder.meters.ledger.is_full() {
+    pub fn fetch(&mut self, ctx: &mut RunContext, index: usize) -> Option<Fetched> {
+        if ctx.recorder.is_full() {
             return None;
         }
         let (offset, epoch) = (self.position, self.epoch);
         let Record { envelope, reconsumed, .. } = *self.record(offset)?;
         self.position += 1;
-        Some(Fetched { partition: index, epoch, offset, envelope, reconsumed }.keep(world))
+        Some(Fetched { partition: index, lane: self.lane, epoch, offset, envelope, reconsumed }.keep(ctx))
     }
 
     /// Takes the copy of a record that waits.
-    pub fn take(&mut self, world: &mut World, offset: u64) -> Option<Envelope> {
+    pub fn take(&mut self, ctx: &mut RunContext, offset: u64) -> Option<Envelope> {
         let record = self.record(offset).filter(|record| record.waiting)?;
         record.waiting = false;
         let Record { envelope, appended, .. } = *record;
         while self.record(self.first_waiting).is_some_and(|record| !record.waiting) {
             self.first_waiting += 1;
         }
-        world.recorder.left_ready(self.lane, appended);
+        ctx.recorder.left_ready(self.lane, appended);
         if self.parks {
-            world.recorder.meters.ledger.unpark(envelope.message);
+            ctx.recorder.unpark(envelope.message);
         }
         Some(envelope)
     }
 
     /// Gives a buffered record to a thread. A reader that has lost the partition leaves the record to the next one too.
-    pub fn hand_over(
-        &mut self,
-        world: &mut World,
-        fetched: Fetched,
-        worker: Worker,
-        subscription: SubscriptionId,
-        receipt: u32,
-    ) {
+    pub fn hand_over(&mut self, ctx: &mut RunContext, fetched: Fetched, worker: Worker) {
         let envelope = fetched.envelope;
-        if fetched.epoch != self.epoch || self.take(world, fetched.offset).is_none() {
-            world.recorder.meters.ledger.revive(envelope.message);
-            world.recorder.entered(self.lane, envelope.message);
-            world.recorder.left_ready(self.lane, world.now);
+        if fetched.epoch != self.epoch || self.take(ctx, fetched.offset).is_none() {
+            ctx.recorder.revive(envelope.message);
+            ctx.recorder.entered(self.lane, envelope.message);
+            ctx.recorder.left_ready(self.lane, ctx.now());
         }
-        fetched.discard(world);
-        world.recorder.delivered(worker, envelope.message);
-        world.recorder.read_gauges(self.lane);
-        world.notify(Notice::Deliver { subscription, receipt, envelope });
+        fetched.discard(ctx);
+        ctx.recorder.delivered(worker, envelope.message);
+        ctx.recorder.read_gauges(self.lane);
     }
 
     /// A handler has not finished with a record, which waits again if it is still there.
-    pub fn take_back(&mut self, world: &mut World, fetched: Fetched, worker: Worker) {
+    pub fn take_back(&mut self, ctx: &mut RunContext, fetched: Fetched, worker: Worker) {
         let id = fetched.envelope.message;
         let is_current = fetched.epoch == self.epoch;
         match self.record(fetched.offset).filter(|record| is_current && !record.waiting) {
             Some(record) => {
                 record.waiting = true;
                 self.first_waiting = self.first_waiting.min(fetched.offset);
-                world.recorder.requeued(worker, id);
+                ctx.recorder.requeued(worker, id);
             }
             None => {
                 let loss = if fetched.offset < self.deleted_before { self.deleted_by } else { Loss::Skipped };
-                world.recorder.left_unacked(self.lane);
-                world.recorder.removed(self.lane, id, loss.name());
-                world.recorder.lose(id, loss);
+                ctx.recorder.left_unacked(self.lane);
+                ctx.recorder.removed(self.lane, id, loss.name());
+                ctx.recorder.lose(id, loss);
             }
         }
-        world.recorder.read_gauges(self.lane);
+        ctx.recorder.read_gauges(self.lane);
     }
 
     /// Goes back to `offset`, if that is behind the position. What has been handled since enters again.
-    pub fn seek_back(&mut self, world: &mut World, offset: u64) {
+    pub fn seek_back(&mut self, ctx: &mut RunContext, offset: u64) {
         let lane = self.lane;
         for offset in offset.max(self.start)..self.position {
             if let Some(record) = self.record(offset).filter(|record| !record.waiting) {
                 record.waiting = true;
-                world.recorder.meters.ledger.revive(record.envelope.message);
-                world.recorder.entered(lane, record.envelope.message);
+                ctx.recorder.revive(record.envelope.message);
+                ctx.recorder.entered(lane, record.envelope.message);
                 self.first_waiting = self.first_waiting.min(offset);
             }
         }
         self.position = self.position.min(offset);
-        world.recorder.read_gauges(lane);
+        ctx.recorder.read_gauges(lane);
     }
 
     /// Loses what waits before `offset`.
-    fn drop_before(&mut self, world: &mut World, offset: u64, loss: Loss) {
+    fn drop_before(&mut self, ctx: &mut RunContext, offset: u64, loss: Loss) {
         while self.first_waiting < offset
-            && let Some(envelope) = self.take(world, self.first_waiting)
+            && let Some(envelope) = self.take(ctx, self.first_waiting)
         {
-            world.recorder.removed(self.lane, envelope.message, loss.name());
-            world.recorder.lose(envelope.message, loss);
+            ctx.recorder.removed(self.lane, envelope.message, loss.name());
+            ctx.recorder.lose(envelope.message, loss);
         }
-        world.recorder.read_gauges(self.lane);
+        ctx.recorder.read_gauges(self.lane);
     }
 
     /// The next reader starts at `offset`, whatever the last one had got to.
-    pub fn restart_at(&mut self, world: &mut World, offset: u64, loss: Loss) {
+    pub fn restart_at(&mut self, ctx: &mut RunContext, offset: u64, loss: Loss) {
         self.epoch += 1;
-        self.seek_back(world, offset);
-        self.drop_before(world, offset, loss);
+        self.seek_back(ctx, offset);
+        self.drop_before(ctx, offset, loss);
         self.position = offset;
-        self.commit(world, offset);
+        self.commit(ctx, offset);
     }
 
     /// Deletes the records before `offset`, read or not.
-    pub fn delete_before(&mut self, world: &mut World, offset: u64, loss: Loss) {
+    pub fn delete_before(&mut self, ctx: &mut RunContext, offset: u64, loss: Loss) {
         if offset > self.start {
             (self.deleted_before, self.deleted_by) = (offset, loss);
         }
-        self.drop_before(world, offset, loss);
+        self.drop_before(ctx, offset, loss);
         for record in self.records.drain(..(offset - self.start) as usize) {
-            world.recorder.meters.ledger.let_go(record.envelope.message);
+            ctx.recorder.unpin(record.envelope.message);
         }
         self.start = offset;
         give_back_room(&mut self.records);

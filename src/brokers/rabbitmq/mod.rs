@@ -5,7 +5,11 @@ pub mod live;
 pub mod server;
 
 use super::Definition;
+use crate::engine::broker::PassThrough;
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::RabbitMq::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    simulate: |scenario, watch, diagnose| {
+        simulate(scenario, |ctx| (PassThrough::default(), server::RabbitMq::new(ctx)), watch, diagnose)
+    },
+};

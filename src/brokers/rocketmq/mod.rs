@@ -1,10 +1,20 @@
 //! RocketMQ, with its classic push consumer.
 
+pub mod client;
+pub mod protocol;
 pub mod server;
 pub mod settings;
 
 use super::Definition;
 use crate::engine::sim::simulate;
 
-pub static DEFINITION: Definition =
-    Definition { simulate: |scenario, watch, diagnose| simulate(scenario, server::RocketMq::new, watch, diagnose) };
+pub static DEFINITION: Definition = Definition {
+    simulate: |scenario, watch, diagnose| {
+        simulate(
+            scenario,
+            |ctx| (client::RocketMqClient::new(ctx), server::RocketMq::new(ctx, client::PRODUCER)),
+            watch,
+            diagnose,
+        )
+    },
+};

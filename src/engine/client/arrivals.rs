@@ -34,7 +34,6 @@ impl Arrivals {
         arrivals
     }
 
-    #[inline(always)]
     pub fn due(&self) -> Time {
         if self.nanos_per_gap < f64::INFINITY {
             self.anchor + from_nanos(self.gaps * self.nanos_per_gap)
@@ -43,7 +42,6 @@ impl Arrivals {
         }
     }
 
-    #[inline(always)]
     pub fn advance(&mut self) {
         self.count += 1;
         self.gaps += self.next_gap;

@@ -1,11 +1,11 @@
 //! Gives an instance's deliveries to its threads, past its breaker, its batching and its memory of duplicates.
 
-use super::fleet::{Delivery, State};
+use super::fleet::{Delivery, InstanceState};
 use super::{Clients, Timer};
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::{NO_TICKET, Ticket};
-use crate::engine::port::Outcome;
-use crate::engine::world::World;
+use crate::engine::port::Settlement;
+use crate::engine::world::RunContext;
 
 /// How far an instance has got with its next batch. The messages stay in the inbox until it starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,96 +16,83 @@ pub enum Gathering {
 }
 
 impl Clients {
-    #[inline(always)]
-    pub(super) fn hand_to(&mut self, world: &mut World, delivery: Delivery) {
-        let (index, worker) = (self.fleet.instance_of(delivery.subscription), self.fleet.worker(delivery.subscription));
-        let instance = &mut self.fleet.instances[index];
-        if instance.state == State::Running
+    pub(super) fn hand_to(&mut self, ctx: &mut RunContext, delivery: Delivery) {
+        let index = self.fleet.instance_of(delivery.subscription);
+        let instance = &self.fleet.instances[index];
+        if instance.state == InstanceState::Running
             && !instance.gated
             && instance.busy < instance.slots
             && instance.inbox.is_empty()
         {
-            instance.busy += 1;
-            self.start_job(world, index, worker, delivery);
+            self.start_jobs(ctx, index, &[delivery]);
         } else {
-            self.hold(world, index, delivery);
+            self.hold(ctx, index, delivery);
         }
     }
 
-    #[inline(never)]
-    fn hold(&mut self, world: &mut World, index: usize, delivery: Delivery) {
+    fn hold(&mut self, ctx: &mut RunContext, index: usize, delivery: Delivery) {
         let source = self.fleet.source(delivery.subscription);
         let instance = &mut self.fleet.instances[index];
         match instance.state {
-            State::Running => {
+            InstanceState::Running => {
                 instance.inbox.push(source, delivery);
                 if instance.gated {
-                    self.work_off_inbox(world, index);
+                    self.feed(ctx, index);
                 }
             }
-            State::Stopping => self.fleet.abandon(world, delivery, Some(Outcome::GiveBack)),
-            State::Gone => self.fleet.abandon(world, delivery, None),
+            InstanceState::Stopping => self.fleet.abandon(ctx, delivery, Some(Settlement::GiveBack)),
+            InstanceState::Gone => self.fleet.abandon(ctx, delivery, None),
         }
     }
 
     /// Gives free threads their next deliveries, and closes a stopping instance that has finished.
-    #[inline(always)]
-    pub(super) fn feed(&mut self, world: &mut World, index: usize) {
-        let instance = &self.fleet.instances[index];
-        if !instance.inbox.is_empty() || instance.state != State::Running || instance.leaving > 0 || instance.gated {
-            self.work_off_inbox(world, index);
-        }
-    }
-
-    #[inline(never)]
-    fn work_off_inbox(&mut self, world: &mut World, index: usize) {
+    pub(super) fn feed(&mut self, ctx: &mut RunContext, index: usize) {
         let instance = &mut self.fleet.instances[index];
-        if instance.state == State::Gone {
+        if instance.state == InstanceState::Gone {
             return;
         }
         if instance.leaving > 0 {
-            instance.count_threads(world, instance.threads);
+            instance.count_threads(ctx, instance.threads);
         }
         if instance.gated {
-            self.resume_held_retries(world, index);
-            while self.start_gated_work(world, index) {}
+            self.resume_held_retries(ctx, index);
+            while self.start_gated_work(ctx, index) {}
         } else {
-            let in_order = world.scenario.consumers[instance.consumer].picks_in_order;
             while let instance = &mut self.fleet.instances[index]
                 && instance.busy < instance.slots
-                && let Some(delivery) = instance.inbox.pop(in_order)
+                && !instance.inbox.is_empty()
+                && let Some(delivery) = instance.inbox.pop(ctx.settings.consumers[instance.consumer].picks_in_order)
             {
-                instance.busy += 1;
-                self.start_job(world, index, self.fleet.worker(delivery.subscription), delivery);
+                self.start_jobs(ctx, index, &[delivery]);
             }
         }
         let instance = &self.fleet.instances[index];
-        if instance.state == State::Stopping && instance.busy == 0 {
-            self.close(world, &[index]);
+        if instance.state == InstanceState::Stopping && instance.busy == 0 {
+            self.close(ctx, &[index]);
         }
     }
 
-    fn resume_held_retries(&mut self, world: &mut World, index: usize) {
-        let Some(settings) = world.scenario.consumers[self.fleet.instances[index].consumer].breaker else { return };
+    fn resume_held_retries(&mut self, ctx: &mut RunContext, index: usize) {
+        let Some(settings) = ctx.settings.consumers[self.fleet.instances[index].consumer].breaker else { return };
         while let Some(breaker) = &mut self.fleet.instances[index].breaker
-            && breaker.allows(&settings, world.now)
+            && breaker.allows(&settings, ctx.now())
             && let Some(job) = breaker.held_retries.pop_front()
         {
             breaker.note_start();
-            self.attempt(world, job as usize);
+            self.attempt(ctx, job as usize);
         }
     }
 
     /// Says whether it took anything from the inbox.
-    fn start_gated_work(&mut self, world: &mut World, index: usize) -> bool {
+    fn start_gated_work(&mut self, ctx: &mut RunContext, index: usize) -> bool {
         let instance = &mut self.fleet.instances[index];
-        let settings = &world.scenario.consumers[instance.consumer];
+        let settings = &ctx.settings.consumers[instance.consumer];
         let is_broken = |instance: &mut super::fleet::Instance| {
             instance
                 .breaker
                 .as_mut()
                 .zip(settings.breaker)
-                .is_some_and(|(breaker, settings)| !breaker.allows(&settings, world.now))
+                .is_some_and(|(breaker, settings)| !breaker.allows(&settings, ctx.now()))
         };
         if instance.busy >= instance.slots || instance.inbox.is_empty() || is_broken(instance) {
             return false;
@@ -113,57 +100,57 @@ impl Clients {
         let size = settings.batch.as_ref().map_or(1, |batch| batch.size as usize);
         if instance.inbox.len() < size && !matches!(instance.gathering, Gathering::TimeUp { .. }) {
             if instance.gathering == Gathering::NotBegun {
-                self.wait_for_batch(world, index, world.now);
+                self.wait_for_batch(ctx, index, ctx.now());
             }
             return false;
         }
         instance.gathering = Gathering::NotBegun;
         let (consumer, in_order) = (instance.consumer, settings.picks_in_order);
         let mut deliveries: Vec<Delivery> = std::iter::from_fn(|| instance.inbox.pop(in_order)).take(size).collect();
-        super::autoscale::note_receipt(instance, world);
-        deliveries.retain(|&delivery| !self.skip_duplicate(world, consumer, delivery));
+        super::autoscale::note_receipt(instance, ctx);
+        deliveries.retain(|&delivery| !self.skip_duplicate(ctx, consumer, delivery));
         if !deliveries.is_empty() {
             self.fleet.instances[index].breaker.iter_mut().for_each(|breaker| breaker.note_start());
-            self.start_batch(world, index, &deliveries);
+            self.start_jobs(ctx, index, &deliveries);
         }
         true
     }
 
-    fn wait_for_batch(&mut self, world: &World, index: usize, since: Time) {
+    fn wait_for_batch(&mut self, ctx: &RunContext, index: usize, since: Time) {
         let instance = &mut self.fleet.instances[index];
-        let timer = match world.scenario.consumers[instance.consumer].batch.as_ref().map_or(0, |batch| batch.wait) {
+        let timer = match ctx.settings.consumers[instance.consumer].batch.as_ref().map_or(0, |batch| batch.wait) {
             NEVER => NO_TICKET,
-            wait => self.timers.set((since + wait).max(world.now), Timer::Gathered(index as u32)),
+            wait => self.timers.set((since + wait).max(ctx.now()), Timer::Gathered(index as u32)),
         };
         instance.gathering = Gathering::Waiting { since, timer };
     }
 
     /// A new `batch.wait` counts from when the batch began to gather.
-    pub(super) fn follow_batch_wait(&mut self, world: &World, index: usize) {
+    pub(super) fn follow_batch_wait(&mut self, ctx: &RunContext, index: usize) {
         if let Gathering::Waiting { since, .. } | Gathering::TimeUp { since } = self.fleet.instances[index].gathering {
-            self.wait_for_batch(world, index, since);
+            self.wait_for_batch(ctx, index, since);
         }
     }
 
-    fn skip_duplicate(&mut self, world: &mut World, consumer: usize, delivery: Delivery) -> bool {
-        let message = world.recorder.message(delivery.envelope.message);
-        let window = world.scenario.consumers[consumer].dedup;
-        let known = window.and_then(|window| self.consumers[consumer].dedup.recall(message, world.now, window));
+    fn skip_duplicate(&mut self, ctx: &mut RunContext, consumer: usize, delivery: Delivery) -> bool {
+        let message = ctx.recorder.message(delivery.envelope.message);
+        let window = ctx.settings.consumers[consumer].dedup;
+        let known = window.and_then(|window| self.consumers[consumer].dedup.recall(message, ctx.now(), window));
         let Some(stage) = known else { return false };
         // One that has come back from later in its pipeline is dropped here with work still to do.
-        let came_back = delivery.envelope.stage > stage && world.scenario.consumers[consumer].to.is_some();
-        world.recorder.deduplicated(self.fleet.worker(delivery.subscription), delivery.envelope, came_back);
-        self.fleet.abandon(world, delivery, Some(Outcome::Ack));
+        let came_back = delivery.envelope.stage > stage && ctx.settings.consumers[consumer].to.is_some();
+        ctx.recorder.deduplicated(self.fleet.worker(delivery.subscription), delivery.envelope, came_back);
+        self.fleet.abandon(ctx, delivery, Some(Settlement::Ack));
         true
     }
 
-    pub(super) fn stop_gathering(&mut self, world: &mut World, index: usize, ticket: Ticket) {
+    pub(super) fn stop_gathering(&mut self, ctx: &mut RunContext, index: usize, ticket: Ticket) {
         let instance = &mut self.fleet.instances[index];
         if let Gathering::Waiting { since, timer } = instance.gathering
             && timer == ticket
         {
             instance.gathering = Gathering::TimeUp { since };
-            self.feed(world, index);
+            self.feed(ctx, index);
         }
     }
 }

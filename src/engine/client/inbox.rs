@@ -14,7 +14,6 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }
@@ -23,7 +22,6 @@ impl Inbox {
         self.length
     }
 
-    #[inline(always)]
     pub fn push(&mut self, source: usize, delivery: Delivery) {
         if source >= self.by_source.len() {
             self.by_source.resize_with(source + 1, VecDeque::new);
@@ -32,7 +30,6 @@ impl Inbox {
         self.length += 1;
     }
 
-    #[inline(always)]
     pub fn pop(&mut self, in_order: bool) -> Option<Delivery> {
         self.length = self.length.checked_sub(1)?;
         let mut source = if in_order { 0 } else { self.turn };

@@ -1,7 +1,7 @@
 //! Producers, consumers and the services that they call.
 //!
 //! Clients have no clock and no sockets. A driver tells them the time and what the broker said, fires their timers, and
-//! carries off the commands that they leave on [`World::to_broker`].
+//! carries off the commands that they send.
 
 mod arrivals;
 mod autoscale;
@@ -20,28 +20,29 @@ mod store;
 
 use std::collections::BTreeSet;
 
+pub use self::autoscale::Backlog;
 use self::autoscale::Scaler;
-use self::fleet::{Delivery, Fleet, Outage};
+use self::fleet::{Delivery, InstanceSet, Outage};
 use self::handler::Job;
 use self::producer::Producers;
 use self::service::Services;
-use self::store::Rows;
+use self::store::Store;
 use crate::base::pool::Pool;
 use crate::base::random::Draw;
 use crate::base::time::Time;
-use crate::base::timers::{Ticket, Timers};
+use crate::base::timers::Timers;
 use crate::engine::metrics::Census;
 use crate::engine::port::Notice;
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::dial::Owner;
-use crate::scenario::timeline::Happenings;
+use crate::scenario::timeline::DueEvents;
 
 pub struct Clients {
     pub producers: Producers,
-    consumers: Vec<handler::Consumer>,
-    fleet: Fleet,
+    consumers: Vec<handler::Handler>,
+    fleet: InstanceSet,
     jobs: Pool<Job>,
-    rows: Rows,
+    rows: Store,
     services: Services,
     timers: Timers<Timer>,
     /// How many timers may be set before the stale ones are swept out.
@@ -50,7 +51,7 @@ pub struct Clients {
 }
 
 /// What clients hold in memory beyond the messages themselves.
-pub struct Load {
+pub struct Footprint {
     /// Attempts that have begun and not ended, and retries that wait in a process.
     pub in_hand: usize,
     pub calls: usize,
@@ -91,11 +92,10 @@ enum Timer {
 struct Purpose(u64);
 
 impl Purpose {
-    fn new(world: &World, names: &[&str]) -> Self {
-        Self(Draw::named(world.scenario.seed, names).0)
+    fn new(ctx: &RunContext, names: &[&str]) -> Self {
+        Self(Draw::named(ctx.settings.seed, names).0)
     }
 
-    #[inline(always)]
     fn draw(self, message: Draw, attempt: u32) -> Draw {
         Draw(message.0 ^ self.0).and(attempt.into())
     }
@@ -103,93 +103,82 @@ impl Purpose {
 
 impl Clients {
     /// Leaves the first subscriptions on the line, for the driver to make before time 0.
-    pub fn new(world: &mut World) -> Self {
+    pub fn new(ctx: &mut RunContext, backlog: Backlog) -> Self {
         let mut clients = Self {
-            producers: Producers::new(world),
-            consumers: (0..world.scenario.consumers.len()).map(|index| handler::Consumer::new(world, index)).collect(),
-            fleet: Fleet::new(world),
+            producers: Producers::new(ctx),
+            consumers: (0..ctx.settings.consumers.len()).map(|index| handler::Handler::new(ctx, index)).collect(),
+            fleet: InstanceSet::new(ctx),
             jobs: Pool::default(),
-            rows: Rows::default(),
-            services: Services::new(world),
+            rows: Store::default(),
+            services: Services::new(ctx),
             timers: Timers::default(),
             sweep_at: 0,
-            scalers: world.scenario.consumers.iter().map(|_| Scaler::default()).collect(),
+            scalers: ctx.settings.consumers.iter().map(|settings| Scaler::new(settings.instances, backlog)).collect(),
         };
         for consumer in 0..clients.consumers.len() {
-            clients.staff(world, consumer);
-            clients.start_autoscaler(world, consumer);
+            clients.reconcile_instances(ctx, consumer);
+            clients.start_autoscaler(ctx, consumer);
         }
         clients
     }
 
     /// When a consumer's or a service's timer is next due.
-    #[inline(always)]
     pub fn next_due(&self) -> Time {
         self.timers.next_due()
     }
 
-    #[inline(always)]
-    pub fn fire(&mut self, world: &mut World) {
-        match self.timers.pop() {
-            Some((ticket, Timer::Job(job))) => self.wake(world, job as usize, ticket),
-            Some((ticket, timer)) => self.fire_other(world, ticket, timer),
-            None => {}
-        }
-    }
-
-    #[inline(never)]
-    fn fire_other(&mut self, world: &mut World, ticket: Ticket, timer: Timer) {
+    pub fn fire(&mut self, ctx: &mut RunContext) {
+        let Some((ticket, timer)) = self.timers.pop() else { return };
         match timer {
-            Timer::Job(_) => unreachable!("`fire` wakes jobs"),
+            Timer::Job(job) => self.wake(ctx, job as usize, ticket),
             Timer::Call(call) => {
-                if let Some((job, answer)) = self.services.finish(world, &mut self.timers, call as usize, ticket) {
-                    self.hear_back(world, job, answer);
+                if let Some((job, answer)) = self.services.finish(ctx, &mut self.timers, call as usize, ticket) {
+                    self.handle_call_result(ctx, job, answer);
                 }
             }
-            Timer::Reconnect(instance) => self.reconnect(world, instance as usize),
+            Timer::Reconnect(instance) => self.reconnect(ctx, instance as usize),
             Timer::Revive(instance) => {
                 if let Some(consumer) = self.recover(Outage::Poisoned(instance as usize)) {
-                    self.staff(world, consumer);
+                    self.reconcile_instances(ctx, consumer);
                 }
             }
-            Timer::Gathered(instance) => self.stop_gathering(world, instance as usize, ticket),
-            Timer::HalfOpen(instance) => self.feed(world, instance as usize),
-            Timer::Idle(instance) => self.check_idleness(world, instance as usize),
-            Timer::Scale(consumer) => self.scale(world, consumer as usize),
-            Timer::Started(consumer) => self.finish_startups(world, consumer as usize),
+            Timer::Gathered(instance) => self.stop_gathering(ctx, instance as usize, ticket),
+            Timer::HalfOpen(instance) => self.feed(ctx, instance as usize),
+            Timer::Idle(instance) => self.check_idleness(ctx, instance as usize),
+            Timer::Scale(consumer) => self.scale(ctx, consumer as usize),
+            Timer::Started(consumer) => self.finish_startups(ctx, consumer as usize),
         }
     }
 
-    #[inline(always)]
-    pub fn hear(&mut self, world: &mut World, notice: Notice) {
+    pub fn handle_notice(&mut self, ctx: &mut RunContext, notice: Notice) {
         match notice {
             Notice::Deliver { subscription, receipt, envelope } => {
                 let delivery = Delivery { envelope, subscription, receipt, tries: 0 };
-                self.hand_to(world, delivery);
+                self.hand_to(ctx, delivery);
             }
-            Notice::Confirm { producer, number } => self.producers.confirm(world, producer.into(), number),
-            Notice::Closed { subscription } => self.disconnect(world, subscription),
+            Notice::Confirm { producer, number } => self.producers.confirm(ctx, producer.into(), number),
+            Notice::Closed { subscription } => self.disconnect(ctx, subscription),
         }
     }
 
     /// Acts on the scenario's events.
-    pub fn react(&mut self, world: &mut World, happenings: &Happenings) {
-        let mut restaffed: BTreeSet<usize> =
-            happenings.ended.iter().filter_map(|&occurrence| self.recover(Outage::Event(occurrence))).collect();
-        for dial in &happenings.turned {
+    pub fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents) {
+        let mut resized: BTreeSet<usize> =
+            events.ended.iter().filter_map(|&occurrence| self.recover(Outage::Event(occurrence))).collect();
+        for dial in &events.turned {
             match dial.owner {
-                Owner::Producer => self.producers.retune(world, dial.index),
+                Owner::Producer => self.producers.apply_setting(ctx, dial.index),
                 Owner::Consumer => {
-                    self.retune(world, dial.index, dial.key());
-                    restaffed.insert(dial.index);
+                    self.apply_setting(ctx, dial.index, dial.key());
+                    resized.insert(dial.index);
                 }
                 Owner::Service => {
-                    let ended = self.services.retune(world, &mut self.timers, dial.index);
-                    self.fail_calls(world, &ended);
+                    let ended = self.services.apply_setting(ctx, &mut self.timers, dial.index);
+                    self.fail_calls(ctx, &ended);
                 }
                 Owner::Queue if dial.key() == "shards" => {
-                    let consumers = world.scenario.consumers.iter().enumerate();
-                    restaffed.extend(
+                    let consumers = ctx.settings.consumers.iter().enumerate();
+                    resized.extend(
                         consumers.filter(|(_, consumer)| consumer.from[0] == dial.index).map(|(index, _)| index),
                     );
                 }
@@ -197,12 +186,12 @@ impl Clients {
             }
         }
         // Only now, so that new instances start with all of the new settings.
-        restaffed.into_iter().for_each(|consumer| self.staff(world, consumer));
-        happenings.started.iter().for_each(|&occurrence| self.crash(world, occurrence));
+        resized.into_iter().for_each(|consumer| self.reconcile_instances(ctx, consumer));
+        events.started.iter().for_each(|&occurrence| self.crash(ctx, occurrence));
     }
 
-    pub fn load(&self) -> Load {
-        Load {
+    pub fn footprint(&self) -> Footprint {
+        Footprint {
             in_hand: self.jobs.len(),
             calls: self.services.calls_in_progress(),
             remembered: self.consumers.iter().map(|consumer| consumer.dedup.len()).sum(),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::base::time::{NEVER, SECOND, Time, from_nanos};
 use crate::engine::port::{Command, MessageId};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 
 #[derive(Default)]
 pub struct Outbox {
@@ -22,20 +22,19 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn add(&mut self, world: &mut World, producer: usize, id: MessageId) {
-        if world.scenario.producers[producer].resend.is_some() {
-            self.unconfirmed.insert(world.recorder.message(id).number, (id, None));
-            world.recorder.meters.ledger.enter_outbox(id);
-            world.recorder.meters.ledger.copy(id);
+    pub fn add(&mut self, ctx: &mut RunContext, producer: usize, id: MessageId) {
+        if ctx.settings.producers[producer].resend.is_some() {
+            self.unconfirmed.insert(ctx.recorder.message(id).number, (id, None));
+            ctx.recorder.entered_outbox(id);
         }
         self.waiting.push_back(id);
     }
 
     /// Says whether the outbox now needs another look.
-    pub fn confirm(&mut self, world: &mut World, number: u32) -> bool {
+    pub fn confirm(&mut self, ctx: &mut RunContext, number: u32) -> bool {
         match self.unconfirmed.remove(&number) {
-            Some((id, Some(lands))) if lands > world.now => self.leaving.push_back((lands, id)),
-            Some((id, _)) => leave(world, id),
+            Some((id, Some(lands))) if lands > ctx.now() => self.leaving.push_back((lands, id)),
+            Some((id, _)) => ctx.recorder.left_outbox(id),
             None => {}
         }
         while self.sent.pop_front_if(|sent| !self.unconfirmed.contains_key(&sent.1)).is_some() {}
@@ -43,16 +42,16 @@ impl Outbox {
     }
 
     /// Sends what is due, and returns when more will be. Turns count from `due`, which a real clock has run past.
-    pub fn send(&mut self, world: &mut World, producer: usize, due: Time) -> Time {
-        let (settings, now) = (&world.scenario.producers[producer], world.now);
+    pub fn send(&mut self, ctx: &mut RunContext, producer: usize, due: Time) -> Time {
+        let (settings, now) = (&ctx.settings.producers[producer], ctx.now());
         let (patience, gap) = (settings.resend, from_nanos(SECOND as f64 / settings.rate_limit));
         let overdue_at = |sent: Time| patience.map_or(NEVER, |patience| sent + patience);
         while let Some((_, id)) = self.leaving.pop_front_if(|leaving| leaving.0 <= now) {
-            leave(world, id);
+            ctx.recorder.left_outbox(id);
         }
         while let Some((_, number)) = self.sent.pop_front_if(|sent| overdue_at(sent.0) <= now) {
             if let Some(&(id, _)) = self.unconfirmed.get(&number) {
-                world.recorder.meters.ledger.copy(id);
+                ctx.recorder.copy(id);
                 self.waiting.push_back(id);
             }
         }
@@ -61,21 +60,22 @@ impl Outbox {
             && let Some(id) = self.waiting.pop_front()
         {
             if patience.is_some() {
-                let number = world.recorder.message(id).number;
+                let number = ctx.recorder.message(id).number;
                 let Some((_, lands)) = self.unconfirmed.get_mut(&number) else {
                     // Its confirm came while it waited to be sent again.
-                    world.recorder.release(id);
+                    ctx.recorder.release(id);
                     continue;
                 };
-                let is_repeat = lands.replace(now + world.to_broker.delay).is_some();
-                world.recorder.meters.producers[producer].resent += u64::from(is_repeat);
+                if lands.replace(ctx.command_arrival()).is_some() {
+                    ctx.recorder.resent(producer);
+                }
                 self.sent.push_back((now, number));
             }
             self.last_sent = Some(turn);
-            world.recorder.published(id);
-            world.command(Command::Publish { producer: producer as u32, first: id, count: 1 });
+            ctx.recorder.published(id);
+            ctx.command(Command::Publish { producer: producer as u32, first: id, count: 1 });
         }
-        world.recorder.meters.producers[producer].waiting = self.copies_waiting();
+        ctx.recorder.rate_limited(producer, self.copies_waiting());
         let next_turn = self.last_sent.filter(|_| !self.waiting.is_empty()).map_or(NEVER, |last| last + gap);
         let next_resend = self.sent.front().map_or(NEVER, |sent| overdue_at(sent.0));
         next_turn.min(next_resend).min(self.leaving.front().map_or(NEVER, |leaving| leaving.0))
@@ -84,8 +84,4 @@ impl Outbox {
     pub fn copies_waiting(&self) -> u64 {
         self.waiting.len() as u64
     }
-}
-
-fn leave(world: &mut World, id: MessageId) {
-    world.recorder.meters.ledger.leave_outbox(id).for_each(|id| world.recorder.release(id));
 }

@@ -8,11 +8,11 @@ use super::Timer;
 use crate::base::random::Draw;
 use crate::base::time::{Time, from_nanos, seconds};
 use crate::base::timers::{Ticket, Timers};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::{Service, ServiceState, UNLIMITED};
 
 pub struct Services {
-    calls: Slab<Call>,
+    calls: Slab<ServiceCall>,
     /// For each service, its calls that wait for a slot. Cancelled ones stay until they reach the front.
     lines: Vec<VecDeque<u32>>,
     /// The state that each service's calls were last brought into line with.
@@ -49,22 +49,22 @@ impl Bucket {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum CallResult {
     Served,
     Failed,
     Refused,
 }
 
-struct Call {
+struct ServiceCall {
     service: u32,
     /// The job that waits for the answer, until it times out or crashes.
     caller: Option<u32>,
     draw: Draw,
-    progress: Progress,
+    progress: CallProgress,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum CallProgress {
     Waiting,
     Cancelled,
     Running { ends: Time, ticket: Ticket },
@@ -72,9 +72,9 @@ enum Progress {
 }
 
 impl Services {
-    pub fn new(world: &mut World) -> Self {
-        let states: Vec<_> = world.scenario.services.iter().map(|service| service.state).collect();
-        (0..states.len()).for_each(|service| record_capacity(world, service));
+    pub fn new(ctx: &mut RunContext) -> Self {
+        let states: Vec<_> = ctx.settings.services.iter().map(|service| service.state).collect();
+        (0..states.len()).for_each(|service| record_capacity(ctx, service));
         Self {
             calls: Slab::new(),
             lines: vec![VecDeque::new(); states.len()],
@@ -88,57 +88,55 @@ impl Services {
     }
 
     /// Returns the call, or `None` if it is refused.
-    #[inline(never)]
     pub(super) fn call(
         &mut self,
-        world: &mut World,
+        ctx: &mut RunContext,
         timers: &mut Timers<Timer>,
         service: usize,
         job: usize,
         draw: Draw,
     ) -> Option<usize> {
-        let (settings, meter) = (&world.scenario.services[service], &mut world.recorder.meters.services[service]);
-        meter.count_call(world.now);
+        let (settings, meter) = (&ctx.settings.services[service], &ctx.recorder.meters().services[service]);
         let has_slot = meter.running < settings.concurrency;
-        if settings.state == ServiceState::Down
-            || settings.rate_limit.is_finite() && !self.buckets[service].take(world.now, settings)
-            || !has_slot && meter.waiting >= settings.max_waiting
-        {
-            meter.refused += 1;
+        let is_refused = settings.state == ServiceState::Down
+            || settings.rate_limit.is_finite() && !self.buckets[service].take(ctx.now(), settings)
+            || !has_slot && meter.waiting >= settings.max_waiting;
+        ctx.recorder.call_made(service);
+        if is_refused {
+            ctx.recorder.call_refused(service);
             return None;
         }
-        let call = Call { service: service as u32, caller: Some(job as u32), draw, progress: Progress::Waiting };
+        let call =
+            ServiceCall { service: service as u32, caller: Some(job as u32), draw, progress: CallProgress::Waiting };
         let index = self.calls.insert(call);
         if has_slot {
-            self.start(world, timers, index);
+            self.start(ctx, timers, index);
         } else {
-            meter.waiting += 1;
+            ctx.recorder.call_queued(service);
             self.lines[service].push_back(index as u32);
         }
         Some(index)
     }
 
-    fn start(&mut self, world: &mut World, timers: &mut Timers<Timer>, index: usize) {
+    fn start(&mut self, ctx: &mut RunContext, timers: &mut Timers<Timer>, index: usize) {
         let call = &mut self.calls[index];
-        let settings = &world.scenario.services[call.service as usize];
-        let meter = &mut world.recorder.meters.services[call.service as usize];
-        meter.add_running(1, world.now);
-        let left = from_nanos(settings.latency.nanos(call.draw) * settings.slowdown(meter.running as f64));
+        let settings = &ctx.settings.services[call.service as usize];
+        let running = ctx.recorder.call_started(call.service as usize);
+        let left = from_nanos(settings.latency.nanos(call.draw) * settings.slowdown(running as f64));
         call.progress = match settings.state {
-            ServiceState::Hung => Progress::Frozen { left },
-            _ => run(timers, index, world.now + left),
+            ServiceState::Hung => CallProgress::Frozen { left },
+            _ => run(timers, index, ctx.now() + left),
         };
     }
 
     /// Moves waiting calls into free slots.
-    fn admit(&mut self, world: &mut World, timers: &mut Timers<Timer>, service: usize) {
+    fn admit(&mut self, ctx: &mut RunContext, timers: &mut Timers<Timer>, service: usize) {
         while let Some(index) = self.lines[service].front().map(|&index| index as usize) {
-            let meter = &mut world.recorder.meters.services[service];
-            if self.calls[index].progress == Progress::Cancelled {
+            if self.calls[index].progress == CallProgress::Cancelled {
                 self.calls.remove(index);
-            } else if meter.running < world.scenario.services[service].concurrency {
-                meter.waiting -= 1;
-                self.start(world, timers, index);
+            } else if ctx.recorder.meters().services[service].running < ctx.settings.services[service].concurrency {
+                ctx.recorder.call_dequeued(service);
+                self.start(ctx, timers, index);
             } else {
                 return;
             }
@@ -147,70 +145,72 @@ impl Services {
     }
 
     pub fn awaits(&self, index: usize, fired: Ticket) -> bool {
-        matches!(self.calls.get(index), Some(Call { progress: Progress::Running { ticket, .. }, .. }) if *ticket == fired)
+        matches!(self.calls.get(index), Some(ServiceCall { progress: CallProgress::Running { ticket, .. }, .. }) if *ticket == fired)
     }
 
     /// Ends a call whose timer has fired. Returns the job that still waits for it, with the answer.
-    #[inline(never)]
     pub(super) fn finish(
         &mut self,
-        world: &mut World,
+        ctx: &mut RunContext,
         timers: &mut Timers<Timer>,
         index: usize,
         fired: Ticket,
-    ) -> Option<(usize, Answer)> {
+    ) -> Option<(usize, CallResult)> {
         let call = self.awaits(index, fired).then(|| self.calls.remove(index))?;
         let service = call.service as usize;
-        let failure = world.scenario.services[service].failure;
+        let failure = ctx.settings.services[service].failure;
         let failed = failure > 0.0 && call.draw.and(1).uniform() < failure;
-        let meter = &mut world.recorder.meters.services[service];
-        meter.add_running(-1, world.now);
-        meter.failed += u64::from(failed);
-        meter.wasted += u64::from(call.caller.is_none());
-        self.admit(world, timers, service);
-        Some((call.caller? as usize, if failed { Answer::Failed } else { Answer::Served }))
+
+        ctx.recorder.call_ended(service, failed);
+        if call.caller.is_none() {
+            ctx.recorder.call_wasted(service);
+        }
+        self.admit(ctx, timers, service);
+        Some((call.caller? as usize, if failed { CallResult::Failed } else { CallResult::Served }))
     }
 
-    pub(super) fn time_out(&mut self, world: &mut World, timers: &mut Timers<Timer>, index: usize) {
-        world.recorder.meters.services[self.calls[index].service as usize].timeouts += 1;
-        self.leave(world, timers, index);
+    pub(super) fn time_out(&mut self, ctx: &mut RunContext, timers: &mut Timers<Timer>, index: usize) {
+        ctx.recorder.call_timed_out(self.calls[index].service as usize);
+        self.leave(ctx, timers, index);
     }
 
     /// The caller stops waiting.
-    pub(super) fn leave(&mut self, world: &mut World, timers: &mut Timers<Timer>, index: usize) {
+    pub(super) fn leave(&mut self, ctx: &mut RunContext, timers: &mut Timers<Timer>, index: usize) {
         let call = &mut self.calls[index];
         let service = call.service as usize;
         call.caller = None;
-        if !world.scenario.services[service].cancel_on_timeout {
+        if !ctx.settings.services[service].cancel_on_timeout {
             return;
         }
-        let meter = &mut world.recorder.meters.services[service];
-        if call.progress == Progress::Waiting {
-            call.progress = Progress::Cancelled;
-            meter.waiting -= 1;
+
+        if call.progress == CallProgress::Waiting {
+            call.progress = CallProgress::Cancelled;
+            ctx.recorder.call_dequeued(service);
         } else {
             self.calls.remove(index);
-            meter.add_running(-1, world.now);
+            ctx.recorder.call_ended(service, false);
         }
-        self.admit(world, timers, service);
+        self.admit(ctx, timers, service);
     }
 
     /// Follows a change of settings. Returns the jobs whose waiting calls it refuses.
-    pub(super) fn retune(
+    pub(super) fn apply_setting(
         &mut self,
-        world: &mut World,
+        ctx: &mut RunContext,
         timers: &mut Timers<Timer>,
         service: usize,
-    ) -> Vec<(usize, Answer)> {
-        record_capacity(world, service);
-        self.buckets[service].refill(world.now, &world.scenario.services[service]);
-        let state = world.scenario.services[service].state;
+    ) -> Vec<(usize, CallResult)> {
+        record_capacity(ctx, service);
+        self.buckets[service].refill(ctx.now(), &ctx.settings.services[service]);
+        let state = ctx.settings.services[service].state;
         if std::mem::replace(&mut self.states[service], state) != state {
             for (index, call) in self.calls.iter_mut().filter(|(_, call)| call.service as usize == service) {
                 call.progress = match (call.progress, state == ServiceState::Hung) {
-                    (Progress::Running { ends, .. }, true) => Progress::Frozen { left: ends.saturating_sub(world.now) },
-                    (Progress::Frozen { left }, false) if state == ServiceState::Up => {
-                        run(timers, index, world.now + left)
+                    (CallProgress::Running { ends, .. }, true) => {
+                        CallProgress::Frozen { left: ends.saturating_sub(ctx.now()) }
+                    }
+                    (CallProgress::Frozen { left }, false) if state == ServiceState::Up => {
+                        run(timers, index, ctx.now() + left)
                     }
                     (unchanged, _) => unchanged,
                 };
@@ -218,39 +218,36 @@ impl Services {
         }
         let mut refused = Vec::new();
         if state == ServiceState::Down {
-            let meter = &mut world.recorder.meters.services[service];
-            meter.refused += std::mem::take(&mut meter.waiting);
+            ctx.recorder.waiting_calls_refused(service);
             let callers = self.lines[service].drain(..).filter_map(|index| self.calls.remove(index as usize).caller);
-            refused.extend(callers.map(|job| (job as usize, Answer::Refused)));
+            refused.extend(callers.map(|job| (job as usize, CallResult::Refused)));
             // What was frozen will never resume.
             self.calls.retain(|_, call| {
-                let is_frozen = call.service as usize == service && matches!(call.progress, Progress::Frozen { .. });
+                let is_frozen =
+                    call.service as usize == service && matches!(call.progress, CallProgress::Frozen { .. });
                 if is_frozen {
-                    meter.add_running(-1, world.now);
-                    meter.failed += 1;
-                    refused.extend(call.caller.map(|job| (job as usize, Answer::Failed)));
+                    ctx.recorder.call_ended(service, true);
+                    refused.extend(call.caller.map(|job| (job as usize, CallResult::Failed)));
                 }
                 !is_frozen
             });
         }
-        self.admit(world, timers, service);
+        self.admit(ctx, timers, service);
         refused
     }
 }
 
-fn run(timers: &mut Timers<Timer>, call: usize, ends: Time) -> Progress {
-    Progress::Running { ends, ticket: timers.set(ends, Timer::Call(call as u32)) }
+fn run(timers: &mut Timers<Timer>, call: usize, ends: Time) -> CallProgress {
+    CallProgress::Running { ends, ticket: timers.set(ends, Timer::Call(call as u32)) }
 }
 
-fn record_capacity(world: &mut World, service: usize) {
-    let (settings, meter) = (&world.scenario.services[service], &mut world.recorder.meters.services[service]);
-    meter
-        .slots
-        .set(if settings.concurrency == UNLIMITED { 0 } else { settings.concurrency.min(1 << 40) as i64 }, world.now);
-    meter.add_running(0, world.now);
-    meter.capacity = match (settings.state, settings.capacity()) {
+fn record_capacity(ctx: &mut RunContext, service: usize) {
+    let settings = &ctx.settings.services[service];
+    let slots = if settings.concurrency == UNLIMITED { 0 } else { settings.concurrency.min(1 << 40) };
+    let capacity = match (settings.state, settings.capacity()) {
         (ServiceState::Up, capacity) if capacity.is_finite() => capacity,
         (ServiceState::Up, _) => f64::NAN,
         _ => 0.0,
     };
+    ctx.recorder.service_sized(service, slots, capacity);
 }

@@ -24,7 +24,6 @@ impl Latencies {
         Self::new(self.histogram.sigfig())
     }
 
-    #[inline(always)]
     pub fn record(&mut self, latency: Time) {
         self.histogram.record(latency).expect("the histogram grows to fit");
         self.sum += u128::from(latency);
@@ -73,7 +72,6 @@ impl StepLatencies {
         Self { counts: Box::new([0; 1 << 12]), most: 0 }
     }
 
-    #[inline(always)]
     pub fn record(&mut self, latency: Time) {
         self.counts[step_bucket(latency)] += 1;
         self.most = self.most.max(latency);

@@ -1,6 +1,10 @@
 //! Gives every message exactly one fate, however many copies of it are about.
 
+use std::num::NonZeroU16;
+
 use rustc_hash::FxHashMap;
+
+use super::meters::decrement;
 
 use crate::base::pool::Pool;
 use crate::base::time::Time;
@@ -14,7 +18,7 @@ pub const SUBSCRIPTION_WEIGHT: usize = 6;
 pub const COPIES_MAX: usize = 10_000_000;
 
 const NO_KEY: u32 = u32::MAX;
-const NOBODY: u16 = u16::MAX;
+const NOBODY: NonZeroU16 = NonZeroU16::MAX;
 
 /// Why a copy of a message went for good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +102,7 @@ impl Fates {
 }
 
 /// A message's place in creation order.
-pub type Version = (Time, u16, u32);
+pub type MessageVersion = (Time, u16, u32);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
@@ -112,12 +116,13 @@ pub struct Message {
     active: u32,
     parked: u16,
     pub producer: u16,
-    last_tried_by: u16,
+    /// The consumer, counted from 1, which leaves 0 to mark a vacancy in the pool.
+    last_tried_by: NonZeroU16,
     /// From the lowest bit: seven flags, four bits for the latest loss of a copy, and the pipeline stages passed.
     marks: u16,
 }
 
-const _: () = assert!(size_of::<Message>() == 32);
+const _: () = assert!(size_of::<Option<Message>>() == 32);
 
 const POISON: u16 = 1;
 const SUCCEEDED: u16 = 2;
@@ -127,12 +132,15 @@ const TRIED_BY_SEVERAL: u16 = 8;
 const FOUND_POISON: u16 = 16;
 const LOOPING: u16 = 32;
 /// Its place in the ledger stays, even with no copy left.
-const KEPT: u16 = 64;
+const PINNED: u16 = 64;
 const LOSS_SHIFT: u32 = 7;
 const STAGE_SHIFT: u32 = 11;
+const LOSS_MASK: u16 = (1 << (STAGE_SHIFT - LOSS_SHIFT)) - 1;
+
+const _: () = assert!(Loss::NAMES.len() <= LOSS_MASK as usize + 1, "every loss must fit its bits");
+const _: () = assert!(Loss::Skipped as usize + 1 == Loss::NAMES.len(), "every loss must have a name");
 
 impl Message {
-    #[inline(always)]
     pub fn new(created: Time, producer: usize, number: u32, key: Option<u32>, poison: bool) -> Self {
         Self {
             created,
@@ -147,7 +155,6 @@ impl Message {
         }
     }
 
-    #[inline(always)]
     pub fn key(&self) -> Option<u32> {
         (self.key != NO_KEY).then_some(self.key)
     }
@@ -165,31 +172,28 @@ impl Message {
         self.marks & RETRYING != 0
     }
 
-    pub fn version(&self) -> Version {
+    pub fn version(&self) -> MessageVersion {
         (self.created, self.producer, self.number)
     }
 
-    #[inline(always)]
     pub fn fate(&self) -> Fate {
         match (self.marks & SUCCEEDED, self.active, self.parked) {
             (SUCCEEDED, ..) => Fate::Succeeded,
             (_, 1.., _) => Fate::Unfinished,
             (_, _, 1..) => Fate::Parked,
-            _ => Fate::Lost((self.marks >> LOSS_SHIFT & 0xf).into()),
+            _ => Fate::Lost((self.marks >> LOSS_SHIFT & LOSS_MASK).into()),
         }
     }
 
     /// Whether it has yet to succeed at this stage of its pipeline.
-    #[inline(always)]
     pub fn awaits(&self, stage: u8) -> bool {
         self.marks & SUCCEEDED == 0 && u16::from(stage) >= self.marks >> STAGE_SHIFT
     }
 
-    #[inline(always)]
     fn stop_retrying(&mut self, retrying: &mut [u64]) {
         if self.marks & RETRYING != 0 {
             self.marks &= !RETRYING;
-            retrying[usize::from(self.last_tried_by)] -= 1;
+            retrying[usize::from(self.last_tried_by.get() - 1)] -= 1;
         }
     }
 
@@ -217,9 +221,9 @@ impl Dropped {
 pub struct Ledger {
     messages: Pool<Message>,
     /// The consumers, other than the last, that have tried a message.
-    earlier_consumers: FxHashMap<MessageId, Vec<u16>>,
-    /// By id, how many reasons there are to keep a message that is marked as kept.
-    keepers: Vec<u32>,
+    earlier_consumers: FxHashMap<MessageId, Vec<NonZeroU16>>,
+    /// By id, how many reasons there are to pin a message that is marked as pinned.
+    pins: Vec<u32>,
     /// The messages in outboxes, each with its forks. An outbox holds one copy of each.
     outboxed: FxHashMap<MessageId, Vec<MessageId>>,
     /// Those created, and those forked for a further queue.
@@ -244,7 +248,6 @@ pub struct Ledger {
 impl std::ops::Index<MessageId> for Ledger {
     type Output = Message;
 
-    #[inline(always)]
     fn index(&self, id: MessageId) -> &Message {
         &self.messages[id as usize]
     }
@@ -273,8 +276,7 @@ impl Ledger {
 
     /// The key of every message that has a copy or may get one again.
     pub fn keys(&self) -> impl Iterator<Item = u32> {
-        let messages = self.messages.with_vacant().iter();
-        messages.filter(|message| message.copies() > 0 || message.marks & KEPT != 0).filter_map(Message::key)
+        self.messages.iter().filter_map(|(_, message)| message.key())
     }
 
     /// The copies beyond each message's own and its outbox's.
@@ -284,7 +286,7 @@ impl Ledger {
 
     /// Every message that still has a copy.
     pub fn messages(&self) -> impl Iterator<Item = (MessageId, &Message)> {
-        (0..).zip(self.messages.with_vacant()).filter(|(_, message)| message.copies() > 0)
+        self.messages.iter().map(|(id, message)| (id as MessageId, message)).filter(|(_, message)| message.copies() > 0)
     }
 
     /// One more than the highest id in use.
@@ -292,7 +294,6 @@ impl Ledger {
         self.messages.index_limit()
     }
 
-    #[inline(always)]
     pub fn open(&mut self, message: Message) -> MessageId {
         self.total += 1;
         self.fates.unfinished += 1;
@@ -338,26 +339,25 @@ impl Ledger {
     }
 
     /// Adds a copy of a message that has an active one.
-    #[inline(always)]
     pub fn copy(&mut self, id: MessageId) {
         self.messages[id as usize].active += 1;
     }
 
-    /// Keeps the message on the books after its last copy has gone, because it may turn up again.
-    pub fn keep(&mut self, id: MessageId) {
+    /// Keeps the message in the ledger after its last copy has gone, because it may turn up again.
+    pub fn pin(&mut self, id: MessageId) {
         let index = id as usize;
-        if index >= self.keepers.len() {
-            self.keepers.resize(index + crate::base::growth::extra_room(index).max(1), 0);
+        if index >= self.pins.len() {
+            self.pins.resize(index + crate::base::growth::extra_room(index).max(1), 0);
         }
-        self.keepers[index] += 1;
-        self.messages[index].marks |= KEPT;
+        self.pins[index] += 1;
+        self.messages[index].marks |= PINNED;
     }
 
-    /// Undoes one [`Self::keep`].
-    pub fn let_go(&mut self, id: MessageId) {
-        self.keepers[id as usize] -= 1;
-        if self.keepers[id as usize] == 0 {
-            self.change(id, |message| message.marks &= !KEPT);
+    /// Undoes one [`Self::pin`].
+    pub fn unpin(&mut self, id: MessageId) {
+        self.pins[id as usize] -= 1;
+        if self.pins[id as usize] == 0 {
+            self.change(id, |message| message.marks &= !PINNED);
         }
     }
 
@@ -367,24 +367,15 @@ impl Ledger {
         self.unfinished_peak = self.unfinished_peak.max(self.fates.unfinished);
     }
 
-    /// Drops a copy that has done its job or has been replaced by another.
-    #[inline(always)]
-    pub fn release(&mut self, id: MessageId) {
-        let message = &mut self.messages[id as usize];
-        if message.active > 1 {
-            message.active -= 1;
-        } else if message.marks & (SUCCEEDED | TRIED_BY_SEVERAL | KEPT) == SUCCEEDED && message.parked == 0 {
-            message.active = 0;
-            self.messages.free(id as usize);
-        } else {
-            self.change(id, |message| message.active -= 1);
-        }
+    /// Drops a copy that has done its job or has been replaced by another. Returns the message as that leaves it.
+    pub fn release(&mut self, id: MessageId) -> Message {
+        self.change(id, |message| message.active = message.active.checked_sub(1).expect("it has a copy to release"))
     }
 
     /// Notes why the message will have been lost, unless another copy fares better.
-    pub fn blame(&mut self, id: MessageId, loss: Loss) {
+    pub fn note_loss(&mut self, id: MessageId, loss: Loss) {
         let marks = &mut self.messages[id as usize].marks;
-        *marks = *marks & !(0xf << LOSS_SHIFT) | (loss as u16) << LOSS_SHIFT;
+        *marks = *marks & !(LOSS_MASK << LOSS_SHIFT) | (loss as u16) << LOSS_SHIFT;
     }
 
     /// Notes that the message is in a requeue loop, and says whether that is news.
@@ -410,49 +401,59 @@ impl Ledger {
         });
     }
 
-    #[inline(never)]
-    fn change(&mut self, id: MessageId, change: impl FnOnce(&mut Message)) {
+    fn change(&mut self, id: MessageId, change: impl FnOnce(&mut Message)) -> Message {
         let message = &mut self.messages[id as usize];
         let before = message.fate();
         change(message);
-        let (after, copies) = (message.fate(), message.copies() + u64::from(message.marks & KEPT));
-        if message.is_healthy() && before != after {
-            let change = |has: fn(Fate) -> bool| i64::from(has(after)) - i64::from(has(before));
-            let (lost, parked) = (change(|fate| matches!(fate, Fate::Lost(_))), change(|fate| fate == Fate::Parked));
-            let add = |count: &mut u64, change| *count = count.saturating_add_signed(change);
-            add(&mut self.healthy_lost, lost);
-            add(&mut self.healthy_parked, parked);
-            for dropped in self.dropped.iter_mut().filter(|dropped| dropped.created.contains(&message.created)) {
-                add(&mut dropped.lost[usize::from(message.producer)], lost);
-                add(&mut dropped.parked[usize::from(message.producer)], parked);
-            }
-        }
-        *self.fates.of(before) -= 1;
-        *self.fates.of(after) += 1;
+        let after = message.fate();
         if after != Fate::Unfinished {
-            self.messages[id as usize].stop_retrying(&mut self.retrying);
+            message.stop_retrying(&mut self.retrying);
         }
-        if copies == 0 {
-            self.earlier_consumers.remove(&id);
-            self.messages.free(id as usize);
+        let message = *message;
+        if before != after {
+            self.count_new_fate(id, before, after);
+        }
+        if message.copies() == 0 && message.marks & PINNED == 0 {
+            if message.marks & TRIED_BY_SEVERAL != 0 {
+                self.earlier_consumers.remove(&id);
+            }
+            self.messages.remove(id as usize);
+        }
+        message
+    }
+
+    fn count_new_fate(&mut self, id: MessageId, before: Fate, after: Fate) {
+        let message = &self.messages[id as usize];
+        decrement(self.fates.of(before));
+        *self.fates.of(after) += 1;
+        if !message.is_healthy() {
+            return;
+        }
+        let change = |has: fn(Fate) -> bool| i64::from(has(after)) - i64::from(has(before));
+        let (lost, parked) = (change(|fate| matches!(fate, Fate::Lost(_))), change(|fate| fate == Fate::Parked));
+        let add = |count: &mut u64, change| *count = count.saturating_add_signed(change);
+        add(&mut self.healthy_lost, lost);
+        add(&mut self.healthy_parked, parked);
+        for dropped in self.dropped.iter_mut().filter(|dropped| dropped.created.contains(&message.created)) {
+            add(&mut dropped.lost[usize::from(message.producer)], lost);
+            add(&mut dropped.parked[usize::from(message.producer)], parked);
         }
     }
 
     /// Counts an attempt, and says whether it is this consumer's first at the message.
-    #[inline(always)]
     pub fn attempt(&mut self, id: MessageId, consumer: usize) -> (Message, bool) {
         let message = &mut self.messages[id as usize];
         message.stop_retrying(&mut self.retrying);
         message.attempts = message.attempts.wrapping_add(1);
-        match std::mem::replace(&mut message.last_tried_by, consumer as u16) {
+        let consumer = NonZeroU16::MIN.saturating_add(consumer as u16);
+        match std::mem::replace(&mut message.last_tried_by, consumer) {
             NOBODY => (*message, true),
-            last if last == consumer as u16 => (*message, false),
-            last => (*message, self.change_consumer(id, last, consumer as u16)),
+            last if last == consumer => (*message, false),
+            last => (*message, self.change_consumer(id, last, consumer)),
         }
     }
 
-    #[inline(never)]
-    fn change_consumer(&mut self, id: MessageId, last: u16, next: u16) -> bool {
+    fn change_consumer(&mut self, id: MessageId, last: NonZeroU16, next: NonZeroU16) -> bool {
         self.messages[id as usize].marks |= TRIED_BY_SEVERAL;
         let earlier = self.earlier_consumers.entry(id).or_default();
         if !earlier.contains(&last) {
@@ -465,13 +466,12 @@ impl Ledger {
         let message = &mut self.messages[id as usize];
         if message.marks & (RETRYING | SUCCEEDED) == 0 {
             message.marks |= RETRYING;
-            self.retrying[usize::from(message.last_tried_by)] += 1;
+            self.retrying[usize::from(message.last_tried_by.get() - 1)] += 1;
         }
     }
 
     /// Counts a success of a copy at `stage`; the `last` finishes it. For the first there, returns when the message was
     /// created and by whom.
-    #[inline(always)]
     pub fn succeed(&mut self, id: MessageId, stage: u8, last: bool) -> Option<(Time, usize)> {
         let message = &mut self.messages[id as usize];
         message.stop_retrying(&mut self.retrying);
@@ -480,7 +480,7 @@ impl Ledger {
         }
         if last {
             message.marks |= SUCCEEDED;
-            self.fates.unfinished -= 1;
+            decrement(&mut self.fates.unfinished);
             self.fates.succeeded += 1;
         } else {
             message.marks = message.marks.checked_add(1 << STAGE_SHIFT).unwrap_or(message.marks);

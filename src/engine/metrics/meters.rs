@@ -8,6 +8,10 @@ use crate::base::time::{MILLISECOND, MINUTE, NEVER, SECOND, Time};
 /// A message that is requeued after so many attempts is in a loop, and not just unlucky.
 pub const LOOP_ATTEMPTS: u32 = 10;
 
+pub(super) fn decrement(count: &mut u64) {
+    *count = count.checked_sub(1).expect("a count never goes below zero");
+}
+
 #[derive(Debug)]
 pub struct Meters {
     pub now: Time,
@@ -24,12 +28,10 @@ pub struct Meters {
 
 impl Meters {
     /// Applies a change to a lane's meter, and to the meter that adds up its queue's shards.
-    #[inline(always)]
     pub fn queue(&mut self, lane: usize, change: impl Fn(&mut QueueMeter)) {
         let meter = &mut self.queues[lane];
         change(meter);
         if let Some(sum) = meter.sum {
-            std::hint::cold_path();
             change(&mut self.queues[sum as usize]);
         }
     }
@@ -78,13 +80,11 @@ pub struct QueueMeter {
 }
 
 impl QueueMeter {
-    #[inline(always)]
     pub fn leave_ready(&mut self, age: Time) {
-        self.ready -= 1;
+        decrement(&mut self.ready);
         self.oldest_peak = self.oldest_peak.max(age);
     }
 
-    #[inline(always)]
     pub fn deliver(&mut self) {
         self.delivered += 1;
         self.unacked += 1;
@@ -92,7 +92,6 @@ impl QueueMeter {
     }
 
     /// Takes the gauges' peaks, once delivery, expiry and overflow have had their turn.
-    #[inline(always)]
     pub fn read_gauges(&mut self, now: Time) {
         self.ready_peak = self.ready_peak.max(self.ready);
         self.unacked_peak = self.unacked_peak.max(self.unacked);
@@ -103,7 +102,6 @@ impl QueueMeter {
         self.note_if_drained(now);
     }
 
-    #[inline(always)]
     pub fn note_if_drained(&mut self, now: Time) {
         if self.drained_at == NEVER && self.ready + self.prefetched == 0 {
             self.drained_at = now;
@@ -224,9 +222,9 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    #[inline(always)]
     pub fn add(&mut self, change: i64, now: Time) {
         self.level += change;
+        assert!(self.level >= 0, "a level never goes below zero");
         self.offset -= i128::from(change) * i128::from(now);
     }
 

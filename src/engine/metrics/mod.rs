@@ -17,4 +17,4 @@ pub use audit::Census;
 pub use catalogue::{Accumulation, accumulation};
 pub use recorder::{Recorder, Worker};
 pub use sampler::{Diagnose, Sampler, blank_results, result_over_time};
-pub use trace::Trace;
+pub use trace::{TraceWriter, TraceWriter as Trace};

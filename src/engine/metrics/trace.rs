@@ -9,7 +9,7 @@ use crate::base::time::{Time, seconds};
 use crate::scenario::Scenario;
 use crate::scenario::lanes::Lanes;
 
-pub struct Trace {
+pub struct TraceWriter {
     output: BufWriter<Box<dyn Write + Send>>,
     /// The first failure to write. The run goes on, and reports it at the end.
     error: Option<io::Error>,
@@ -29,7 +29,7 @@ pub struct Detail {
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct TraceLine<'a> {
     t: f64,
     event: &'a str,
     message: String,
@@ -47,7 +47,7 @@ struct Entry<'a> {
     key: Option<u32>,
 }
 
-impl Trace {
+impl TraceWriter {
     pub fn new(output: Box<dyn Write + Send>, scenario: &Scenario) -> Self {
         Self {
             output: BufWriter::new(output),
@@ -66,9 +66,8 @@ impl Trace {
             || std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok() && &head == b"{\"t\":"
     }
 
-    #[cold]
     pub(super) fn write(&mut self, now: Time, event: &str, message: &Message, detail: Detail) {
-        let entry = Entry {
+        let entry = TraceLine {
             t: seconds(now),
             event,
             message: format!("{}#{}", self.producers[usize::from(message.producer)], message.number),

@@ -6,11 +6,11 @@
 //!
 //! 1. the reading of the meters, which so covers the time up to that instant
 //! 2. the scenario's events: those that end, then those that start, in file order
-//! 3. commands reaching the broker, in the order sent
+//! 3. commands reaching the client library, or through it the node, in the order sent
 //! 4. notices reaching clients, in the order sent
 //! 5. consumers' and services' timers, in the order set
 //! 6. producers, in file order
-//! 7. the broker's timers, in the order set
+//! 7. the timers of the node and of the client library, in the order set. A log's own come first
 //! 8. alerts
 
 mod watchdog;
@@ -20,14 +20,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::watchdog::Watchdog;
 use crate::base::failure::Stopped;
 use crate::base::time::Time;
-use crate::engine::broker::Broker;
+use crate::engine::broker::{ClientLibrary, Connection, Node};
 use crate::engine::client::Clients;
-use crate::engine::metrics::{Census, Diagnose, Sampler, Trace};
-use crate::engine::port::{Command, Envelope, Notice};
-use crate::engine::world::World;
+use crate::engine::metrics::{Census, Diagnose, Sampler, TraceWriter};
+use crate::engine::port::{Command, Notice};
+use crate::engine::world::{RunContext, World};
 use crate::results::Measured;
 use crate::scenario::Scenario;
-use crate::scenario::timeline::Timeline;
 
 /// How many steps pass between looks at the limits and reports of progress.
 const STEPS_PER_ROUND: u64 = 4096;
@@ -35,16 +34,16 @@ const STEPS_PER_ROUND: u64 = 4096;
 /// What a caller wants to see of a run while it goes.
 #[derive(Default)]
 pub struct Watch<'a> {
-    pub trace: Option<Trace>,
+    pub trace: Option<TraceWriter>,
     /// Is told, now and then, the share of the run that has passed since it was last told.
     pub progress: Option<&'a (dyn Fn(f64) + Sync)>,
     /// Once this is set, the run stops with no results.
     pub cancel: Option<&'a AtomicBool>,
 }
 
-pub fn simulate<B: Broker>(
+pub fn simulate<L: ClientLibrary>(
     scenario: &Scenario,
-    broker: fn(&World) -> B,
+    build: fn(&RunContext) -> (L, L::Node),
     watch: Watch,
     diagnose: Diagnose,
 ) -> Result<Measured, Stopped> {
@@ -57,26 +56,39 @@ pub fn simulate<B: Broker>(
     };
     progress(0.0)?;
     let mut world = World::new(scenario);
-    world.recorder.trace = watch.trace.map(Box::new);
-
-    Engine::new(world, broker).run(scenario, progress, diagnose)
+    world.ctx.recorder.trace_to(watch.trace);
+    Engine::new(world, build).run(scenario, progress, diagnose)
 }
 
-struct Engine<B> {
+struct Engine<L: ClientLibrary> {
     world: World,
     clients: Clients,
-    broker: B,
+    library: L,
+    connection: Connection<L::Node>,
 }
 
-impl<B: Broker> Engine<B> {
-    fn new(mut world: World, broker: fn(&World) -> B) -> Self {
-        let mut broker = broker(&world);
-        let clients = Clients::new(&mut world);
-        while let Some(subscription) = world.to_broker.receive() {
-            broker.obey(&mut world, subscription);
+impl<L: ClientLibrary> Engine<L> {
+    fn new(mut world: World, build: fn(&RunContext) -> (L, L::Node)) -> Self {
+        let (mut library, node) = build(&world.ctx);
+        let mut connection = Connection::new(node, world.ctx.settings.broker.rtt);
+        let clients = Clients::new(&mut world.ctx, L::Node::BACKLOG);
+        while let Some(subscription) = world.take_command() {
+            library.handle_command(&mut world.ctx, &mut connection, subscription);
         }
-        broker.begin(&mut world);
-        Self { world, clients, broker }
+        connection.node.begin(&mut world.ctx);
+        library.begin(&mut world.ctx, &mut connection);
+        world.set_delays(L::delays(&connection));
+        Self { world, clients, library, connection }
+    }
+
+    fn apply_events(&mut self) {
+        let Self { world, clients, library, connection } = self;
+        let events = world.play_events();
+        connection.set_round_trip(world.ctx.settings.broker.rtt);
+        world.set_delays(L::delays(connection));
+        connection.node.apply_events(&mut world.ctx, &events);
+        library.apply_events(&mut world.ctx, connection, &events);
+        clients.apply_events(&mut world.ctx, &events);
     }
 
     fn run(
@@ -85,50 +97,40 @@ impl<B: Broker> Engine<B> {
         progress: impl Fn(f64) -> Result<(), Stopped>,
         diagnose: Diagnose,
     ) -> Result<Measured, Stopped> {
-        let mut timeline = Timeline::new(&mut self.world.scenario);
-        let mut sampler = Sampler::new(scenario, &self.world.lanes)
+        let mut sampler = Sampler::new(scenario, self.world.ctx.settings.lanes())
             .map_err(|problem| Stopped { cause: problem.message, fix: problem.hints.concat() })?;
-        let mut watchdog = Watchdog::new(&self.world, sampler.bytes(scenario));
+        let mut watchdog = Watchdog::new(&self.world.ctx, sampler.bytes(scenario));
         let mut sample_at = sampler.next_due();
         loop {
-            let (began, horizon) = (self.world.now, sample_at.min(timeline.next_due()));
-            self.follow_rtt();
+            let (began, horizon) = (self.world.ctx.now(), sample_at.min(self.world.next_event()));
+
             let steps = self.run_until(horizon);
-            watchdog.check(&mut self.world, &self.clients, &self.broker, steps, timeline.next_due())?;
+            watchdog.check(&mut self.world, &self.clients, &self.connection.node, steps)?;
             if steps < STEPS_PER_ROUND {
                 self.world.set_clock(horizon);
                 if horizon == sample_at {
-                    self.broker.observe(&mut self.world);
-                    sampler.sample(&mut self.world.recorder);
+                    self.connection.node.observe(&mut self.world.ctx);
+                    sampler.sample(&mut self.world.ctx.recorder);
                     sample_at = sampler.next_due();
                 } else {
-                    let happenings = timeline.advance(&mut self.world.scenario);
-                    self.follow_rtt();
-                    self.broker.react(&mut self.world, &happenings);
-                    self.clients.react(&mut self.world, &happenings);
+                    self.apply_events();
                 }
             }
-            progress((self.world.now - began) as f64 / scenario.duration as f64)?;
-            if self.world.now == scenario.duration {
+            progress((self.world.ctx.now() - began) as f64 / scenario.duration as f64)?;
+            if self.world.ctx.now() == scenario.duration {
                 return self.finish(scenario, sampler, diagnose);
             }
         }
     }
 
-    fn follow_rtt(&mut self) {
-        let rtt = if B::HAS_CLIENT_LIBRARY { 0 } else { self.world.scenario.broker.rtt };
-        (self.world.to_broker.delay, self.world.to_clients.delay) = (rtt / 2, rtt - rtt / 2);
-    }
-
     /// Plays what is due before `horizon`, for at most one round. Returns the steps taken.
-    #[inline(never)]
     fn run_until(&mut self, horizon: Time) -> u64 {
-        let Self { world, clients, broker } = self;
+        let Self { world, clients, library, connection } = self;
         let mut steps = 0;
         while steps < STEPS_PER_ROUND {
-            let line = world.to_broker.next_due().min(world.to_clients.next_due());
+            let line = world.commands().next_due().min(world.notices().next_due());
             let (timer, arrival) = (clients.next_due(), clients.producers.next_due());
-            let now = line.min(timer).min(arrival).min(broker.next_due());
+            let now = line.min(timer).min(arrival).min(library.next_due()).min(connection.node.next_due());
             if now >= horizon {
                 break;
             }
@@ -136,84 +138,53 @@ impl<B: Broker> Engine<B> {
             steps += 1;
             if now == line {
             } else if now == timer {
-                clients.fire(world);
+                clients.fire(&mut world.ctx);
             } else if now == arrival {
-                clients.producers.fire(world);
+                clients.producers.fire(&mut world.ctx);
+            } else if library.next_due() == now
+                && (now, library.next_rank()) < (connection.node.next_due(), connection.node.next_rank())
+            {
+                library.fire(&mut world.ctx, connection);
             } else {
-                broker.fire(world);
+                connection.node.fire(&mut world.ctx);
+                library.receive(&mut world.ctx, connection);
             }
-            while world.to_broker.next_due() == now {
-                carry_command(world, broker);
+            while world.commands().next_due() == now
+                && let Some(command) = world.take_command()
+            {
+                library.handle_command(&mut world.ctx, connection, command);
                 steps += 1;
             }
-            if world.to_clients.next_due() == now {
-                carry_notice(world, clients);
+            if world.notices().next_due() == now
+                && let Some(notice) = world.take_notice()
+            {
+                clients.handle_notice(&mut world.ctx, notice);
             }
         }
         steps
     }
 
     fn finish(self, scenario: &Scenario, sampler: Sampler, diagnose: Diagnose) -> Result<Measured, Stopped> {
-        let Self { mut world, clients, broker } = self;
-        let mut census = Census::new(scenario, &world.lanes, &world.recorder);
-        for command in world.to_broker.in_flight() {
+        let Self { mut world, clients, library, connection } = self;
+        let mut census = Census::new(scenario, world.ctx.settings.lanes(), &world.ctx.recorder);
+        for command in world.commands().in_flight() {
             match command {
                 Command::Publish { count, .. } => census.in_transit((*count).into()),
                 Command::Republish { .. } => census.in_transit(1),
                 _ => {}
             }
         }
-        let deliveries = world.to_clients.in_flight().filter(|notice| matches!(notice, Notice::Deliver { .. }));
+        let deliveries = world.notices().in_flight().filter(|notice| matches!(notice, Notice::Deliver { .. }));
         census.in_transit(deliveries.count() as u64);
         clients.census(&mut census);
-        broker.census(&mut census);
-        census.audit(&world.recorder, &world.lanes).map_err(|account| Stopped {
-            cause: format!("the books do not balance ({account})"),
+        connection.node.census(&mut census);
+        library.census(&mut census);
+        census.audit(&world.ctx.recorder, world.ctx.settings.lanes()).map_err(|account| Stopped {
+            cause: format!("the counts of messages do not balance ({account})"),
             fix: "this is a fault in queuelab; please report it with the scenario".into(),
         })?;
-        if let Some(trace) = world.recorder.trace.take() {
-            let unwritable = |error| Stopped { cause: format!("cannot write the trace: {error}"), fix: String::new() };
-            trace.finish().map_err(unwritable)?;
-        }
-        Ok(sampler.finish(scenario, world.recorder, &census, diagnose))
+        let unwritable = |error| Stopped { cause: format!("cannot write the trace: {error}"), fix: String::new() };
+        world.ctx.recorder.finish_trace().map_err(unwritable)?;
+        Ok(sampler.finish(scenario, world.ctx.recorder, &census, diagnose))
     }
-}
-
-/// What every message needs is read field by field. Copying a whole command just after its fields were written stalls
-/// the processor, for a tenth of all the time.
-#[inline(always)]
-fn carry_command(world: &mut World, broker: &mut impl Broker) {
-    match *world.to_broker.first() {
-        Some(Command::Publish { producer, first, count }) => {
-            world.to_broker.drop_first();
-            broker.obey(world, Command::Publish { producer, first, count });
-        }
-        Some(Command::Settle { subscription, receipt, outcome }) => {
-            world.to_broker.drop_first();
-            broker.obey(world, Command::Settle { subscription, receipt, outcome });
-        }
-        _ => carry_any_command(world, broker),
-    }
-}
-
-#[inline(never)]
-fn carry_any_command(world: &mut World, broker: &mut impl Broker) {
-    world.to_broker.receive().into_iter().for_each(|command| broker.obey(world, command));
-}
-
-#[inline(always)]
-fn carry_notice(world: &mut World, clients: &mut Clients) {
-    match *world.to_clients.first() {
-        Some(Notice::Deliver { subscription, receipt, envelope: Envelope { message, retries, stage, failures } }) => {
-            let envelope = Envelope { message, retries, stage, failures };
-            world.to_clients.drop_first();
-            clients.hear(world, Notice::Deliver { subscription, receipt, envelope });
-        }
-        _ => carry_any_notice(world, clients),
-    }
-}
-
-#[inline(never)]
-fn carry_any_notice(world: &mut World, clients: &mut Clients) {
-    world.to_clients.receive().into_iter().for_each(|notice| clients.hear(world, notice));
 }

@@ -71,13 +71,6 @@ impl Scenario {
         self.broker.memory_limit != UNLIMITED || self.is_turned(Owner::Broker, 0, "memory_limit")
     }
 
-    pub fn is_gone(&self, place: Place) -> bool {
-        match place {
-            Place::Queue(queue) => self.queues[queue].gone,
-            Place::Exchange(exchange) => self.exchanges[exchange].gone,
-        }
-    }
-
     pub fn place_name(&self, place: Place) -> &str {
         match place {
             Place::Queue(queue) => &self.queues[queue].name,

@@ -72,8 +72,6 @@ pub struct Exchange {
     pub delayed: bool,
     pub alternate: Option<usize>,
     pub durable: bool,
-    /// Whether a restart has taken it, and no consumer has declared it since.
-    pub gone: bool,
     /// What this exchange routes to.
     pub bindings: Vec<Binding>,
 }
@@ -116,8 +114,6 @@ pub struct Queue {
     pub durable: bool,
     /// How long it may go without a consumer.
     pub expires: Time,
-    /// Whether all its shards have expired or gone in a restart, and no consumer has declared one since.
-    pub gone: bool,
     /// Whether it holds on to a dead letter until every target has taken it.
     pub at_least_once: bool,
     /// The most publishes, and the most deliveries, that it handles in a second.

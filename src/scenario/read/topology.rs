@@ -46,7 +46,7 @@ pub fn exchange(table: &Table, broker: &Broker) -> Read<Exchange> {
     };
     let alternate = table.reference("alternate", "exchange")?;
     let (delayed, durable) = (plain.is_none(), durable(table)?);
-    Ok(Exchange { name: table.name(), kind, delayed, alternate, durable, gone: false, bindings: Vec::new() })
+    Ok(Exchange { name: table.name(), kind, delayed, alternate, durable, bindings: Vec::new() })
 }
 
 fn durable(table: &Table) -> Read<bool> {

@@ -5,16 +5,16 @@
 //! up only those that move, which takes a second round. With `uniform` the broker assigns at once, and a partition moves
 //! when its old owner has let go and its new one next sends a heartbeat.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use super::assignor::assign;
-use super::{Kafka, Poller, RetryTopics, Standing, Timer};
+use super::{GroupMember, Kafka, MemberState, Timer};
 use crate::base::time::{NEVER, SECOND, Time};
+use crate::brokers::kafka::protocol::{Departure, Notification};
 use crate::brokers::kafka::settings::Assignor;
 use crate::brokers::kafka::settings::KafkaGroup;
-use crate::brokers::log::member::Member;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 
 const CLASSIC_HEARTBEAT: Time = 3 * SECOND;
 const UNIFORM_HEARTBEAT: Time = 5 * SECOND;
@@ -25,7 +25,8 @@ const INITIAL_DELAY: Time = 3 * SECOND;
 pub struct Group {
     /// By instance number, which stands for the order of their ids.
     pub members: Vec<usize>,
-    pub retry_topics: RetryTopics,
+    /// Their partitions, by the queue and the wait that each is for.
+    pub retry_topics: BTreeMap<(usize, Time), usize>,
     /// The first member at the last assignment, which has the one partition of each retry topic.
     pub leader: Option<usize>,
     round: Option<Round>,
@@ -47,221 +48,207 @@ struct Round {
     gathering: Option<usize>,
 }
 
-fn assignor(world: &World, consumer: usize) -> Assignor {
-    world.scenario.consumers[consumer].own::<KafkaGroup>().assignor
+fn assignor(ctx: &RunContext, consumer: usize) -> Assignor {
+    ctx.settings.consumers[consumer].own::<KafkaGroup>().assignor
 }
 
-fn heartbeat_interval(world: &World, consumer: usize) -> Time {
-    if assignor(world, consumer) == Assignor::Uniform { UNIFORM_HEARTBEAT } else { CLASSIC_HEARTBEAT }
+fn heartbeat_interval(ctx: &RunContext, consumer: usize) -> Time {
+    if assignor(ctx, consumer) == Assignor::Uniform { UNIFORM_HEARTBEAT } else { CLASSIC_HEARTBEAT }
 }
 
 impl Kafka {
-    pub(super) fn admit(&mut self, world: &mut World, member: Member) {
-        self.pollers.push(Poller {
-            member,
-            standing: Standing::New,
+    pub(super) fn register(&mut self, ctx: &mut RunContext, consumer: usize, instance: u32) {
+        self.members.push(GroupMember {
+            consumer,
+            instance,
+            state: MemberState::New,
             partitions: Vec::new(),
-            polled: VecDeque::new(),
-            seeks: BTreeMap::new(),
-            polled_at: None,
-            working: 0,
-            turn: 0,
-            paused_until: 0,
-            next_auto_commit: 0,
-            commit_planned: 0,
-            has_sought: false,
-            woken: false,
-            watched: false,
             joined: false,
             must_revoke: false,
         });
-        self.enter(world, self.pollers.len() - 1);
-        self.wake(world.now, self.pollers.len() - 1);
+        self.enter(ctx, self.members.len() - 1);
     }
 
-    fn enter(&mut self, world: &mut World, index: usize) {
-        let Member { consumer, instance, .. } = self.pollers[index].member;
+    fn enter(&mut self, ctx: &mut RunContext, index: usize) {
+        let GroupMember { consumer, instance, .. } = self.members[index];
         let group = &mut self.groups[consumer];
-        group
-            .members
-            .insert(group.members.partition_point(|&other| self.pollers[other].member.instance <= instance), index);
-        (self.pollers[index].standing, self.pollers[index].joined) = (Standing::New, false);
+        group.members.insert(group.members.partition_point(|&other| self.members[other].instance <= instance), index);
+        (self.members[index].state, self.members[index].joined) = (MemberState::New, false);
         match &mut group.round {
             Some(round) => round.awaited += 1,
-            None if self.begun => self.start_rebalance(world, consumer),
+            None if self.begun => self.start_rebalance(ctx, consumer),
             None => {}
         }
     }
 
     /// A member that stops leaves the group. One that crashes keeps its partitions until its session ends.
-    pub(super) fn close(&mut self, world: &mut World, index: usize) {
-        let poller = &mut self.pollers[index];
-        if std::mem::replace(&mut poller.member.closed, true) {
-            return;
-        }
-        let (consumer, is_graceful) =
-            (poller.member.consumer, poller.member.stopping && poller.member.in_hand.is_empty());
-        let retry_threads = poller.member.in_hand.len() - poller.working;
-        world.recorder.meters.consumers[consumer].threads.add(-(retry_threads as i64), world.now);
-        poller.member.take_back_all(world, &mut self.log);
-        std::mem::take(&mut poller.polled).into_iter().for_each(|fetched| fetched.discard(world));
-        if poller.standing == Standing::Evicted {
-            poller.standing = Standing::Left;
-        } else if is_graceful {
-            self.commit_positions(world, index);
-            self.remove(world, index, Standing::Left);
-        } else {
-            poller.standing = Standing::Silent;
-            let (interval, since) = (heartbeat_interval(world, consumer), self.groups[consumer].synced_at);
-            let last_heartbeat = world.now - (world.now - since) % interval;
-            let ends = last_heartbeat + world.scenario.consumers[consumer].own::<KafkaGroup>().session_timeout;
-            self.timers.set(ends.max(world.now), Timer::SessionEnds(index as u32));
+    pub(super) fn leave(&mut self, ctx: &mut RunContext, index: usize, how: Departure) {
+        let member = &mut self.members[index];
+        match how {
+            Departure::PollTimeout => self.remove(ctx, index, MemberState::Evicted),
+            _ if member.state == MemberState::Evicted => member.state = MemberState::Left,
+            Departure::Closed => self.remove(ctx, index, MemberState::Left),
+            Departure::Crashed => {
+                member.state = MemberState::Silent;
+                let consumer = member.consumer;
+                let (interval, since) = (heartbeat_interval(ctx, consumer), self.groups[consumer].synced_at);
+                let last_heartbeat = ctx.now() - (ctx.now() - since) % interval;
+                let ends = last_heartbeat + ctx.settings.consumers[consumer].own::<KafkaGroup>().session_timeout;
+                self.timers.set_ranked(ends.max(ctx.now()), ctx.new_rank(), Timer::SessionEnds(index as u32));
+            }
         }
     }
 
-    pub(super) fn drop_if_silent(&mut self, world: &mut World, index: usize) {
-        if self.pollers[index].standing == Standing::Silent {
-            self.remove(world, index, Standing::Left);
+    pub(super) fn drop_if_silent(&mut self, ctx: &mut RunContext, index: usize) {
+        if self.members[index].state == MemberState::Silent {
+            self.remove(ctx, index, MemberState::Left);
         }
     }
 
     /// Only crashed members are looked at, because a live one that is so late leaves by itself.
-    pub(super) fn drop_latecomers(&mut self, world: &mut World, consumer: usize) {
-        if self.groups[consumer].round.is_some_and(|round| round.deadline == world.now) {
+    pub(super) fn drop_latecomers(&mut self, ctx: &mut RunContext, consumer: usize) {
+        if self.groups[consumer].round.is_some_and(|round| round.deadline == ctx.now()) {
             for index in self.groups[consumer].members.clone() {
-                if !self.pollers[index].joined {
-                    self.drop_if_silent(world, index);
+                if !self.members[index].joined {
+                    self.drop_if_silent(ctx, index);
                 }
             }
         }
     }
 
-    pub(super) fn remove(&mut self, world: &mut World, index: usize, standing: Standing) {
-        let consumer = self.pollers[index].member.consumer;
-        self.revoke(world, index, |_| true);
-        (self.pollers[index].standing, self.pollers[index].must_revoke) = (standing, false);
+    pub(super) fn remove(&mut self, ctx: &mut RunContext, index: usize, state: MemberState) {
+        let consumer = self.members[index].consumer;
+        self.revoke(ctx, index, |_| true);
+        (self.members[index].state, self.members[index].must_revoke) = (state, false);
         let group = &mut self.groups[consumer];
         group.members.retain(|&other| other != index);
         if group.leader == Some(index) {
-            self.hand_retry_topics_to(world, consumer, None);
+            self.hand_retry_topics_to(ctx, consumer, None);
         }
         match &mut self.groups[consumer].round {
-            Some(round) => round.awaited -= usize::from(!self.pollers[index].joined),
-            None => self.start_rebalance(world, consumer),
+            Some(round) => round.awaited -= usize::from(!self.members[index].joined),
+            None => self.start_rebalance(ctx, consumer),
         }
-        self.sync_if_ready(world, consumer);
+        self.sync_if_ready(ctx, consumer);
     }
 
     /// The next owner of a partition starts at its committed offset.
-    fn revoke(&mut self, world: &mut World, index: usize, is_revoked: impl Fn(Option<usize>) -> bool) {
-        for number in self.pollers[index]
+    fn revoke(&mut self, ctx: &mut RunContext, index: usize, is_revoked: impl Fn(Option<usize>) -> bool) {
+        for number in self.members[index]
             .partitions
             .extract_if(.., |number| is_revoked(self.claims[*number].target))
             .collect::<Vec<_>>()
         {
             self.claims[number].owner = None;
             let partition = &mut self.log.partitions[number];
-            partition.restart_at(world, partition.committed, Loss::Skipped);
+            partition.restart_at(ctx, partition.committed, Loss::Skipped);
         }
     }
 
-    pub(super) fn start_rebalance(&mut self, world: &mut World, consumer: usize) {
+    pub(super) fn start_rebalance(&mut self, ctx: &mut RunContext, consumer: usize) {
         let group = &self.groups[consumer];
         if group.round.is_some() || group.members.is_empty() {
             return;
         }
-        world.recorder.meters.consumers[consumer].rebalances += 1;
-        if assignor(world, consumer) == Assignor::Uniform {
-            self.assign(world, consumer);
-            self.plan_heartbeat(world, consumer);
+        ctx.recorder.rebalanced(consumer);
+        if assignor(ctx, consumer) == Assignor::Uniform {
+            self.assign(ctx, consumer);
+            self.plan_heartbeat(ctx, consumer);
         } else {
-            self.start_round(world, consumer);
+            self.start_round(ctx, consumer);
         }
     }
 
-    fn start_round(&mut self, world: &World, consumer: usize) {
+    fn start_round(&mut self, ctx: &mut RunContext, consumer: usize) {
         let group = &mut self.groups[consumer];
-        group.members.iter().for_each(|&index| self.pollers[index].joined = false);
-        let was_empty = group.members.iter().all(|&index| self.pollers[index].standing == Standing::New);
-        let (not_before, gathering) = if was_empty { (world.now + INITIAL_DELAY, Some(1)) } else { (world.now, None) };
-        let deadline =
-            world.now.saturating_add(world.scenario.consumers[consumer].own::<KafkaGroup>().max_poll_interval);
+        group.members.iter().for_each(|&index| self.members[index].joined = false);
+        let was_empty = group.members.iter().all(|&index| self.members[index].state == MemberState::New);
+        let (not_before, gathering) = if was_empty { (ctx.now() + INITIAL_DELAY, Some(1)) } else { (ctx.now(), None) };
+        let deadline = ctx.now().saturating_add(ctx.settings.consumers[consumer].own::<KafkaGroup>().max_poll_interval);
         group.round = Some(Round { announced: false, awaited: group.members.len(), not_before, deadline, gathering });
         if deadline != NEVER {
-            self.timers.set(deadline, Timer::RoundEnds(consumer as u32));
+            self.timers.set_ranked(deadline, ctx.new_rank(), Timer::RoundEnds(consumer as u32));
         }
-        self.plan_heartbeat(world, consumer);
+        self.plan_heartbeat(ctx, consumer);
     }
 
-    fn plan_heartbeat(&mut self, world: &World, consumer: usize) {
+    fn plan_heartbeat(&mut self, ctx: &mut RunContext, consumer: usize) {
         let group = &mut self.groups[consumer];
         if !std::mem::replace(&mut group.heartbeat_set, true) {
-            let due = group.synced_at
-                + (world.now - group.synced_at + 1).next_multiple_of(heartbeat_interval(world, consumer));
-            self.timers.set(due, Timer::Heartbeat(consumer as u32));
+            let due =
+                group.synced_at + (ctx.now() - group.synced_at + 1).next_multiple_of(heartbeat_interval(ctx, consumer));
+            self.timers.set_ranked(due, ctx.new_rank(), Timer::Heartbeat(consumer as u32));
         }
     }
 
-    pub(super) fn heartbeat(&mut self, world: &mut World, consumer: usize) {
+    pub(super) fn heartbeat(&mut self, ctx: &mut RunContext, consumer: usize) {
         let group = &mut self.groups[consumer];
         group.heartbeat_set = false;
         group.round.iter_mut().for_each(|round| round.announced = true);
-        if assignor(world, consumer) == Assignor::Uniform {
-            self.hand_out(world, consumer, |_| true);
+        if assignor(ctx, consumer) == Assignor::Uniform {
+            self.hand_out(ctx, consumer, |_| true);
         }
-        self.groups[consumer].members.clone().into_iter().for_each(|index| self.wake(world.now, index));
+        self.groups[consumer].members.clone().into_iter().for_each(|index| self.notify(ctx, index));
     }
 
-    /// What a member does about its group on entering a poll.
-    pub(super) fn follow_group(&mut self, world: &mut World, index: usize) {
-        let consumer = self.pollers[index].member.consumer;
-        let assignor = assignor(world, consumer);
-        if self.pollers[index].standing == Standing::Evicted {
-            self.enter(world, index);
+    pub(super) fn check_in(&mut self, ctx: &mut RunContext, index: usize) -> bool {
+        if self.members[index].state == MemberState::Evicted {
+            self.enter(ctx, index);
         }
-        let must_revoke = std::mem::take(&mut self.pollers[index].must_revoke);
-        if must_revoke {
-            self.commit_positions(world, index);
-            self.revoke(world, index, |target| target != Some(index));
-            match assignor {
-                Assignor::Uniform => self.plan_heartbeat(world, consumer),
-                _ if self.groups[consumer].round.is_none() => self.start_round(world, consumer),
-                _ => {}
-            }
-        }
-        let poller = &mut self.pollers[index];
-        let Some(round) = &mut self.groups[consumer].round else { return };
-        if !poller.joined && (round.announced || must_revoke || poller.standing == Standing::New) {
-            (poller.joined, round.awaited) = (true, round.awaited - 1);
-            if assignor != Assignor::CooperativeSticky {
-                self.commit_positions(world, index);
-                self.revoke(world, index, |_| true);
-            }
-            self.sync_if_ready(world, consumer);
+        std::mem::take(&mut self.members[index].must_revoke)
+    }
+
+    pub(super) fn revoke_moved(&mut self, ctx: &mut RunContext, index: usize) {
+        let consumer = self.members[index].consumer;
+        self.revoke(ctx, index, |target| target != Some(index));
+        match assignor(ctx, consumer) {
+            Assignor::Uniform => self.plan_heartbeat(ctx, consumer),
+            _ if self.groups[consumer].round.is_none() => self.start_round(ctx, consumer),
+            _ => {}
         }
     }
 
-    fn sync_if_ready(&mut self, world: &World, consumer: usize) {
+    pub(super) fn must_join(&self, index: usize, has_revoked: bool) -> bool {
+        let member = &self.members[index];
+        let knows = |round: Round| round.announced || has_revoked || member.state == MemberState::New;
+        !member.joined && self.groups[member.consumer].round.is_some_and(knows)
+    }
+
+    pub(super) fn join(&mut self, ctx: &mut RunContext, index: usize, is_eager: bool) {
+        let consumer = self.members[index].consumer;
+        self.members[index].joined = true;
+        self.groups[consumer].round.iter_mut().for_each(|round| round.awaited -= 1);
+        if is_eager {
+            self.revoke(ctx, index, |_| true);
+        }
+        self.sync_if_ready(ctx, consumer);
+    }
+
+    fn sync_if_ready(&mut self, ctx: &mut RunContext, consumer: usize) {
         if let Some(round) = self.groups[consumer].round.filter(|round| round.awaited == 0) {
-            self.timers.set(round.not_before.max(world.now + world.scenario.broker.rtt), Timer::Sync(consumer as u32));
+            self.timers.set_ranked(
+                round.not_before.max(ctx.now() + ctx.settings.broker.rtt),
+                ctx.new_rank(),
+                Timer::Sync(consumer as u32),
+            );
         }
     }
 
-    pub(super) fn complete_rebalance(&mut self, world: &mut World, consumer: usize) {
+    pub(super) fn complete_rebalance(&mut self, ctx: &mut RunContext, consumer: usize) {
         let group = &mut self.groups[consumer];
-        let Some(round) = group.round.as_mut().filter(|round| round.awaited == 0 && round.not_before <= world.now)
+        let Some(round) = group.round.as_mut().filter(|round| round.awaited == 0 && round.not_before <= ctx.now())
         else {
             return;
         };
         if round.gathering.is_some_and(|seen| seen < group.members.len()) {
-            (round.gathering, round.not_before) = (Some(group.members.len()), world.now + INITIAL_DELAY);
-            return self.sync_if_ready(world, consumer);
+            (round.gathering, round.not_before) = (Some(group.members.len()), ctx.now() + INITIAL_DELAY);
+            return self.sync_if_ready(ctx, consumer);
         }
-        (group.round, group.synced_at) = (None, world.now);
-        self.assign(world, consumer);
+        (group.round, group.synced_at) = (None, ctx.now());
+        self.assign(ctx, consumer);
     }
 
-    pub(super) fn assign(&mut self, world: &mut World, consumer: usize) {
+    pub(super) fn assign(&mut self, ctx: &mut RunContext, consumer: usize) {
         let members = &self.groups[consumer].members;
         if members.is_empty() {
             return;
@@ -269,55 +256,54 @@ impl Kafka {
         let ranks: rustc_hash::FxHashMap<usize, usize> = members.iter().copied().zip(0..).collect();
         let rank_of = |&partition: &usize| ranks.get(&self.claims[partition].target?).copied();
         let topics: Vec<Vec<_>> =
-            self.log.read_by(world, consumer).map(|topic| topic.iter().map(rank_of).collect()).collect();
-        let assignor = assignor(world, consumer);
+            self.log.read_by(ctx, consumer).map(|topic| topic.iter().map(rank_of).collect()).collect();
+        let assignor = assignor(ctx, consumer);
         for (&partition, rank) in
-            self.log.read_by(world, consumer).flatten().zip(assign(assignor, &topics, members.len()))
+            self.log.read_by(ctx, consumer).flatten().zip(assign(assignor, &topics, members.len()))
         {
             self.claims[partition].target = Some(members[rank]);
         }
-        self.hand_out(world, consumer, |poller| assignor != Assignor::Uniform || poller.standing == Standing::New);
+        self.hand_out(ctx, consumer, |member| assignor != Assignor::Uniform || member.state == MemberState::New);
         for index in self.groups[consumer].members.clone() {
-            let poller = &mut self.pollers[index];
-            poller.standing = if poller.standing == Standing::New { Standing::Assigned } else { poller.standing };
-            self.wake(world.now, index);
+            let member = &mut self.members[index];
+            member.state = if member.state == MemberState::New { MemberState::Assigned } else { member.state };
+            self.notify(ctx, index);
         }
-        self.hand_retry_topics_to(world, consumer, Some(self.groups[consumer].members[0]));
+        self.hand_retry_topics_to(ctx, consumer, Some(self.groups[consumer].members[0]));
     }
 
-    /// Tells the members that `hear` of it what they are to have: they take what is free, and will give up what is not theirs.
-    fn hand_out(&mut self, world: &mut World, consumer: usize, hears: impl Fn(&Poller) -> bool) {
-        let resets_to_latest = world.scenario.consumers[consumer].own::<KafkaGroup>().resets_to_latest;
-        for number in self.log.read_by(world, consumer).flatten().copied().collect::<Vec<_>>() {
+    /// Tells the members that are `told` what they are to have: they take what is free, and will give up what is not theirs.
+    fn hand_out(&mut self, ctx: &mut RunContext, consumer: usize, is_told: impl Fn(&GroupMember) -> bool) {
+        let resets_to_latest = ctx.settings.consumers[consumer].own::<KafkaGroup>().resets_to_latest;
+        for number in self.log.read_by(ctx, consumer).flatten().copied().collect::<Vec<_>>() {
             let claim = &mut self.claims[number];
-            let is_member = |index: usize| !matches!(self.pollers[index].standing, Standing::Left | Standing::Evicted);
+            let is_member =
+                |index: usize| !matches!(self.members[index].state, MemberState::Left | MemberState::Evicted);
             match (claim.owner, claim.target.filter(|&target| is_member(target))) {
-                (None, Some(target)) if hears(&self.pollers[target]) => {
+                (None, Some(target)) if is_told(&self.members[target]) => {
                     claim.owner = Some(target);
-                    self.pollers[target].partitions.push(number);
+                    self.members[target].partitions.push(number);
                     if std::mem::take(&mut claim.is_new) && resets_to_latest {
                         let partition = &mut self.log.partitions[number];
-                        partition.restart_at(world, partition.end(), Loss::Skipped);
+                        partition.restart_at(ctx, partition.end(), Loss::Skipped);
                     }
                 }
-                (Some(owner), target) if target != Some(owner) && hears(&self.pollers[owner]) => {
-                    self.pollers[owner].must_revoke = true
+                (Some(owner), target) if target != Some(owner) && is_told(&self.members[owner]) => {
+                    self.members[owner].must_revoke = true
                 }
                 _ => {}
             }
         }
     }
 
-    fn hand_retry_topics_to(&mut self, world: &mut World, consumer: usize, leader: Option<usize>) {
+    fn hand_retry_topics_to(&mut self, ctx: &mut RunContext, consumer: usize, leader: Option<usize>) {
         let group = &mut self.groups[consumer];
         if std::mem::replace(&mut group.leader, leader) == leader {
             return;
         }
-        for &(number, _) in group.retry_topics.values() {
-            let (claim, partition) = (&mut self.claims[number], &mut self.log.partitions[number]);
-            partition.restart_at(world, partition.position - u64::from(claim.in_hand), Loss::Skipped);
-            (claim.owner, claim.in_hand) = (leader, false);
-            self.timers.set(world.now, Timer::Retry(number as u32));
+        for &partition in group.retry_topics.values() {
+            self.claims[partition].owner = leader;
+            self.notifications.push_back((ctx.new_rank(), Notification::RetryTopicMoved { partition }));
         }
     }
 }

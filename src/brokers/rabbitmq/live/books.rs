@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::amqp::label::{Death, Label, Sighting};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::{Envelope, MessageId};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::routing::{self, Stop};
 use crate::scenario::{Overflow, Place, Scenario, Via};
 
@@ -62,8 +62,8 @@ impl Books {
         }
     }
 
-    fn open(&mut self, world: &mut World, id: MessageId) {
-        world.recorder.meters.ledger.keep(id);
+    fn open(&mut self, ctx: &mut RunContext, id: MessageId) {
+        ctx.recorder.pin(id);
         self.beliefs.resize(self.beliefs.len().max(id as usize + 1), Belief::default());
     }
 
@@ -77,17 +77,17 @@ impl Books {
         (belief.active, belief.out_of_sight) = (belief.active.saturating_add(1), delayed);
     }
 
-    pub fn published(&mut self, world: &mut World, id: MessageId, delayed: bool) {
-        self.open(world, id);
+    pub fn published(&mut self, ctx: &mut RunContext, id: MessageId, delayed: bool) {
+        self.open(ctx, id);
         self.republished(id, delayed);
-        let copies = self.fan_out[usize::from(world.recorder.message(id).producer)];
+        let copies = self.fan_out[usize::from(ctx.recorder.message(id).producer)];
         if std::mem::replace(&mut self.beliefs[id as usize].published, true) {
             for (_, fork) in self.branches.get(&id).cloned().unwrap_or_default().into_iter().take(copies).skip(1) {
-                world.recorder.meters.ledger.revive(fork);
+                ctx.recorder.revive(fork);
                 self.republished(fork, delayed);
             }
         } else if copies > 1 {
-            let forks = (1..copies).map(|_| (None, self.fork(world, id, 0)));
+            let forks = (1..copies).map(|_| (None, self.fork(ctx, id, 0)));
             let branches = [(None, id)].into_iter().chain(forks).collect();
             self.branches.insert(id, branches);
         }
@@ -99,31 +99,32 @@ impl Books {
     }
 
     /// A client has taken a message out of `lane`, and now has the broker's copy.
-    pub fn taken(&mut self, world: &mut World, lane: usize, message: &Sighting) -> MessageId {
-        let id = self.identify(world, message.label, lane, &message.deaths);
-        self.give_up_copy(world, id);
+    pub fn taken(&mut self, ctx: &mut RunContext, lane: usize, message: &Sighting) -> MessageId {
+        let id = self.identify(ctx, message.label, lane, &message.deaths);
+        self.give_up_copy(ctx, id);
         id
     }
 
-    fn fork(&mut self, world: &mut World, id: MessageId, stage: u8) -> MessageId {
-        let fork = world.recorder.meters.ledger.fork(id, stage);
-        self.open(world, fork);
+    fn fork(&mut self, ctx: &mut RunContext, id: MessageId, stage: u8) -> MessageId {
+        let fork = ctx.recorder.fork(id, stage);
+        self.open(ctx, fork);
         self.republished(fork, self.beliefs[id as usize].out_of_sight);
         fork
     }
 
     /// The message that a copy in `lane` stands for, given the deaths on its way there.
-    fn identify(&mut self, world: &World, label: Label, lane: usize, deaths: &[Death]) -> MessageId {
+    fn identify(&mut self, ctx: &RunContext, label: Label, lane: usize, deaths: &[Death]) -> MessageId {
         // What a client sends on is already labelled with its own fork.
         let is_first_publish = label.retries == 0 && label.stage == 0;
-        let way = deaths.iter().rev().map(|death| death.lane).chain([lane]).map(|lane| world.lanes.all[lane].queue);
+        let way =
+            deaths.iter().rev().map(|death| death.lane).chain([lane]).map(|lane| ctx.settings.lanes().all[lane].queue);
         way.fold(label.message, |id, queue| {
             let Some(branches) = self.branches.get_mut(&id) else { return id };
             let position = branches.iter().position(|branch| branch.0 == Some(queue));
             let first_queue = deaths.last().map_or(lane, |death| death.lane);
             let unclaimed = || {
                 branches.iter().position(|branch| {
-                    is_first_publish && branch.0.is_none() && world.lanes.all[first_queue].queue == queue
+                    is_first_publish && branch.0.is_none() && ctx.settings.lanes().all[first_queue].queue == queue
                 })
             };
             position.or_else(unclaimed).map_or(id, |position| {
@@ -134,25 +135,25 @@ impl Books {
     }
 
     /// A sighting proves that the broker has a copy on its way, whatever was believed.
-    fn prove_active(&mut self, world: &mut World, id: MessageId) {
-        let (belief, ledger) = (&mut self.beliefs[id as usize], &mut world.recorder.meters.ledger);
+    fn prove_active(&mut self, ctx: &mut RunContext, id: MessageId) {
+        let (belief, recorder) = (&mut self.beliefs[id as usize], &mut ctx.recorder);
         belief.out_of_sight = false;
         if belief.active == 0 {
             belief.active = 1;
             if belief.parked > 0 {
                 belief.parked -= 1;
-                ledger.unpark(id);
+                recorder.unpark(id);
             } else {
-                ledger.revive(id);
+                recorder.revive(id);
             }
         }
     }
 
-    pub fn delivered(&mut self, world: &mut World, consumer: usize, lane: usize, message: &Sighting) -> Envelope {
-        let id = self.identify(world, message.label, lane, &message.deaths);
-        self.prove_active(world, id);
+    pub fn delivered(&mut self, ctx: &mut RunContext, consumer: usize, lane: usize, message: &Sighting) -> Envelope {
+        let id = self.identify(ctx, message.label, lane, &message.deaths);
+        self.prove_active(ctx, id);
         let rejections = || message.deaths.iter().filter(|death| death.reason == Loss::Rejected);
-        let retries = match world.scenario.consumers[consumer].retry.as_ref().map(|retry| retry.via) {
+        let retries = match ctx.settings.consumers[consumer].retry.as_ref().map(|retry| retry.via) {
             Some(Via::DeadLetter) => {
                 rejections().find(|death| death.lane == lane).map_or(0, |death| death.count.min(65_535) as u16)
             }
@@ -163,20 +164,22 @@ impl Books {
     }
 
     /// The broker is about to release one copy, by an ack or a loss.
-    pub fn give_up_copy(&mut self, world: &mut World, id: MessageId) {
-        self.prove_active(world, id);
+    pub fn give_up_copy(&mut self, ctx: &mut RunContext, id: MessageId) {
+        self.prove_active(ctx, id);
         self.beliefs[id as usize].active -= 1;
     }
 
-    pub fn lose(&mut self, world: &mut World, id: MessageId, loss: Loss) {
-        self.give_up_copy(world, id);
-        world.recorder.lose(id, loss);
+    pub fn lose(&mut self, ctx: &mut RunContext, id: MessageId, loss: Loss) {
+        self.give_up_copy(ctx, id);
+        ctx.recorder.lose(id, loss);
     }
 
-    pub fn refused(&mut self, world: &mut World, label: Label) {
-        let (id, scenario) = (label.message, &world.scenario);
-        let producer = usize::from(world.recorder.message(id).producer);
-        world.recorder.meters.producers[producer].refused += u64::from(label.retries == 0 && label.stage == 0);
+    pub fn refused(&mut self, ctx: &mut RunContext, label: Label) {
+        let (id, scenario) = (label.message, &ctx.settings);
+        let producer = usize::from(ctx.recorder.message(id).producer);
+        if label.retries == 0 && label.stage == 0 {
+            ctx.recorder.refused(producer);
+        }
         // A nack does not say which of several queues refused, nor whether the queue passed the message on.
         match self.branches.get(&id) {
             Some(branches) => {
@@ -185,48 +188,50 @@ impl Books {
             None if scenario.queues.iter().any(|queue| queue.overflow == Overflow::RejectPublishDlx) => {
                 self.beliefs[id as usize].suspicion = Some(Loss::Refused);
             }
-            None => self.lose(world, id, Loss::Refused),
+            None => self.lose(ctx, id, Loss::Refused),
         }
     }
 
     /// Follows a dead letter to where the topology sends it. Returns the message that died.
-    pub fn died(&mut self, world: &mut World, message: &Sighting) -> Option<(MessageId, Death)> {
+    pub fn died(&mut self, ctx: &mut RunContext, message: &Sighting) -> Option<(MessageId, Death)> {
         let (&death, earlier) = message.deaths.split_first()?;
-        let id = self.identify(world, message.label, death.lane, earlier);
-        let heirs = self.heirs_of(world, message);
+        let id = self.identify(ctx, message.label, death.lane, earlier);
+        let heirs = self.heirs_of(ctx, message);
         let is_cycle = |queue: usize| {
-            let last_there = message.deaths.iter().position(|death| world.lanes.all[death.lane].queue == queue);
+            let last_there =
+                message.deaths.iter().position(|death| ctx.settings.lanes().all[death.lane].queue == queue);
             last_there
                 .is_some_and(|position| message.deaths[..=position].iter().all(|death| death.reason != Loss::Rejected))
         };
         let takers: Vec<usize> = heirs.iter().copied().filter(|&queue| !is_cycle(queue)).collect();
         let settled = self.beliefs[id as usize].active == 0;
         if takers.is_empty() && !settled {
-            let refuses =
-                world.queue_of(death.lane).overflow == Overflow::RejectPublishDlx && death.reason == Loss::Maxlen;
-            let reason = if refuses && !world.queue_of(death.lane).quorum { Loss::Refused } else { death.reason };
-            self.lose(world, id, if heirs.is_empty() { reason } else { Loss::Cycle });
+            let refuses = ctx.settings.queue_of(death.lane).overflow == Overflow::RejectPublishDlx
+                && death.reason == Loss::Maxlen;
+            let reason =
+                if refuses && !ctx.settings.queue_of(death.lane).quorum { Loss::Refused } else { death.reason };
+            self.lose(ctx, id, if heirs.is_empty() { reason } else { Loss::Cycle });
         }
         for (position, queue) in takers.into_iter().enumerate().filter(|_| !settled) {
-            let heir = if position == 0 { id } else { self.fork(world, id, message.label.stage) };
+            let heir = if position == 0 { id } else { self.fork(ctx, id, message.label.stage) };
             if position > 0 {
                 self.branches.entry(id).or_default().push((Some(queue), heir));
             }
-            let (belief, settings) = (&mut self.beliefs[heir as usize], &world.scenario.queues[queue]);
+            let (belief, settings) = (&mut self.beliefs[heir as usize], &ctx.settings.queues[queue]);
             belief.suspicion = (settings.overflow != Overflow::DropHead).then_some(Loss::Refused);
             if settings.parks_dead_letters() {
                 (belief.active, belief.parked) = (belief.active - 1, belief.parked + 1);
-                world.recorder.meters.ledger.park(heir);
+                ctx.recorder.park(heir);
             }
         }
         Some((id, death))
     }
 
     /// The queues that a dead letter's exchange leads to. Of those behind a hash exchange, any one stands for all.
-    fn heirs_of(&mut self, world: &World, message: &Sighting) -> Vec<usize> {
-        let (scenario, producer) = (&world.scenario, world.recorder.message(message.label.message).producer);
+    fn heirs_of(&mut self, ctx: &RunContext, message: &Sighting) -> Vec<usize> {
+        let (scenario, producer) = (&ctx.settings, ctx.recorder.message(message.label.message).producer);
         let settings = &scenario.producers[usize::from(producer)];
-        let queue = |death: &Death| world.queue_of(death.lane);
+        let queue = |death: &Death| ctx.settings.queue_of(death.lane);
         let Some(dead_letter) = &queue(&message.deaths[0]).dead_letter else { return Vec::new() };
         let renamed = message.deaths.iter().find_map(|death| queue(death).dead_letter.as_ref()?.routing_key.as_ref());
         let republished = message.label.retries > 0 || message.label.stage > 0;
@@ -251,33 +256,33 @@ impl Books {
         branches.into_iter().map(|branch| branch.1).chain([id]).for_each(|id| self.find(id, false));
     }
 
-    pub fn find_left(&mut self, world: &World, lane: usize, message: &Sighting) {
-        let id = self.identify(world, message.label, lane, &message.deaths);
-        self.find(id, world.queue_of(lane).parks_dead_letters());
+    pub fn find_left(&mut self, ctx: &RunContext, lane: usize, message: &Sighting) {
+        let id = self.identify(ctx, message.label, lane, &message.deaths);
+        self.find(id, ctx.settings.queue_of(lane).parks_dead_letters());
     }
 
     /// A death after the end shows where the message was before.
-    pub fn find_dying(&mut self, world: &World, message: &Sighting) {
+    pub fn find_dying(&mut self, ctx: &RunContext, message: &Sighting) {
         if let Some((death, earlier)) = message.deaths.split_first() {
-            self.find_left(world, death.lane, &Sighting { label: message.label, deaths: earlier.into() });
+            self.find_left(ctx, death.lane, &Sighting { label: message.label, deaths: earlier.into() });
         }
     }
 
     /// Replaces every belief by what the drain found.
-    pub fn reconcile(&mut self, world: &mut World) {
+    pub fn reconcile(&mut self, ctx: &mut RunContext) {
         for (id, belief) in
             (0..).zip(&self.beliefs).filter(|(_, belief)| !belief.out_of_sight || belief.found.is_some())
         {
-            let recorder = &mut world.recorder;
+            let recorder = &mut ctx.recorder;
             if belief.found.is_some() {
-                recorder.meters.ledger.revive(id);
+                recorder.revive(id);
             }
-            (0..belief.parked).for_each(|_| recorder.meters.ledger.unpark(id));
+            (0..belief.parked).for_each(|_| recorder.unpark(id));
             for _ in 0..u32::from(belief.active) + u32::from(belief.parked) {
                 recorder.lose(id, belief.suspicion.unwrap_or(Loss::Unexplained));
             }
             if belief.found == Some(true) {
-                recorder.meters.ledger.park(id);
+                recorder.park(id);
             }
         }
     }

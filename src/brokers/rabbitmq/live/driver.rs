@@ -16,7 +16,7 @@ use crate::engine::client::Clients;
 use crate::engine::metrics::Sampler;
 use crate::engine::metrics::ledger::HELD_MAX;
 use crate::engine::world::World;
-use crate::scenario::timeline::Timeline;
+
 use crate::study::Progress;
 
 /// A timer that is later than this counts against the generator.
@@ -32,7 +32,7 @@ pub struct Driver<'a> {
     pub clients: Clients,
     pub bridge: Bridge<'a>,
     pub sampler: Sampler,
-    pub timeline: Timeline,
+
     pub news: &'a Receiver<(Instant, Vec<News>)>,
     pub log: Log,
 }
@@ -53,7 +53,7 @@ pub struct Log {
 impl Driver<'_> {
     /// Returns with the clock at the end of the run, or where it was cut short.
     pub fn run(&mut self, progress: Progress) {
-        let (start, duration) = (Instant::now(), self.world.scenario.duration);
+        let (start, duration) = (Instant::now(), self.world.ctx.settings.duration);
         let since_start = |moment: Instant| moment.saturating_duration_since(start).as_nanos() as Time;
         let mut reported = 0;
         while self.log.cut_short.is_none() {
@@ -71,16 +71,19 @@ impl Driver<'_> {
                 let seen = since_start(seen).min(duration - 1);
                 self.play_until(seen, now);
                 if self.next_due() > seen {
-                    self.world.set_clock(self.world.now.max(seen));
+                    self.world.set_clock(self.world.ctx.now().max(seen));
                 }
                 batch.into_iter().for_each(|news| self.hear(news));
             }
             let now = since_start(Instant::now());
             self.play_until(now.min(duration - 1), now);
-            if self.world.now > reported + IDLE_WAIT_MAX {
-                progress((self.world.now - std::mem::replace(&mut reported, self.world.now)) as f64 / duration as f64);
+            if self.world.ctx.now() > reported + IDLE_WAIT_MAX {
+                progress(
+                    (self.world.ctx.now() - std::mem::replace(&mut reported, self.world.ctx.now())) as f64
+                        / duration as f64,
+                );
             }
-            if self.world.recorder.meters.ledger.is_full() {
+            if self.world.ctx.recorder.is_full() {
                 self.log.cut_short =
                     Some(format!("a live run is limited to {} messages", Unit::Count.show(HELD_MAX as f64)));
             }
@@ -90,7 +93,7 @@ impl Driver<'_> {
     fn next_due(&self) -> Time {
         self.sampler
             .next_due()
-            .min(self.timeline.next_due())
+            .min(self.world.next_event())
             .min(self.clients.next_due())
             .min(self.clients.producers.next_due())
     }
@@ -102,20 +105,20 @@ impl Driver<'_> {
                 return;
             }
             self.log.count_timer(wall.saturating_sub(due));
-            self.world.set_clock(self.world.now.max(due));
+            self.world.set_clock(self.world.ctx.now().max(due));
             if due == self.sampler.next_due() {
-                self.bridge.total_up(&mut self.world);
-                self.sampler.sample(&mut self.world.recorder);
-            } else if due == self.timeline.next_due() {
-                let happenings = self.timeline.advance(&mut self.world.scenario);
-                self.clients.react(&mut self.world, &happenings);
-                for occurrence in happenings.started {
-                    self.bridge.operate(&self.world, &self.world.scenario.events[occurrence.event]);
+                self.bridge.total_up(&mut self.world.ctx);
+                self.sampler.sample(&mut self.world.ctx.recorder);
+            } else if due == self.world.next_event() {
+                let events = self.world.play_events();
+                self.clients.apply_events(&mut self.world.ctx, &events);
+                for occurrence in events.started {
+                    self.bridge.operate(&self.world.ctx, &self.world.ctx.settings.events[occurrence.event]);
                 }
             } else if due == self.clients.next_due() {
-                self.clients.fire(&mut self.world);
+                self.clients.fire(&mut self.world.ctx);
             } else {
-                self.clients.producers.fire(&mut self.world);
+                self.clients.producers.fire(&mut self.world.ctx);
             }
             self.exchange();
         }
@@ -124,10 +127,10 @@ impl Driver<'_> {
     /// Carries notices to the clients and their commands to the broker.
     pub fn exchange(&mut self) {
         loop {
-            if let Some(command) = self.world.to_broker.receive() {
-                self.bridge.obey(&mut self.world, command);
-            } else if let Some(notice) = self.world.to_clients.receive() {
-                self.clients.hear(&mut self.world, notice);
+            if let Some(command) = self.world.take_command() {
+                self.bridge.obey(&mut self.world.ctx, command);
+            } else if let Some(notice) = self.world.take_notice() {
+                self.clients.handle_notice(&mut self.world.ctx, notice);
             } else {
                 return;
             }
@@ -135,8 +138,8 @@ impl Driver<'_> {
     }
 
     fn hear(&mut self, news: News) {
-        let (now, log) = (self.world.now, &mut self.log);
-        match self.bridge.hear(&mut self.world, news) {
+        let (now, log) = (self.world.ctx.now(), &mut self.log);
+        match self.bridge.hear(&mut self.world.ctx, news) {
             Some(News::Blocked) => log.blocked = Some((log.blocked.map_or(now, |span| span.0), now)),
             Some(News::Reconnecting(reason)) if !std::mem::replace(&mut log.reconnected, true) => {
                 log.notes.insert(format!("From {} clients had to reconnect: {reason}.", show_time(now)));

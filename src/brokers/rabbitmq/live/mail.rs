@@ -8,7 +8,7 @@ use super::amqp::publisher::{Address, Publish, Template};
 use super::amqp::topology::{Names, header_table};
 use crate::base::time::{NEVER, Time};
 use crate::engine::port::{Envelope, Onward};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::lanes::pick_shard;
 use crate::scenario::routing::{self, Stop};
 use crate::scenario::{ExchangeKind, Place, Producer};
@@ -42,8 +42,8 @@ fn template(producer: &Producer) -> Arc<Template> {
 }
 
 impl Mail {
-    pub fn new(world: &World, names: &Names) -> Self {
-        let scenario = &world.scenario;
+    pub fn new(ctx: &RunContext, names: &Names) -> Self {
+        let scenario = &ctx.settings;
         let to_exchange = |producer: &Producer| {
             let Place::Exchange(exchange) = producer.to else { return None };
             let stops = routing::route(scenario, producer.to, &producer.routing_key, &producer.headers, false);
@@ -57,54 +57,54 @@ impl Mail {
             names: names.clone(),
             templates: scenario.producers.iter().map(template).collect(),
             exchanges: scenario.producers.iter().map(to_exchange).collect(),
-            lanes: world.lanes.all.iter().map(|lane| Arc::new(address(&names.direct, &lane.name))).collect(),
+            lanes: ctx.settings.lanes().all.iter().map(|lane| Arc::new(address(&names.direct, &lane.name))).collect(),
             turns: vec![0; scenario.queues.len()],
         }
     }
 
-    fn address_of_queue(&mut self, world: &World, queue: usize, envelope: Envelope) -> Arc<Address> {
-        let key = world.recorder.message(envelope.message).key();
-        let shard = pick_shard(world.scenario.queues[queue].shards, key, &mut self.turns[queue]);
-        self.lanes[world.lanes.of(queue).start + shard].clone()
+    fn address_of_queue(&mut self, ctx: &RunContext, queue: usize, envelope: Envelope) -> Arc<Address> {
+        let key = ctx.recorder.message(envelope.message).key();
+        let shard = pick_shard(ctx.settings.queues[queue].shards, key, &mut self.turns[queue]);
+        self.lanes[ctx.settings.lanes().of(queue).start + shard].clone()
     }
 
-    fn wrap(&self, world: &World, envelope: Envelope, address: Arc<Address>, ttl: Time, delay: Time) -> Publish {
-        let message = world.recorder.message(envelope.message);
+    fn wrap(&self, ctx: &RunContext, envelope: Envelope, address: Arc<Address>, ttl: Time, delay: Time) -> Publish {
+        let message = ctx.recorder.message(envelope.message);
         let template = self.templates[usize::from(message.producer)].clone();
         Publish { label: envelope.into(), template, address, key: message.key(), ttl, delay, awaited: false }
     }
 
-    pub fn for_producer(&mut self, world: &World, producer: usize, envelope: Envelope) -> Publish {
-        let settings = &world.scenario.producers[producer];
+    pub fn for_producer(&mut self, ctx: &RunContext, producer: usize, envelope: Envelope) -> Publish {
+        let settings = &ctx.settings.producers[producer];
         let address = match (&self.exchanges[producer], settings.to) {
             (Some(address), _) => address.clone(),
-            (None, Place::Queue(queue) | Place::Exchange(queue)) => self.address_of_queue(world, queue, envelope),
+            (None, Place::Queue(queue) | Place::Exchange(queue)) => self.address_of_queue(ctx, queue, envelope),
         };
         Publish {
             awaited: settings.resend.is_some(),
-            ..self.wrap(world, envelope, address, settings.ttl, settings.delay)
+            ..self.wrap(ctx, envelope, address, settings.ttl, settings.delay)
         }
     }
 
-    pub fn for_replay(&mut self, world: &World, queue: usize, envelope: Envelope) -> Publish {
-        let address = self.address_of_queue(world, queue, envelope);
-        self.wrap(world, envelope, address, NEVER, 0)
+    pub fn for_replay(&mut self, ctx: &RunContext, queue: usize, envelope: Envelope) -> Publish {
+        let address = self.address_of_queue(ctx, queue, envelope);
+        self.wrap(ctx, envelope, address, NEVER, 0)
     }
 
     /// For a message that a consumer had from `lane`.
-    pub fn for_consumer(&mut self, world: &World, lane: usize, envelope: Envelope, to: Onward) -> Publish {
-        let source = &world.lanes.all[lane].name;
+    pub fn for_consumer(&mut self, ctx: &RunContext, lane: usize, envelope: Envelope, to: Onward) -> Publish {
+        let source = &ctx.settings.lanes().all[lane].name;
         let (address, ttl, delay) = match to {
             Onward::Tail => (self.lanes[lane].clone(), NEVER, 0),
             Onward::Delayed(wait) => {
                 let exchange = self.names.delay.as_deref().unwrap_or_default();
                 (Arc::new(Address { returns: false, ..address(exchange, source) }), NEVER, wait)
             }
-            Onward::Queue { queue, ttl } => match &self.names.doors[world.lanes.of(queue as usize).start] {
+            Onward::Queue { queue, ttl } => match &self.names.doors[ctx.settings.lanes().of(queue as usize).start] {
                 Some(door) => (Arc::new(address(door, source)), ttl, 0),
-                None => (self.address_of_queue(world, queue as usize, envelope), ttl, 0),
+                None => (self.address_of_queue(ctx, queue as usize, envelope), ttl, 0),
             },
         };
-        self.wrap(world, envelope, address, ttl, delay)
+        self.wrap(ctx, envelope, address, ttl, delay)
     }
 }

@@ -12,13 +12,13 @@ use super::driver::{Driver, Log};
 use super::{LiveRun, Session, support};
 use crate::analysis::findings;
 use crate::base::failure::Failure;
-use crate::engine::client::Clients;
+use crate::engine::client::{Backlog, Clients};
 use crate::engine::metrics::{Census, Sampler, Trace};
 use crate::engine::world::World;
 use crate::results::Measured;
 use crate::scenario::Scenario;
 use crate::scenario::lanes::Lanes;
-use crate::scenario::timeline::Timeline;
+
 use crate::study::Progress;
 
 /// How long the closing drain may take, and how long once the run has been cut short.
@@ -37,12 +37,12 @@ impl Session {
         let sampler = Sampler::new(scenario, &Lanes::new(scenario))?;
         self.with_topology(scenario, |names, reporter, news| {
             let mut world = World::new(scenario);
-            world.recorder.trace = trace.map(Box::new);
+            world.ctx.recorder.trace_to(trace);
             let mut link = Link::new(&self.endpoint, reporter);
             let channel = self.runtime.block_on(link.channel())?;
-            let bridge = Bridge::new(&world, names, &self.runtime, &self.endpoint, reporter.clone())?;
-            let (clients, timeline) = (Clients::new(&mut world), Timeline::new(&mut world.scenario));
-            let mut driver = Driver { world, clients, bridge, sampler, timeline, news, log: Log::default() };
+            let bridge = Bridge::new(&world.ctx, names, &self.runtime, &self.endpoint, reporter.clone())?;
+            let clients = Clients::new(&mut world.ctx, Backlog::Depth);
+            let mut driver = Driver { world, clients, bridge, sampler, news, log: Log::default() };
             driver.exchange();
             let mut interruptions = self.interruptions.clone();
             self.runtime.block_on(async {
@@ -85,10 +85,10 @@ impl Session {
             drained
         });
         for news in driver.news.try_iter().flat_map(|(_, batch)| batch) {
-            driver.bridge.hear_late(&mut driver.world, news);
+            driver.bridge.hear_late(&mut driver.world.ctx, news);
         }
         match drained {
-            Ok(()) => driver.bridge.books.reconcile(&mut driver.world),
+            Ok(()) => driver.bridge.books.reconcile(&mut driver.world.ctx),
             Err(error) => drop(driver.log.notes.insert(format!(
                 "The queues could not be drained to check what was left ({error}), so messages that vanished count as unfinished."
             ))),
@@ -98,16 +98,14 @@ impl Session {
 
 fn finish(driver: Driver, scenario: &Scenario) -> Attempt<LiveRun<Measured>> {
     let Driver { mut world, bridge, mut sampler, mut log, .. } = driver;
-    let end = if log.cut_short.is_some() { scenario.duration.min(world.now + 1) } else { scenario.duration };
+    let end = if log.cut_short.is_some() { scenario.duration.min(world.ctx.now() + 1) } else { scenario.duration };
     let scenario = Scenario { duration: end, ..scenario.clone() };
     world.set_clock(end);
-    bridge.total_up(&mut world);
-    sampler.end_now(&mut world.recorder);
-    if let Some(trace) = world.recorder.trace.take() {
-        trace.finish().map_err(|error| format!("cannot write the trace: {error}"))?;
-    }
-    let census = Census::new(&scenario, &world.lanes, &world.recorder);
-    let mut measured = sampler.finish(&scenario, world.recorder, &census, findings::findings);
+    bridge.total_up(&mut world.ctx);
+    sampler.end_now(&mut world.ctx.recorder);
+    world.ctx.recorder.finish_trace().map_err(|error| format!("cannot write the trace: {error}"))?;
+    let census = Census::new(&scenario, world.ctx.settings.lanes(), &world.ctx.recorder);
+    let mut measured = sampler.finish(&scenario, world.ctx.recorder, &census, findings::findings);
     measured
         .results
         .0

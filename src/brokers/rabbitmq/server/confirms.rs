@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::engine::port::{MessageId, Notice};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 
 #[derive(Default)]
 pub struct Confirms {
@@ -11,23 +11,22 @@ pub struct Confirms {
     awaited: FxHashMap<(u16, u32), Vec<MessageId>>,
 }
 
-fn identity(world: &World, id: MessageId) -> (u16, u32) {
-    let message = world.recorder.message(id);
+fn identity(ctx: &RunContext, id: MessageId) -> (u16, u32) {
+    let message = ctx.recorder.message(id);
     (message.producer, message.number)
 }
 
 impl Confirms {
     /// A queue that refuses its fork leaves it on the list, so the message is confirmed only once a resend gets in.
-    pub fn await_all(&mut self, world: &World, forks: &[MessageId]) {
+    pub fn await_all(&mut self, ctx: &RunContext, forks: &[MessageId]) {
         match forks {
-            [only] => self.awaited.remove(&identity(world, *only)),
-            _ => self.awaited.insert(identity(world, forks[0]), forks.into()),
+            [only] => self.awaited.remove(&identity(ctx, *only)),
+            _ => self.awaited.insert(identity(ctx, forks[0]), forks.into()),
         };
     }
 
-    #[inline(never)]
-    pub fn accept(&mut self, world: &mut World, id: MessageId) {
-        let (producer, number) = identity(world, id);
+    pub fn accept(&mut self, ctx: &mut RunContext, id: MessageId) {
+        let (producer, number) = identity(ctx, id);
         if let Some(forks) = self.awaited.get_mut(&(producer, number)) {
             forks.retain(|&fork| fork != id);
             if !forks.is_empty() {
@@ -35,6 +34,6 @@ impl Confirms {
             }
             self.awaited.remove(&(producer, number));
         }
-        world.notify(Notice::Confirm { producer, number });
+        ctx.notify(Notice::Confirm { producer, number });
     }
 }

@@ -14,7 +14,7 @@ const CREDIT_WINDOW: u64 = 400;
 
 /// The connection that a publish came over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sender {
+pub enum Publisher {
     Producer(u32),
     /// A producer that waits for confirms.
     Outbox(u32),
@@ -24,7 +24,7 @@ pub enum Sender {
     Replay,
 }
 
-impl Sender {
+impl Publisher {
     /// Whether the broker owes it a confirm for each publish.
     pub fn asks_for_confirms(self, scenario: &Scenario) -> bool {
         match self {
@@ -44,17 +44,16 @@ impl Sender {
 /// Until it is taken in, an entry's `enqueued` is when it reached the broker and its `deadline` is its own TTL.
 #[derive(Debug, Default)]
 pub struct Intake {
-    connections: VecDeque<(Sender, VecDeque<Entry>)>,
+    connections: VecDeque<(Publisher, VecDeque<Entry>)>,
     pub free_at: Time,
 }
 
 impl Intake {
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.connections.is_empty()
     }
 
-    pub fn push(&mut self, sender: Sender, entry: Entry) {
+    pub fn push(&mut self, sender: Publisher, entry: Entry) {
         let Some((_, waiting)) = self.connections.iter_mut().find(|connection| connection.0 == sender) else {
             return self.connections.push_back((sender, VecDeque::from([entry])));
         };
@@ -64,7 +63,7 @@ impl Intake {
         waiting.push_back(entry);
     }
 
-    pub fn pop(&mut self) -> Option<(Sender, Entry)> {
+    pub fn pop(&mut self) -> Option<(Publisher, Entry)> {
         let (sender, mut waiting) = self.connections.pop_front()?;
         let entry = waiting.pop_front()?;
         // A large burst moves from here into the queue, and must not take up room in both.

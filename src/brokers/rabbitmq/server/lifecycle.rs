@@ -4,11 +4,11 @@ use super::consume::Subscription;
 use super::{RabbitMq, Timer};
 use crate::base::time::NEVER;
 use crate::base::timers::Timers;
-use crate::engine::broker::Broker;
+use crate::engine::broker::Node;
 use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::port::{Command, Notice, Outcome, SubscriptionId};
-use crate::engine::world::World;
+use crate::engine::port::{Command, Notice, Settlement, SubscriptionId};
+use crate::engine::world::RunContext;
 use crate::scenario::{Place, Restart};
 
 #[derive(Default)]
@@ -20,127 +20,119 @@ pub struct Downtime {
 }
 
 impl RabbitMq {
-    pub(super) fn start_clocks(&mut self, world: &World) {
-        self.plan_timeout_check(world);
-        (0..self.lanes.len()).for_each(|lane| self.watch_if_unused(world, lane));
+    pub(super) fn start_clocks(&mut self, ctx: &RunContext) {
+        self.plan_timeout_check(ctx);
+        (0..self.lanes.len()).for_each(|lane| self.watch_if_unused(ctx, lane));
     }
 
-    pub(super) fn shut_down(&mut self, world: &mut World, how: Restart) {
+    pub(super) fn shut_down(&mut self, ctx: &mut RunContext, how: Restart) {
         if let Some(downtime) = &mut self.downtime {
             downtime.restarts += 1;
             return;
         }
         if how != Restart::Clean {
-            world.to_clients.retain(|notice| !matches!(notice, Notice::Confirm { .. }));
+            ctx.drop_confirms_in_flight();
         }
         for id in 0..self.subscriptions.len() as SubscriptionId {
             if !self.subscriptions[id as usize].closed {
-                self.take_back_all(world, id, Outcome::GiveBack);
-                world.notify(Notice::Closed { subscription: id });
+                self.take_back_all(ctx, id, Settlement::GiveBack);
+                ctx.notify(Notice::Closed { subscription: id });
             }
         }
-        (0..self.lanes.len()).for_each(|lane| self.lose_what_is_not_on_disk(world, lane, how));
-        world.scenario.exchanges.iter_mut().for_each(|exchange| exchange.gone |= !exchange.durable);
-        self.router.forget_paths();
+        (0..self.lanes.len()).for_each(|lane| self.lose_what_is_not_on_disk(ctx, lane, how));
+        for (index, _) in ctx.settings.exchanges.iter().enumerate().filter(|(_, exchange)| !exchange.durable) {
+            self.router.remove(Place::Exchange(index));
+        }
         // Only now, because what the restart takes past a delivery limit was not in its target when the broker stopped.
-        self.route_dead_letters(world);
+        self.route_dead_letters(ctx);
         self.lanes.iter_mut().flat_map(|lane| &mut lane.write_buffer).for_each(|buffer| buffer.clear());
         self.memory.starved_lanes.clear();
-        self.review_alarm(world);
+        self.review_alarm(ctx);
         self.timers.retain(|_, timer| !matches!(timer, Timer::Intake(_) | Timer::Overdue | Timer::Unused(_)));
         self.downtime = Some(Box::new(Downtime { restarts: 1, timers: std::mem::take(&mut self.timers) }));
     }
 
-    fn lose_what_is_not_on_disk(&mut self, world: &mut World, lane: usize, how: Restart) {
+    fn lose_what_is_not_on_disk(&mut self, ctx: &mut RunContext, lane: usize, how: Restart) {
         let state = &mut self.lanes[lane];
-        state.succession.clear();
-        state.intake.take_all().for_each(|entry| world.recorder.lose(entry.envelope.message, Loss::Restart));
-        if !world.queue_of(lane).durable {
-            self.delete(world, lane, Loss::Restart);
+        state.candidates.clear();
+        state.intake.take_all().for_each(|entry| ctx.recorder.lose(entry.envelope.message, Loss::Restart));
+        if !ctx.settings.queue_of(lane).durable {
+            self.delete(ctx, lane, Loss::Restart);
         } else if !state.quorum {
-            let unsynced = if how == Restart::PowerLoss { world.scenario.broker.sync_interval } else { 0 };
+            let unsynced = if how == Restart::PowerLoss { ctx.settings.broker.sync_interval } else { 0 };
             let buffer = state.write_buffer.as_mut().filter(|_| how != Restart::Clean);
-            let unwritten = buffer.map(|buffer| buffer.unwritten(world.now));
-            self.destroy(world, lane, Loss::Restart, |world, entry| {
+            let unwritten = buffer.map(|buffer| buffer.unwritten(ctx.now()));
+            self.destroy(ctx, lane, Loss::Restart, |ctx, entry| {
                 let producer =
-                    &world.scenario.producers[usize::from(world.recorder.message(entry.envelope.message).producer)];
+                    &ctx.settings.producers[usize::from(ctx.recorder.message(entry.envelope.message).producer)];
                 !producer.persistent
                     || unwritten.as_ref().is_some_and(|unwritten| unwritten(entry))
-                    || unsynced > 0 && world.now - entry.enqueued <= unsynced
+                    || unsynced > 0 && ctx.now() - entry.enqueued <= unsynced
             });
         }
     }
 
-    pub(super) fn boot(&mut self, world: &mut World) {
+    pub(super) fn boot(&mut self, ctx: &mut RunContext) {
         self.downtime.iter_mut().for_each(|downtime| downtime.restarts -= 1);
         let Some(downtime) = self.downtime.take_if(|downtime| downtime.restarts == 0) else { return };
         self.timers = downtime.timers;
         self.booting = true;
-        (0..self.lanes.len()).for_each(|lane| self.tend(world, lane));
-        self.route_dead_letters(world);
+        (0..self.lanes.len()).for_each(|lane| self.dispatch(ctx, lane));
+        self.route_dead_letters(ctx);
         self.booting = false;
-        while self.timers.next_due() < world.now {
-            self.fire(world);
+        while self.timers.next_due() < ctx.now() {
+            self.fire(ctx);
         }
-        self.start_clocks(world);
+        self.start_clocks(ctx);
     }
 
     /// What becomes of a command while the broker is down.
-    #[inline(never)]
-    pub(super) fn turn_away(&mut self, world: &mut World, command: Command) {
+    pub(super) fn handle_while_down(&mut self, ctx: &mut RunContext, command: Command) {
         match command {
             Command::Publish { first, count, .. } => {
-                (first..first + count).for_each(|id| world.recorder.lose(id, Loss::Restart))
+                (first..first + count).for_each(|id| ctx.recorder.lose(id, Loss::Restart))
             }
-            Command::Republish { envelope, .. } => world.recorder.lose(envelope.message, Loss::Restart),
+            Command::Republish { envelope, .. } => ctx.recorder.lose(envelope.message, Loss::Restart),
             Command::Subscribe { subscription, consumer, instance, lane } => {
                 self.subscriptions.push(Subscription::closed(Worker {
                     consumer: consumer as usize,
                     instance,
                     lane: lane as usize,
                 }));
-                world.notify(Notice::Closed { subscription });
+                ctx.notify(Notice::Closed { subscription });
             }
             Command::Settle { .. } | Command::Cancel { .. } | Command::Close { .. } => {}
         }
     }
 
-    pub(super) fn watch_if_unused(&mut self, world: &World, lane: usize) {
-        let expires = world.queue_of(lane).expires;
+    pub(super) fn watch_if_unused(&mut self, ctx: &RunContext, lane: usize) {
+        let expires = ctx.settings.queue_of(lane).expires;
         if self.lanes[lane].consumers == 0 && expires != NEVER {
-            self.lanes[lane].unused_since = world.now;
-            self.timers.set(world.now + expires, Timer::Unused(lane as u32));
+            self.lanes[lane].unused_since = ctx.now();
+            self.timers.set(ctx.now() + expires, Timer::Unused(lane as u32));
         }
     }
 
-    #[inline(never)]
-    pub(super) fn expire_if_unused(&mut self, world: &mut World, lane: usize) {
+    pub(super) fn expire_if_unused(&mut self, ctx: &mut RunContext, lane: usize) {
         let state = &self.lanes[lane];
-        if state.consumers == 0 && world.now - state.unused_since >= world.queue_of(lane).expires {
-            self.delete(world, lane, Loss::QueueExpired);
+        if state.consumers == 0 && ctx.now() - state.unused_since >= ctx.settings.queue_of(lane).expires {
+            self.delete(ctx, lane, Loss::QueueExpired);
         }
     }
 
-    fn delete(&mut self, world: &mut World, lane: usize, loss: Loss) {
-        self.destroy(world, lane, loss, |_, _| true);
-        self.lanes[lane].held.drain(..).for_each(|(entry, _)| world.recorder.lose(entry.envelope.message, loss));
+    fn delete(&mut self, ctx: &mut RunContext, lane: usize, loss: Loss) {
+        self.destroy(ctx, lane, loss, |_, _| true);
+        self.lanes[lane].held.drain(..).for_each(|(entry, _)| ctx.recorder.lose(entry.envelope.message, loss));
         self.lanes[lane].gone = true;
         let queue = self.lanes[lane].queue;
-        world.scenario.queues[queue].gone = world.lanes.of(queue).all(|lane| self.lanes[lane].gone);
-        self.router.forget_paths();
+        if ctx.settings.lanes().of(queue).all(|lane| self.lanes[lane].gone) {
+            self.router.remove(Place::Queue(queue));
+        }
     }
 
     /// A consumer declares its own queue, and the exchanges that it is bound to, each time that it subscribes.
-    pub(super) fn declare(&mut self, world: &mut World, lane: usize) {
-        let queue = self.lanes[lane].queue;
-        let mut changed = std::mem::take(&mut self.lanes[lane].gone);
-        world.scenario.queues[queue].gone = false;
-        for exchange in world.scenario.exchanges.iter_mut().filter(|exchange| exchange.gone) {
-            exchange.gone = !exchange.bindings.iter().any(|binding| binding.to == Place::Queue(queue));
-            changed |= !exchange.gone;
-        }
-        if changed {
-            self.router.forget_paths();
-        }
+    pub(super) fn declare(&mut self, ctx: &mut RunContext, lane: usize) {
+        self.lanes[lane].gone = false;
+        self.router.declare(&ctx.settings, self.lanes[lane].queue);
     }
 }

@@ -1,9 +1,9 @@
 //! The memory alarm, which stops the broker reading from connections that publish.
 
 use super::{RabbitMq, Timer};
-use crate::engine::broker::Broker;
+use crate::engine::broker::CommandNode;
 use crate::engine::port::{Command, MessageId, SubscriptionId};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::Scenario;
 
 pub struct Memory {
@@ -31,50 +31,45 @@ impl Memory {
         }
     }
 
-    #[inline(always)]
-    pub fn add(&mut self, world: &mut World, id: MessageId) {
+    pub fn add(&mut self, ctx: &mut RunContext, id: MessageId) {
         if self.limited {
-            self.bytes += world.size_of(id);
-            self.follow_limit(world);
+            self.bytes += ctx.size_of(id);
+            self.follow_limit(ctx);
         }
     }
 
-    #[inline(always)]
-    pub fn remove(&mut self, world: &World, id: MessageId) {
+    pub fn remove(&mut self, ctx: &RunContext, id: MessageId) {
         if self.limited {
-            self.bytes -= world.size_of(id);
+            self.bytes -= ctx.size_of(id);
         }
     }
 
-    #[inline(never)]
-    pub fn follow_limit(&mut self, world: &mut World) {
-        if self.bytes >= world.scenario.broker.memory_limit {
+    pub fn follow_limit(&mut self, ctx: &mut RunContext) {
+        if self.bytes >= ctx.settings.broker.memory_limit {
             self.alarm = true;
-            world.recorder.meters.alarm.set(1, world.now);
+            ctx.recorder.memory_alarm(true);
         }
     }
 
-    #[inline(never)]
     pub fn stall(&mut self, command: Command) {
         self.stalled.push(command);
     }
 }
 
 impl RabbitMq {
-    #[inline(never)]
-    pub(super) fn review_alarm(&mut self, world: &mut World) {
-        if self.memory.bytes >= world.scenario.broker.memory_limit {
+    pub(super) fn review_alarm(&mut self, ctx: &mut RunContext) {
+        if self.memory.bytes >= ctx.settings.broker.memory_limit {
             return;
         }
         self.memory.alarm = false;
-        world.recorder.meters.alarm.set(0, world.now);
+        ctx.recorder.memory_alarm(false);
         for lane in self.memory.starved_lanes.drain(..) {
-            self.timers.set(world.now.max(self.lanes[lane as usize].intake.free_at), Timer::Intake(lane));
+            self.timers.set(ctx.now().max(self.lanes[lane as usize].intake.free_at), Timer::Intake(lane));
         }
         for id in std::mem::take(&mut self.memory.blocked) {
             self.subscriptions[id as usize].blocked = false;
         }
-        std::mem::take(&mut self.memory.stalled).into_iter().for_each(|command| self.obey(world, command));
+        std::mem::take(&mut self.memory.stalled).into_iter().for_each(|command| self.handle_command(ctx, command));
     }
 
     /// A consumer has published during the alarm.

@@ -20,31 +20,31 @@ use slab::Slab;
 
 use self::confirms::Confirms;
 use self::consume::Subscription;
-use self::intake::Sender;
+use self::intake::Publisher;
 use self::lifecycle::Downtime;
 use self::memory::Memory;
 use self::operator::Replaying;
-use self::publish::{Delayed, Source};
+use self::publish::{Delayed, Origin};
 use self::queue::LaneState;
 use self::ready::{Entry, Taken};
 use self::router::{Router, Target};
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::Timers;
-use crate::engine::broker::Broker;
+use crate::engine::broker::{CommandNode, Node};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Census, Worker};
-use crate::engine::port::{Command, Outcome};
-use crate::engine::world::World;
+use crate::engine::port::{Command, Settlement};
+use crate::engine::world::RunContext;
+use crate::scenario::Event;
 use crate::scenario::dial::Owner;
-use crate::scenario::timeline::Happenings;
-use crate::scenario::{Event, Place};
+use crate::scenario::timeline::DueEvents;
 
 pub struct RabbitMq {
     lanes: Vec<LaneState>,
     subscriptions: Vec<Subscription>,
     router: Router,
     /// One for each producer.
-    sources: Vec<Source>,
+    origins: Vec<Origin>,
     confirms: Confirms,
     memory: Memory,
     downtime: Option<Box<Downtime>>,
@@ -56,7 +56,7 @@ pub struct RabbitMq {
     /// What the delayed-message plugin holds.
     delayed: Slab<Delayed>,
     /// Returned messages that a 4.3 quorum queue holds back, with their lanes.
-    resting: Slab<(usize, Taken)>,
+    delayed_retries: Slab<(usize, Taken)>,
     timers: Timers<Timer>,
     /// Reused by every routing.
     targets: Vec<Target>,
@@ -66,10 +66,10 @@ pub struct RabbitMq {
 #[derive(Clone, Copy, Debug)]
 enum Timer {
     /// A lane may have a message to expire, or may deliver again.
-    Tend(u32),
+    Dispatch(u32),
     Intake(u32),
     Delayed(u32),
-    Rested(u32),
+    RetryDue(u32),
     /// Channels are checked for deliveries that have outlasted the consumer timeout.
     Overdue,
     /// A lane may have had no consumer for long enough to expire.
@@ -80,20 +80,15 @@ enum Timer {
 }
 
 impl RabbitMq {
-    pub fn new(world: &World) -> Self {
-        let scenario = &world.scenario;
+    pub fn new(ctx: &RunContext) -> Self {
+        let scenario = &ctx.settings;
         let mut router = Router::new(scenario);
         let producers = (0..).zip(&scenario.producers);
-        let sources = producers
+        let origins = producers
             .map(|(index, producer)| {
-                let sender = if producer.resend.is_some() { Sender::Outbox } else { Sender::Producer };
-                let lanes = if let Place::Queue(queue) = producer.to { world.lanes.of(queue) } else { 0..0 };
-                let lane = (lanes.len() == 1).then_some(lanes.start as u32);
-                Source {
-                    route: router.route(scenario, &producer.routing_key, index),
-                    sender: sender(index.into()),
-                    lane,
-                }
+                let sender = if producer.resend.is_some() { Publisher::Outbox } else { Publisher::Producer };
+
+                Origin { route: router.route(scenario, &producer.routing_key, index), sender: sender(index.into()) }
             })
             .collect();
         let mut broker = Self {
@@ -102,131 +97,128 @@ impl RabbitMq {
             downtime: None,
             booting: false,
             replays: Slab::new(),
-            lanes: world.lanes.all.iter().map(|lane| LaneState::new(scenario, lane.queue)).collect(),
+            lanes: ctx.settings.lanes().all.iter().map(|lane| LaneState::new(scenario, lane.queue)).collect(),
             subscriptions: Vec::new(),
             router,
-            sources,
+            origins,
             dying: VecDeque::new(),
             delayed: Slab::new(),
-            resting: Slab::new(),
+            delayed_retries: Slab::new(),
             timers: Timers::default(),
             targets: Vec::new(),
             forks: Vec::new(),
         };
-        broker.start_clocks(world);
+        broker.start_clocks(ctx);
         broker
     }
 
     /// Finishes what a command or a timer has set off.
-    #[inline(always)]
-    fn come_to_rest(&mut self, world: &mut World) {
-        self.route_dead_letters(world);
+    fn finish_step(&mut self, ctx: &mut RunContext) {
+        self.route_dead_letters(ctx);
         if self.memory.alarm {
-            self.review_alarm(world);
+            self.review_alarm(ctx);
         }
     }
 }
 
-impl Broker for RabbitMq {
-    #[inline(always)]
-    fn obey(&mut self, world: &mut World, command: Command) {
+impl CommandNode for RabbitMq {
+    fn handle_command(&mut self, ctx: &mut RunContext, command: Command) {
         if self.downtime.is_some() {
-            return self.turn_away(world, command);
+            return self.handle_while_down(ctx, command);
         }
         match command {
-            Command::Publish { producer, first, count: 1 } => self.publish(world, producer, first),
-            Command::Publish { producer, first, count } => self.publish_burst(world, producer, first..first + count),
-            Command::Republish { subscription, envelope, to } => self.republish(world, subscription, envelope, to),
+            Command::Publish { producer, first, count } => self.publish(ctx, producer, first, count),
+            Command::Republish { subscription, envelope, to } => self.republish(ctx, subscription, envelope, to),
             Command::Subscribe { consumer, instance, lane, .. } => {
-                self.subscribe(world, Worker { consumer: consumer as usize, instance, lane: lane as usize });
+                self.subscribe(ctx, Worker { consumer: consumer as usize, instance, lane: lane as usize });
             }
-            Command::Settle { subscription, receipt, outcome } => self.settle(world, subscription, receipt, outcome),
-            Command::Cancel { subscription, closing } => self.cancel(world, subscription, closing),
-            Command::Close { subscription } => self.close(world, subscription, Outcome::GiveBack),
+            Command::Settle { subscription, receipt, outcome } => self.settle(ctx, subscription, receipt, outcome),
+            Command::Cancel { subscription, closing } => self.cancel(ctx, subscription, closing),
+            Command::Close { subscription } => self.close(ctx, subscription, Settlement::GiveBack),
         }
-        self.come_to_rest(world);
+        self.finish_step(ctx);
     }
+}
 
-    #[inline(always)]
+impl Node for RabbitMq {
     fn next_due(&self) -> Time {
         self.timers.next_due()
     }
 
-    #[inline(never)]
-    fn fire(&mut self, world: &mut World) {
+    fn fire(&mut self, ctx: &mut RunContext) {
         match self.timers.pop().map(|(_, timer)| timer) {
-            Some(Timer::Tend(lane)) => self.tend_on_timer(world, lane as usize),
-            Some(Timer::Intake(lane)) => self.take_next_publish(world, lane as usize),
-            Some(Timer::Delayed(index)) => self.release_delayed(world, index as usize),
-            Some(Timer::Rested(index)) => {
-                let (lane, taken) = self.resting.remove(index as usize);
-                self.lanes[lane].end_delay(world, &taken.entry);
-                self.lanes[lane].put_back(world, taken);
-                self.tend(world, lane);
+            Some(Timer::Dispatch(lane)) => self.dispatch_on_timer(ctx, lane as usize),
+            Some(Timer::Intake(lane)) => self.take_next_publish(ctx, lane as usize),
+            Some(Timer::Delayed(index)) => self.release_delayed(ctx, index as usize),
+            Some(Timer::RetryDue(index)) => {
+                let (lane, taken) = self.delayed_retries.remove(index as usize);
+                self.lanes[lane].end_delay(ctx, &taken.entry);
+                self.lanes[lane].put_back(ctx, taken);
+                self.dispatch(ctx, lane);
             }
-            Some(Timer::Overdue) => self.close_overdue_channels(world),
-            Some(Timer::Unused(lane)) => self.expire_if_unused(world, lane as usize),
-            Some(Timer::Replay(index)) => self.replay_next(world, index as usize),
-            Some(Timer::Held(lane)) => self.retry_held(world, lane as usize),
+            Some(Timer::Overdue) => self.close_overdue_channels(ctx),
+            Some(Timer::Unused(lane)) => self.expire_if_unused(ctx, lane as usize),
+            Some(Timer::Replay(index)) => self.replay_next(ctx, index as usize),
+            Some(Timer::Held(lane)) => self.retry_held(ctx, lane as usize),
             None => {}
         }
-        self.come_to_rest(world);
+        self.finish_step(ctx);
     }
 
-    fn react(&mut self, world: &mut World, happenings: &Happenings) {
-        for &occurrence in &happenings.ended {
+    fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents) {
+        for &occurrence in &events.ended {
             self.end_replay(occurrence);
-            if world.scenario.events[occurrence.event].restart.is_some() {
-                self.boot(world);
+            if ctx.settings.events[occurrence.event].restart.is_some() {
+                self.boot(ctx);
             }
         }
-        for dial in &happenings.turned {
+        for dial in &events.turned {
             match (dial.owner, dial.key()) {
                 (Owner::Queue, _) if self.downtime.is_none() => {
-                    world.lanes.of(dial.index).for_each(|lane| self.tend(world, lane))
+                    ctx.settings.lanes().of(dial.index).for_each(|lane| self.dispatch(ctx, lane))
                 }
-                (Owner::Broker, "queue_rate") => self.follow_queue_rate(world),
-                (Owner::Broker, "memory_limit") => self.memory.follow_limit(world),
+                (Owner::Broker, "queue_rate") => self.follow_queue_rate(ctx),
+                (Owner::Broker, "memory_limit") => self.memory.follow_limit(ctx),
                 (Owner::Broker, "consumer_timeout") if self.downtime.is_none() => {
                     self.timers.retain(|_, timer| !matches!(timer, Timer::Overdue));
-                    self.plan_timeout_check(world);
+                    self.plan_timeout_check(ctx);
                 }
                 _ => {}
             }
         }
-        for &occurrence in &happenings.started {
-            let Event { restart, replay, purge, lasts, .. } = world.scenario.events[occurrence.event];
-            replay.into_iter().for_each(|replay| self.start_replay(world, occurrence, replay));
-            purge.into_iter().for_each(|queue| self.purge(world, queue));
+        for &occurrence in &events.started {
+            let Event { restart, replay, purge, lasts, .. } = ctx.settings.events[occurrence.event];
+            replay.into_iter().for_each(|replay| self.start_replay(ctx, occurrence, replay));
+            purge.into_iter().for_each(|queue| self.purge(ctx, queue));
             if let Some(restart) = restart {
-                self.shut_down(world, restart);
+                self.shut_down(ctx, restart);
                 if lasts == NEVER {
-                    self.boot(world);
+                    self.boot(ctx);
                 }
             }
         }
         if self.downtime.is_none() {
-            self.come_to_rest(world);
+            self.finish_step(ctx);
         }
     }
 
-    fn observe(&self, world: &mut World) {
-        let (now, meters) = (world.now, &mut world.recorder.meters);
-        meters.queues.iter_mut().for_each(|queue| (queue.oldest, queue.incoming) = (0, 0));
+    fn observe(&self, ctx: &mut RunContext) {
+        let (now, recorder) = (ctx.now(), &mut ctx.recorder);
+        recorder.clear_observations();
         for (index, lane) in self.lanes.iter().enumerate() {
-            meters.queue(index, |queue| queue.incoming += lane.intake.length());
+            recorder.saw_incoming(index, lane.intake.length());
             // What is still stuck behind the head at the end never gets to be counted as it expires.
-            if now == world.scenario.duration {
+            if now == ctx.settings.duration {
                 for entry in lane.ready.entries().filter(|entry| entry.deadline < now) {
-                    meters.queue(index, |queue| queue.note_if_overdue(now, entry.enqueued, entry.deadline));
+                    recorder.saw_past_deadline(index, entry.enqueued, entry.deadline);
                 }
             }
         }
         let oldest = self.lanes.iter().enumerate().filter_map(|(index, lane)| Some((index, lane.ready.oldest()?)));
         for (lane, enqueued) in
-            oldest.chain(self.resting.iter().map(|(_, (lane, taken))| (*lane, taken.entry.enqueued)))
+            oldest.chain(self.delayed_retries.iter().map(|(_, (lane, taken))| (*lane, taken.entry.enqueued)))
         {
-            meters.queue(lane, |queue| queue.see_oldest(now - enqueued));
+            recorder.saw_waiting(lane, enqueued);
         }
     }
 
@@ -240,7 +232,7 @@ impl Broker for RabbitMq {
             let messages = subscription.unacked.iter().map(|(_, unacked)| unacked.taken.entry.envelope.message);
             messages.for_each(|id| census.unacked(id, subscription.worker().lane));
         }
-        self.resting.iter().for_each(|(_, (lane, taken))| census.ready(taken.entry.envelope.message, *lane));
+        self.delayed_retries.iter().for_each(|(_, (lane, taken))| census.ready(taken.entry.envelope.message, *lane));
         for (_, delayed) in &self.delayed {
             match delayed.target {
                 Target::Lane(lane) => census.near(delayed.entry.envelope.message, lane),

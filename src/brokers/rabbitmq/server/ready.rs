@@ -32,13 +32,12 @@ pub struct Taken {
 }
 
 #[derive(Debug, Default)]
-struct Level {
+struct Priority {
     returned: BTreeMap<u64, Taken>,
     fresh: VecDeque<Entry>,
 }
 
-impl Level {
-    #[inline(always)]
+impl Priority {
     fn head(&self) -> Option<&Entry> {
         if self.returned.is_empty() {
             self.fresh.front()
@@ -63,9 +62,9 @@ pub struct Ready {
     /// Messages that have a prefetch slot and wait only for `queue_rate`. No returned message overtakes them.
     assigned: VecDeque<Taken>,
     /// The highest priority in use. A quorum queue keeps all its returned messages here.
-    top: Level,
+    top: Priority,
     /// The other priorities in use, lowest first.
-    lower: Vec<Level>,
+    lower: Vec<Priority>,
     /// The level of each producer's messages. Empty if there is one level.
     level_of: Vec<u8>,
     order: Order,
@@ -94,8 +93,8 @@ impl Ready {
         let level = |priority| in_use.partition_point(|&lower| lower < priority) as u8;
         Self {
             assigned: VecDeque::new(),
-            top: Level::default(),
-            lower: in_use[1..].iter().map(|_| Level::default()).collect(),
+            top: Priority::default(),
+            lower: in_use[1..].iter().map(|_| Priority::default()).collect(),
             level_of: if in_use.len() > 1 { priorities().map(level).collect() } else { Vec::new() },
             order,
             turn: 0,
@@ -104,24 +103,21 @@ impl Ready {
         }
     }
 
-    #[inline(always)]
-    fn level_for(&mut self, entry: &Entry, ledger: &Ledger) -> &mut Level {
+    fn level_for(&mut self, entry: &Entry, ledger: &Ledger) -> &mut Priority {
         if self.lower.is_empty() {
             return &mut self.top;
         }
         self.level_mut(self.level_of[usize::from(ledger[entry.envelope.message].producer)].into())
     }
 
-    #[inline(always)]
-    fn level_mut(&mut self, level: usize) -> &mut Level {
+    fn level_mut(&mut self, level: usize) -> &mut Priority {
         self.lower.get_mut(level).unwrap_or(&mut self.top)
     }
 
-    fn levels(&self) -> impl Iterator<Item = &Level> {
+    fn levels(&self) -> impl Iterator<Item = &Priority> {
         self.lower.iter().chain([&self.top])
     }
 
-    #[inline(always)]
     pub fn push(&mut self, entry: Entry, ledger: &Ledger) {
         self.length += 1;
         let fresh = &mut self.level_for(&entry, ledger).fresh;
@@ -163,14 +159,12 @@ impl Ready {
     }
 
     /// Takes an entry that is delivered without waiting.
-    #[inline(always)]
     pub fn pass_through(&mut self, entry: Entry) -> Taken {
         self.places += 1;
         self.turn = if self.turn == HIGH_PER_NORMAL { 0 } else { self.turn + 1 };
         Taken { entry, failures: entry.envelope.failures.into(), place: self.places }
     }
 
-    #[inline(never)]
     fn next_level(&self, ledger: &Ledger) -> usize {
         let (Some(normal), high) = (self.lower.first(), &self.top) else { return 0 };
         if self.order == Order::TwoToOne
@@ -182,11 +176,10 @@ impl Ready {
             let age = |entry: &Entry| (entry.enqueued, ledger[entry.envelope.message].version());
             return usize::from(age(high) < age(normal));
         }
-        let occupied = |level: &Level| level.head().is_some();
+        let occupied = |level: &Priority| level.head().is_some();
         if occupied(high) { self.lower.len() } else { self.lower.iter().rposition(occupied).unwrap_or(0) }
     }
 
-    #[inline(never)]
     fn pop_from(&mut self, level: usize) -> Option<Taken> {
         let level = self.level_mut(level);
         give_back_room(&mut level.fresh);
@@ -198,31 +191,11 @@ impl Ready {
         Some(taken)
     }
 
-    #[inline(always)]
     pub fn pop(&mut self, ledger: &Ledger) -> Option<Taken> {
-        if self.is_one_line() {
-            return self.pop_fresh();
-        }
         self.pop_assigned().or_else(|| self.pop_from(self.next_level(ledger)))
     }
 
-    /// Whether there are no priorities, and no returned or assigned messages to go first.
-    #[inline(always)]
-    pub fn is_one_line(&self) -> bool {
-        self.lower.is_empty() && self.top.returned.is_empty() && self.assigned.is_empty()
-    }
-
-    #[inline(always)]
-    pub fn pop_fresh(&mut self) -> Option<Taken> {
-        let entry = *self.top.fresh.front()?;
-        self.top.fresh.pop_front();
-        give_back_room(&mut self.top.fresh);
-        self.length -= 1;
-        Some(self.pass_through(entry))
-    }
-
     /// The first deadline that the queue would notice, and its level unless it is assigned. Only a head can expire.
-    #[inline(never)]
     pub fn next_deadline(&self, ledger: &Ledger) -> (Time, Option<usize>) {
         if let Some(taken) = self.assigned.front() {
             return (taken.entry.deadline, None);

@@ -1,5 +1,6 @@
 //! Routes a message to lanes, and keeps the history of deaths that the cycle rule reads.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
@@ -7,7 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::base::random::Draw;
 use crate::engine::metrics::ledger::Loss;
-use crate::scenario::lanes::{Lanes, pick_shard};
+use crate::engine::world::RunSettings;
+use crate::scenario::lanes::pick_shard;
 use crate::scenario::routing::{self, Stop};
 use crate::scenario::{Exchange, ExchangeKind, Headers, Place, Scenario};
 
@@ -36,6 +38,8 @@ pub struct Router {
     stops: FxHashMap<(u32, Place, bool), Rc<[Stop]>>,
     /// For each queue, the shard that is next for a message with no key.
     turns: Vec<u64>,
+    /// What has expired or gone in a restart, and no consumer has declared since. A queue goes with its last shard.
+    gone: BTreeSet<Place>,
 }
 
 /// A message on its way through exchanges.
@@ -50,9 +54,27 @@ impl Router {
         Self { turns: vec![0; scenario.queues.len()], ..Self::default() }
     }
 
-    /// Follows an exchange or a queue that has gone or come back.
-    pub fn forget_paths(&mut self) {
+    pub fn is_gone(&self, place: Place) -> bool {
+        self.gone.contains(&place)
+    }
+
+    pub fn remove(&mut self, place: Place) {
+        self.gone.insert(place);
         self.stops.clear();
+    }
+
+    /// Brings back a queue, and the exchanges that it is bound to.
+    pub fn declare(&mut self, scenario: &Scenario, queue: usize) {
+        let (queue, before) = (Place::Queue(queue), self.gone.len());
+        self.gone.retain(|&place| match place {
+            Place::Queue(_) => place != queue,
+            Place::Exchange(exchange) => {
+                scenario.exchanges[exchange].bindings.iter().all(|binding| binding.to != queue)
+            }
+        });
+        if self.gone.len() != before {
+            self.stops.clear();
+        }
     }
 
     /// How many distinct routes and histories messages have had.
@@ -98,8 +120,8 @@ impl Router {
         last_there.is_some_and(|position| deaths[..=position].iter().all(|death| death.1 != Loss::Rejected as u8))
     }
 
-    #[inline(always)]
-    pub fn lane(&mut self, scenario: &Scenario, lanes: &Lanes, queue: usize, key: Option<u32>) -> usize {
+    pub fn lane(&mut self, scenario: &RunSettings, queue: usize, key: Option<u32>) -> usize {
+        let lanes = scenario.lanes();
         match scenario.queues[queue].shards {
             1 => lanes.of(queue).start,
             shards => lanes.of(queue).start + pick_shard(shards, key, &mut self.turns[queue]),
@@ -109,7 +131,7 @@ impl Router {
     /// Fills `targets` with each place that the message reaches from `start`, once.
     pub fn resolve(
         &mut self,
-        (scenario, lanes): (&Scenario, &Lanes),
+        scenario: &RunSettings,
         (start, releasing): (Place, bool),
         message: Routed,
         targets: &mut Vec<Target>,
@@ -121,7 +143,7 @@ impl Router {
         loop {
             for &stop in self.stops(scenario, message.route, from).iter() {
                 let target = match stop {
-                    Stop::Queue(queue) => Target::Lane(self.lane(scenario, lanes, queue, message.key)),
+                    Stop::Queue(queue) => Target::Lane(self.lane(scenario, queue, message.key)),
                     Stop::Delay(exchange) => Target::DelayedExchange(exchange),
                     Stop::Hash(exchange) => {
                         if !hashed.contains(&exchange) {
@@ -141,9 +163,9 @@ impl Router {
     }
 
     /// Where a message would go, without using up any shard's turn.
-    pub fn foresee(&mut self, topology: (&Scenario, &Lanes), start: Place, message: Routed) -> Vec<Target> {
+    pub fn preview(&mut self, scenario: &RunSettings, start: Place, message: Routed) -> Vec<Target> {
         let (turns, mut targets) = (self.turns.clone(), Vec::new());
-        self.resolve(topology, (start, false), message, &mut targets);
+        self.resolve(scenario, (start, false), message, &mut targets);
         self.turns = turns;
         targets
     }
@@ -153,7 +175,7 @@ impl Router {
             let Route { key, headers_of, .. } = &self.routes[route as usize];
             let no_headers = Headers::new();
             let headers = headers_of.map_or(&no_headers, |producer| &scenario.producers[usize::from(producer)].headers);
-            routing::route(scenario, start, key, headers, releasing).into()
+            routing::route_without(&self.gone, scenario, start, key, headers, releasing).into()
         });
         stops.clone()
     }

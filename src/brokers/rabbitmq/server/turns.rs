@@ -12,7 +12,7 @@ pub struct Turns {
 
 /// One subscription's part of the line.
 #[derive(Clone, Copy, Default)]
-pub struct Link {
+pub struct TurnLink {
     in_line: bool,
     behind: SubscriptionId,
 }
@@ -20,19 +20,17 @@ pub struct Link {
 impl Turns {
     pub const EMPTY: Self = Self { first: NOBODY, last: NOBODY };
 
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.first == NOBODY
     }
 
     /// Puts a subscription at the back, unless it is in line already.
-    #[inline(always)]
     pub fn join(&mut self, subscriptions: &mut [Subscription], id: SubscriptionId) {
         let link = &mut subscriptions[id as usize].link;
         if link.in_line {
             return;
         }
-        *link = Link { in_line: true, behind: NOBODY };
+        *link = TurnLink { in_line: true, behind: NOBODY };
         match self.is_empty() {
             true => self.first = id,
             false => subscriptions[self.last as usize].link.behind = id,
@@ -51,7 +49,6 @@ impl Turns {
     }
 
     /// Takes the next subscription that has room out of the line. Those that a message finds full lose their place.
-    #[inline(always)]
     pub fn next(&mut self, subscriptions: &mut [Subscription]) -> Option<SubscriptionId> {
         while let Some(subscription) = subscriptions.get_mut(self.first as usize) {
             let id = std::mem::replace(&mut self.first, subscription.link.behind);

@@ -12,7 +12,7 @@ use super::endpoint::{Attempt, Link, patiently};
 use super::label::Sighting;
 use super::publisher::{Publish, confirming, news_of};
 use super::{News, Reporter};
-use crate::engine::port::{Outcome, SubscriptionId};
+use crate::engine::port::{Settlement, SubscriptionId};
 
 const ORDERS_TOGETHER: usize = 1000;
 const CONSUMER_TAG: &str = "queuelab";
@@ -27,7 +27,7 @@ pub enum Order {
     Settle {
         subscription: SubscriptionId,
         tag: u64,
-        outcome: Outcome,
+        outcome: Settlement,
     },
     Publish {
         subscription: SubscriptionId,
@@ -140,12 +140,14 @@ impl Subscriber {
     }
 }
 
-async fn settle(channel: &Channel, tag: u64, outcome: Outcome) -> lapin::Result<()> {
+async fn settle(channel: &Channel, tag: u64, outcome: Settlement) -> lapin::Result<()> {
     match outcome {
-        Outcome::Ack => channel.basic_ack(tag, BasicAckOptions::default()).await,
-        Outcome::Nack => channel.basic_nack(tag, BasicNackOptions { requeue: true, ..Default::default() }).await,
-        Outcome::Requeue | Outcome::GiveBack => channel.basic_reject(tag, BasicRejectOptions { requeue: true }).await,
-        Outcome::Reject | Outcome::RejectToRetry => {
+        Settlement::Ack => channel.basic_ack(tag, BasicAckOptions::default()).await,
+        Settlement::Nack => channel.basic_nack(tag, BasicNackOptions { requeue: true, ..Default::default() }).await,
+        Settlement::Requeue | Settlement::GiveBack => {
+            channel.basic_reject(tag, BasicRejectOptions { requeue: true }).await
+        }
+        Settlement::Reject | Settlement::RejectToRetry => {
             channel.basic_reject(tag, BasicRejectOptions { requeue: false }).await
         }
     }

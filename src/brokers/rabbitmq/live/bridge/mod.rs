@@ -21,8 +21,8 @@ use super::books::Books;
 use super::mail::Mail;
 use crate::base::time::{SECOND, from_nanos};
 use crate::engine::metrics::Worker;
-use crate::engine::port::{Command, Envelope, MessageId, Outcome, SubscriptionId};
-use crate::engine::world::World;
+use crate::engine::port::{Command, Envelope, MessageId, Settlement, SubscriptionId};
+use crate::engine::world::RunContext;
 use crate::scenario::{Event, UNLIMITED};
 
 /// More producers than this share connections, each of which costs a thread.
@@ -87,7 +87,7 @@ impl Subscription {
 
 impl<'a> Bridge<'a> {
     pub fn new(
-        world: &World,
+        ctx: &RunContext,
         names: &Names,
         runtime: &'a Runtime,
         endpoint: &'a Endpoint,
@@ -103,13 +103,13 @@ impl<'a> Bridge<'a> {
             Ok(Outlet { orders, unanswered: VecDeque::new(), answered })
         };
         Ok(Self {
-            outlets: (0..world.scenario.producers.len().min(PUBLISHERS_MAX)).map(outlet).collect::<Attempt<_>>()?,
+            outlets: (0..ctx.settings.producers.len().min(PUBLISHERS_MAX)).map(outlet).collect::<Attempt<_>>()?,
             runtime,
             endpoint,
             reporter,
             queues: names.lanes.clone(),
-            mail: Mail::new(world, names),
-            books: Books::new(&world.scenario),
+            mail: Mail::new(ctx, names),
+            books: Books::new(&ctx.settings),
             subscribers: BTreeMap::new(),
             subscriptions: Vec::new(),
             stopped: Arc::default(),
@@ -126,49 +126,49 @@ impl<'a> Bridge<'a> {
         futures_util::future::join_all(flushes).await;
     }
 
-    pub fn obey(&mut self, world: &mut World, command: Command) {
+    pub fn obey(&mut self, ctx: &mut RunContext, command: Command) {
         match command {
             Command::Publish { producer, first, count } => {
-                (first..first + count).for_each(|id| self.publish(world, producer, id))
+                (first..first + count).for_each(|id| self.publish(ctx, producer, id))
             }
             Command::Republish { subscription: id, envelope, to } => {
                 let subscription = &self.subscriptions[id as usize];
                 if subscription.state == State::Closed {
-                    return world.recorder.release(envelope.message);
+                    return ctx.recorder.release(envelope.message);
                 }
-                let publish = self.mail.for_consumer(world, subscription.worker.lane, envelope, to);
+                let publish = self.mail.for_consumer(ctx, subscription.worker.lane, envelope, to);
                 self.books.republished(envelope.message, publish.delay > 0);
                 subscription.order(Order::Publish { subscription: id, publish });
             }
             Command::Subscribe { consumer, instance, lane, .. } => {
-                self.subscribe(world, Worker { consumer: consumer as usize, instance, lane: lane as usize });
+                self.subscribe(ctx, Worker { consumer: consumer as usize, instance, lane: lane as usize });
             }
-            Command::Settle { subscription, receipt, outcome } => self.settle(world, subscription, receipt, outcome),
+            Command::Settle { subscription, receipt, outcome } => self.settle(ctx, subscription, receipt, outcome),
             Command::Cancel { subscription: id, closing } => {
                 let subscription = &mut self.subscriptions[id as usize];
-                let is_sole = world.queue_of(subscription.worker.lane).single_active_consumer;
+                let is_sole = ctx.settings.queue_of(subscription.worker.lane).single_active_consumer;
                 // A crash does not hand over to the next single active consumer before its messages are back.
                 if subscription.state == State::Open && !(closing && is_sole) {
                     subscription.state = State::Cancelled;
                     subscription.order(Order::Cancel(id));
                 }
             }
-            Command::Close { subscription } => self.close(world, subscription),
+            Command::Close { subscription } => self.close(ctx, subscription),
         }
     }
 
-    fn publish(&mut self, world: &mut World, producer: u32, id: MessageId) {
-        let publish = self.mail.for_producer(world, producer as usize, Envelope::new(id));
-        self.books.published(world, id, !publish.address.returns);
+    fn publish(&mut self, ctx: &mut RunContext, producer: u32, id: MessageId) {
+        let publish = self.mail.for_producer(ctx, producer as usize, Envelope::new(id));
+        self.books.published(ctx, id, !publish.address.returns);
         self.outlets[producer as usize % PUBLISHERS_MAX].send(publish);
     }
 
     /// Starts an event's purge and its replay.
-    pub fn operate(&self, world: &World, event: &Event) {
+    pub fn operate(&self, ctx: &RunContext, event: &Event) {
         let replay = event.replay.map(|replay| (replay.from, Some(replay), replay.rate, event.lasts));
         let purge = event.purge.map(|queue| (queue, None, f64::INFINITY, crate::base::time::NEVER));
         for (queue, to, rate, lasts) in replay.into_iter().chain(purge) {
-            let lanes = world.lanes.of(queue).map(|lane| (lane, self.queues[lane].clone())).collect();
+            let lanes = ctx.settings.lanes().of(queue).map(|lane| (lane, self.queues[lane].clone())).collect();
             let removal = Removal { lanes, to, gap: Duration::from_nanos(from_nanos(SECOND as f64 / rate)) };
             let (began, stopped) = (Instant::now(), self.stopped.clone());
             let stop = move || stopped.load(Relaxed) || began.elapsed() >= Duration::from_nanos(lasts);
@@ -176,8 +176,8 @@ impl<'a> Bridge<'a> {
         }
     }
 
-    fn subscribe(&mut self, world: &World, worker: Worker) {
-        let settings = &world.scenario.consumers[worker.consumer];
+    fn subscribe(&mut self, ctx: &RunContext, worker: Worker) {
+        let settings = &ctx.settings.consumers[worker.consumer];
         let connection = (worker.consumer, worker.instance * settings.from.len() as u32 / CHANNELS_PER_CONNECTION);
         let orders = self.subscribers.entry(connection).or_insert_with(|| {
             let (link, (orders, receiver)) = (Link::new(self.endpoint, &self.reporter), unbounded_channel());
@@ -195,32 +195,30 @@ impl<'a> Bridge<'a> {
         self.subscriptions.push(subscription);
     }
 
-    fn settle(&mut self, world: &mut World, id: SubscriptionId, receipt: u32, outcome: Outcome) {
+    fn settle(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
         let subscription = &mut self.subscriptions[id as usize];
         let Some((tag, message)) = subscription.unacked.try_remove(receipt as usize) else { return };
         subscription.order(Order::Settle { subscription: id, tag, outcome });
         match outcome {
-            Outcome::Ack => {
-                self.books.give_up_copy(world, message);
-                world.recorder.acked(subscription.worker, message);
+            Settlement::Ack => {
+                self.books.give_up_copy(ctx, message);
+                ctx.recorder.acked(subscription.worker, message);
             }
-            Outcome::Nack | Outcome::Requeue | Outcome::GiveBack => requeue(world, subscription.worker, message),
-            Outcome::Reject | Outcome::RejectToRetry => world.recorder.left_unacked(subscription.worker.lane),
+            Settlement::Nack | Settlement::Requeue | Settlement::GiveBack => requeue(ctx, subscription.worker, message),
+            Settlement::Reject | Settlement::RejectToRetry => ctx.recorder.left_unacked(subscription.worker.lane),
         }
     }
 
-    fn close(&mut self, world: &mut World, id: SubscriptionId) {
+    fn close(&mut self, ctx: &mut RunContext, id: SubscriptionId) {
         let subscription = &mut self.subscriptions[id as usize];
         subscription.state = State::Closed;
         subscription.order(Order::Close(id));
-        subscription.unacked.drain().for_each(|(_, message)| requeue(world, subscription.worker, message));
+        subscription.unacked.drain().for_each(|(_, message)| requeue(ctx, subscription.worker, message));
     }
 
     /// What has entered a queue is whatever has left it or is still there.
-    pub fn total_up(&self, world: &mut World) {
-        for queue in &mut world.recorder.meters.queues {
-            queue.entered = queue.acked + queue.dead.iter().sum::<u64>() + queue.removed + queue.ready + queue.unacked;
-        }
+    pub fn total_up(&self, ctx: &mut RunContext) {
+        ctx.recorder.infer_entered();
     }
 
     /// Stops all traffic, noting the messages that exist although the drain may not find them.
@@ -239,7 +237,7 @@ impl<'a> Bridge<'a> {
 }
 
 /// Only a poll says what is ready.
-fn requeue(world: &mut World, worker: Worker, message: MessageId) {
-    world.recorder.requeued(worker, message);
-    world.recorder.meters.queue(worker.lane, |queue| queue.ready -= 1);
+fn requeue(ctx: &mut RunContext, worker: Worker, message: MessageId) {
+    ctx.recorder.requeued(worker, message);
+    ctx.recorder.uncount_ready(worker.lane);
 }

@@ -1,10 +1,15 @@
 //! The one place where clients and brokers report what happens to a message.
 
+mod clients;
+mod copies;
+mod observations;
+mod services;
+
 use super::cohort::Cohort;
 use super::latency::{Latencies, StepLatencies};
 use super::ledger::{Dropped, Fate, Ledger, Loss, Message};
-use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter};
-use super::trace::{Detail, Trace};
+use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter, decrement};
+use super::trace::{Detail, TraceWriter};
 use crate::base::time::{NEVER, Time};
 use crate::engine::port::{Envelope, MessageId};
 use crate::scenario::Scenario;
@@ -14,14 +19,14 @@ use crate::scenario::lanes::Lanes;
 const FINE_HISTOGRAMS_MAX: usize = 32;
 
 pub struct Recorder {
-    pub meters: Meters,
+    pub(super) meters: Meters,
     /// The run from `warmup` on, and then each window.
     pub(super) cohorts: Vec<Cohort>,
     /// Of the messages that succeeded in the current step of the series.
     pub(super) step_latencies: StepLatencies,
     /// Not yet in the histograms.
     successes: Vec<Success>,
-    pub trace: Option<Box<Trace>>,
+    trace: Option<Box<TraceWriter>>,
 }
 
 /// Latencies are recorded so many at a time, so that the processor can wait for several histograms at once.
@@ -99,19 +104,41 @@ impl Recorder {
         }
     }
 
-    #[inline(always)]
+    pub fn trace_to(&mut self, trace: Option<TraceWriter>) {
+        self.trace = trace.map(Box::new);
+    }
+
+    pub fn finish_trace(&mut self) -> std::io::Result<()> {
+        self.trace.take().map_or(Ok(()), |trace| trace.finish())
+    }
+
+    pub fn now(&self) -> Time {
+        self.meters.now
+    }
+
+    pub(in crate::engine) fn set_clock(&mut self, now: Time) {
+        assert!(now >= self.meters.now, "time never goes back");
+        self.meters.now = now;
+    }
+
+    pub fn meters(&self) -> &Meters {
+        &self.meters
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.meters.ledger
+    }
+
     pub fn message(&self, id: MessageId) -> &Message {
         &self.meters.ledger[id]
     }
 
-    #[inline(always)]
     fn trace(&mut self, event: &str, id: MessageId, detail: impl FnOnce(&Message) -> Detail) {
         if self.trace.is_some() {
             self.write_trace(event, id, detail);
         }
     }
 
-    #[cold]
     fn write_trace(&mut self, event: &str, id: MessageId, detail: impl FnOnce(&Message) -> Detail) {
         if let Some(trace) = &mut self.trace {
             let message = &self.meters.ledger[id];
@@ -119,18 +146,15 @@ impl Recorder {
         }
     }
 
-    #[inline(always)]
     pub fn created(&mut self, message: Message) -> MessageId {
         self.meters.producers[usize::from(message.producer)].created += 1;
         self.meters.ledger.open(message)
     }
 
-    #[inline(always)]
     pub fn published(&mut self, id: MessageId) {
         self.trace("publish", id, move |_| Detail::default());
     }
 
-    #[inline(always)]
     pub fn entered(&mut self, lane: usize, id: MessageId) {
         self.meters.queue(lane, |queue| {
             queue.entered += 1;
@@ -140,45 +164,30 @@ impl Recorder {
     }
 
     /// A message that had been ready since `enqueued` is about to be delivered, dropped or removed.
-    #[inline(always)]
     pub fn left_ready(&mut self, lane: usize, enqueued: Time) {
         let age = self.meters.now - enqueued;
         self.meters.queue(lane, |queue| queue.leave_ready(age));
     }
 
     /// The consumer gets a copy of its own, and the broker keeps the unacked one.
-    #[inline(always)]
     pub fn delivered(&mut self, worker: Worker, id: MessageId) {
         self.meters.ledger.copy(id);
         self.meters.queue(worker.lane, QueueMeter::deliver);
         self.trace("deliver", id, move |_| worker.detail());
     }
 
-    /// [`Self::left_ready`] and [`Self::delivered`] in one, for a message that has been ready for `age`.
-    #[inline(always)]
-    pub fn delivered_after(&mut self, worker: Worker, id: MessageId, age: Time) {
-        self.meters.ledger.copy(id);
-        self.meters.queue(worker.lane, |queue| {
-            queue.leave_ready(age);
-            queue.deliver();
-        });
-        self.trace("deliver", id, move |_| worker.detail());
-    }
-
     /// A delivery no longer waits at the consumer: it has been started or dropped.
-    #[inline(always)]
     pub fn left_prefetch(&mut self, lane: usize) {
         let now = self.meters.now;
         self.meters.queue(lane, |queue| {
-            queue.prefetched -= 1;
+            decrement(&mut queue.prefetched);
             queue.note_if_drained(now);
         });
     }
 
-    #[inline(always)]
     pub fn acked(&mut self, worker: Worker, id: MessageId) {
         self.meters.queue(worker.lane, |queue| {
-            queue.unacked -= 1;
+            decrement(&mut queue.unacked);
             queue.acked += 1;
         });
         self.trace("ack", id, move |_| worker.detail());
@@ -191,7 +200,7 @@ impl Recorder {
         self.meters.queue(worker.lane, |queue| {
             queue.loops += u64::from(loops);
             queue.looping += u64::from(first_loop);
-            queue.unacked -= 1;
+            decrement(&mut queue.unacked);
             queue.ready += 1;
             queue.requeued += 1;
         });
@@ -200,7 +209,7 @@ impl Recorder {
 
     /// An unacked message is about to be dropped or removed.
     pub fn left_unacked(&mut self, lane: usize) {
-        self.meters.queue(lane, |queue| queue.unacked -= 1);
+        self.meters.queue(lane, |queue| decrement(&mut queue.unacked));
     }
 
     /// A message that is no longer counted as ready or unacked leaves by a purge, a replay, a restart or with its queue.
@@ -215,7 +224,7 @@ impl Recorder {
         if !is_swallowed && self.message(envelope.message).awaits(envelope.stage) {
             self.succeeded(worker, envelope, true);
         } else {
-            self.meters.ledger.blame(envelope.message, Loss::Swallowed);
+            self.meters.ledger.note_loss(envelope.message, Loss::Swallowed);
         }
     }
 
@@ -224,37 +233,39 @@ impl Recorder {
         self.trace("dead", id, move |_| Detail { reason: Some(reason.name()), ..at(lane) });
     }
 
-    #[inline(always)]
     pub fn read_gauges(&mut self, lane: usize) {
         let now = self.meters.now;
         self.meters.queue(lane, |queue| queue.read_gauges(now));
     }
 
     /// Drops a copy that has done its job or has been replaced by another.
-    #[inline(always)]
     pub fn release(&mut self, id: MessageId) {
-        self.meters.ledger.release(id);
-        if self.trace.is_some()
-            && let Fate::Lost(loss) = self.message(id).fate()
+        let message = self.meters.ledger.release(id);
+        if let Some(trace) = &mut self.trace
+            && let Fate::Lost(loss) = message.fate()
         {
-            self.trace("lost", id, move |_| Detail { reason: Some(Loss::NAMES[loss]), ..Detail::default() });
+            trace.write(
+                self.meters.now,
+                "lost",
+                &message,
+                Detail { reason: Some(Loss::NAMES[loss]), ..Detail::default() },
+            );
         }
     }
 
     /// Drops a copy for good. If it was the last, the message is lost.
     pub fn lose(&mut self, id: MessageId, loss: Loss) {
-        self.meters.ledger.blame(id, loss);
+        self.meters.ledger.note_loss(id, loss);
         self.release(id);
     }
 
-    /// `threads` is 1 if the attempt takes a thread, and 0 if it has one. Returns the message as it now stands.
-    #[inline(always)]
-    pub fn started(&mut self, worker: Worker, id: MessageId, threads: i64) -> Message {
+    /// Returns the message as it now stands.
+    pub fn started(&mut self, worker: Worker, id: MessageId) -> Message {
         let (message, first) = self.meters.ledger.attempt(id, worker.consumer);
         let meter = &mut self.meters.consumers[worker.consumer];
         meter.attempts += 1;
         meter.distinct += u64::from(first);
-        meter.busy.add(threads, self.meters.now);
+
         self.trace("start", id, move |message| Detail { attempt: Some(message.attempts), ..worker.detail() });
         message
     }
@@ -269,7 +280,6 @@ impl Recorder {
     }
 
     /// Says whether this is the message's first success at its stage. The `last` stage finishes the message.
-    #[inline(always)]
     pub fn succeeded(&mut self, worker: Worker, envelope: Envelope, last: bool) -> bool {
         let id = envelope.message;
         self.trace("succeed", id, move |message| Detail { attempt: Some(message.attempts), ..worker.detail() });
@@ -298,7 +308,6 @@ impl Recorder {
     }
 
     /// Brings the histograms up to date.
-    #[inline(never)]
     pub(super) fn record_latencies(&mut self) {
         self.successes
             .iter()

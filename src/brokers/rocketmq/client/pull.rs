@@ -1,11 +1,12 @@
 //! Pulling into a client's buffer under flow control, and sending offsets to the broker.
 
-use super::{Buffer, Pull, RocketMq, Timer};
+use super::{Buffer, Pull, RocketMqClient, Timer};
 use crate::base::time::{MILLISECOND, SECOND, Time};
-use crate::brokers::log::Fetched;
+use crate::brokers::log::{Fetched, Seek};
+use crate::brokers::rocketmq::protocol::RocketMqProtocol;
 use crate::brokers::rocketmq::settings::RocketMqGroup;
-use crate::engine::metrics::ledger::Loss;
-use crate::engine::world::World;
+
+use crate::engine::world::RunContext;
 
 const PULL_COUNT: usize = 32;
 const PULL_BYTES: u64 = 256 << 10;
@@ -24,7 +25,7 @@ impl Buffer {
     }
 }
 
-impl RocketMq {
+impl RocketMqClient {
     /// Answers a request that waits at the broker.
     pub(super) fn wake(&mut self, now: Time, queue: usize) {
         if self.buffers[queue].owner.is_some() && self.buffers[queue].pull == Pull::Waiting {
@@ -37,92 +38,98 @@ impl RocketMq {
         self.timers.set(due, Timer::Pull(queue as u32));
     }
 
-    pub(super) fn pull(&mut self, world: &mut World, queue: usize) {
-        let (buffer, partition) = (&mut self.buffers[queue], &mut self.log.partitions[queue]);
+    pub(super) fn pull(&mut self, ctx: &mut RunContext, broker: &mut impl RocketMqProtocol, queue: usize) {
+        let buffer = &mut self.buffers[queue];
         buffer.pull = Pull::Waiting;
-        let Some(owner) = buffer.owner.filter(|_| self.log.restarts == 0) else { return };
+        let Some(owner) = buffer.owner.filter(|_| broker.is_up()) else { return };
         let client = &mut self.clients[owner];
-        let orderly = world.scenario.consumers[client.member.consumer].own::<RocketMqGroup>().orderly;
+        let orderly = ctx.settings.consumers[client.member.consumer].own::<RocketMqGroup>().orderly;
         if buffer.is_full(orderly) {
-            buffer.pull = Pull::Throttled(world.now);
+            buffer.pull = Pull::Throttled(ctx.now());
             return;
         }
-        partition.position = partition.position.max(partition.start());
+        broker.seek(ctx, queue, Seek::PastDeleted);
         let (mut count, mut bytes) = (0, 0);
         while count < PULL_COUNT
             && bytes < PULL_BYTES
-            && let Some(fetched) = partition.fetch(world, queue)
+            && let Some(fetched) = broker.fetch(ctx, queue)
         {
-            let size = world.size_of(fetched.envelope.message);
+            let size = ctx.size_of(fetched.envelope.message);
             (count, bytes) = (count + 1, bytes + size);
             buffer.unfinished.insert(fetched.offset, size);
             if orderly { &mut buffer.in_line } else { &mut client.pool }.push_back(fetched);
         }
         buffer.bytes += bytes;
         // The next request carries the offset.
-        self.save_offset(world, queue);
-        if self.log.partitions[queue].has_unfetched() {
-            self.plan_pull(world.now + world.scenario.broker.rtt, queue);
+        self.save_offset(ctx, broker, queue);
+        if broker.describe(queue).position < broker.describe(queue).end {
+            self.plan_pull(ctx.now() + broker.round_trip(), queue);
         }
-        if orderly { self.advance_orderly(world, queue, false) } else { self.feed_threads(world, owner) }
+        if orderly { self.advance_orderly(ctx, broker, queue, false) } else { self.feed_threads(ctx, broker, owner) }
     }
 
     /// The message leaves its buffer, unless the client has lost the queue since.
-    pub(super) fn finish(&mut self, world: &World, consumer: usize, fetched: Fetched) {
+    pub(super) fn finish(
+        &mut self,
+        ctx: &RunContext,
+        broker: &mut impl RocketMqProtocol,
+        consumer: usize,
+        fetched: Fetched,
+    ) {
         let (queue, group) = (fetched.partition, &mut self.groups[consumer]);
         let buffer = &mut self.buffers[queue];
-        if fetched.epoch != self.log.partitions[queue].epoch {
+        if fetched.epoch != broker.describe(queue).epoch {
             return;
         }
         buffer.bytes -= buffer.unfinished.remove(&fetched.offset).unwrap_or(0);
         if !std::mem::replace(&mut buffer.is_unsaved, true) {
             if group.unsaved.is_empty() {
-                self.timers.set((world.now + 1).next_multiple_of(SAVE_INTERVAL), Timer::SaveOffsets(consumer as u32));
+                self.timers.set((ctx.now() + 1).next_multiple_of(SAVE_INTERVAL), Timer::SaveOffsets(consumer as u32));
             }
             group.unsaved.push(queue);
         }
         // The client looks again every 50 ms, and only the first look that finds room matters.
         if let Pull::Throttled(since) = buffer.pull
-            && !buffer.is_full(world.scenario.consumers[consumer].own::<RocketMqGroup>().orderly)
+            && !buffer.is_full(ctx.settings.consumers[consumer].own::<RocketMqGroup>().orderly)
         {
-            self.plan_pull(since + (world.now - since).max(1).next_multiple_of(THROTTLE), queue);
+            self.plan_pull(since + (ctx.now() - since).max(1).next_multiple_of(THROTTLE), queue);
         }
     }
 
-    pub(super) fn save_offsets(&mut self, world: &mut World, consumer: usize) {
+    pub(super) fn save_offsets(&mut self, ctx: &mut RunContext, broker: &mut impl RocketMqProtocol, consumer: usize) {
         for queue in std::mem::take(&mut self.groups[consumer].unsaved) {
             self.buffers[queue].is_unsaved = false;
-            self.save_offset(world, queue);
+            self.save_offset(ctx, broker, queue);
         }
     }
 
     /// The lowest unfinished offset, so one stuck message pins it.
-    pub(super) fn save_offset(&mut self, world: &mut World, queue: usize) {
-        let partition = &mut self.log.partitions[queue];
-        partition.commit(world, self.buffers[queue].unfinished.keys().next().copied().unwrap_or(partition.position));
-        partition.trim(world);
+    pub(super) fn save_offset(&mut self, ctx: &mut RunContext, broker: &mut impl RocketMqProtocol, queue: usize) {
+        let lowest = self.buffers[queue].unfinished.keys().next().copied();
+        broker.commit(ctx, queue, lowest.unwrap_or(broker.describe(queue).position));
+        broker.trim(ctx, queue);
     }
 
     /// Empties a queue's buffer, so that the next pull starts at `offset`. The results of running handlers are ignored.
-    pub(super) fn restart_at(&mut self, world: &mut World, queue: usize, offset: u64) {
+    pub(super) fn restart_at(
+        &mut self,
+        ctx: &mut RunContext,
+        broker: &mut impl RocketMqProtocol,
+        queue: usize,
+        offset: u64,
+    ) {
         let buffer = &mut self.buffers[queue];
         if let Some(owner) = buffer.owner {
             self.clients[owner].pool.retain(|fetched| {
                 fetched.partition != queue || {
-                    fetched.discard(world);
+                    fetched.discard(ctx);
                     false
                 }
             });
         }
-        buffer.in_line.drain(..).for_each(|fetched| fetched.discard(world));
+        buffer.in_line.drain(..).for_each(|fetched| fetched.discard(ctx));
         let pull = if buffer.pull == Pull::Planned { Pull::Planned } else { Pull::Waiting };
-        *buffer = Buffer {
-            owner: buffer.owner,
-            pull,
-            is_unsaved: buffer.is_unsaved,
-            locked_until: buffer.locked_until,
-            ..Buffer::default()
-        };
-        self.log.partitions[queue].restart_at(world, offset, Loss::Skipped);
+        *buffer = Buffer { owner: buffer.owner, pull, is_unsaved: buffer.is_unsaved, ..Buffer::default() };
+        broker.seek(ctx, queue, Seek::Restart(offset));
     }
 }

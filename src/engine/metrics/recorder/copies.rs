@@ -1,0 +1,90 @@
+//! Copies of messages, and the memory that they take. The ledger says what each verb means.
+
+use super::Recorder;
+use crate::engine::metrics::ledger::Loss;
+use crate::engine::port::MessageId;
+
+impl Recorder {
+    pub fn copy(&mut self, id: MessageId) {
+        self.meters.ledger.copy(id);
+    }
+
+    /// A further copy enters a lane as unacked.
+    pub fn copied_unacked(&mut self, lane: usize, id: MessageId) {
+        self.meters.ledger.copy(id);
+        self.meters.queue(lane, |queue| (queue.entered, queue.unacked) = (queue.entered + 1, queue.unacked + 1));
+    }
+
+    pub fn fork(&mut self, id: MessageId, stage: u8) -> MessageId {
+        self.meters.ledger.fork(id, stage)
+    }
+
+    pub fn branch(&mut self, id: MessageId, position: usize) -> MessageId {
+        self.meters.ledger.branch(id, position)
+    }
+
+    pub fn revive(&mut self, id: MessageId) {
+        self.meters.ledger.revive(id);
+    }
+
+    pub fn pin(&mut self, id: MessageId) {
+        self.meters.ledger.pin(id);
+    }
+
+    pub fn unpin(&mut self, id: MessageId) {
+        self.meters.ledger.unpin(id);
+    }
+
+    pub fn park(&mut self, id: MessageId) {
+        self.meters.ledger.park(id);
+    }
+
+    pub fn unpark(&mut self, id: MessageId) {
+        self.meters.ledger.unpark(id);
+    }
+
+    pub fn note_loss(&mut self, id: MessageId, loss: Loss) {
+        self.meters.ledger.note_loss(id, loss);
+    }
+
+    pub fn find_poison(&mut self, id: MessageId) {
+        self.meters.ledger.find_poison(id);
+    }
+
+    pub fn start_retrying(&mut self, id: MessageId) {
+        self.meters.ledger.start_retrying(id);
+    }
+
+    /// The outbox keeps one copy, and makes another to send.
+    pub fn entered_outbox(&mut self, id: MessageId) {
+        self.meters.ledger.enter_outbox(id);
+        self.meters.ledger.copy(id);
+    }
+
+    pub fn left_outbox(&mut self, id: MessageId) {
+        self.meters.ledger.leave_outbox(id).for_each(|id| self.release(id));
+    }
+
+    pub fn entered_fetch_buffer(&mut self, id: MessageId) {
+        self.meters.ledger.pin(id);
+        self.meters.ledger.fetched += 1;
+    }
+
+    pub fn left_fetch_buffer(&mut self, id: MessageId) {
+        self.meters.ledger.unpin(id);
+        self.meters.ledger.fetched -= 1;
+    }
+
+    pub fn is_full(&mut self) -> bool {
+        self.meters.ledger.is_full()
+    }
+
+    /// Adds to the memory in use beside the ledger, counted in messages.
+    pub fn reserve_memory(&mut self, weight: usize) {
+        self.meters.ledger.reserved += weight;
+    }
+
+    pub fn set_reserved_memory(&mut self, weight: usize) {
+        self.meters.ledger.reserved = weight;
+    }
+}
