@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::base::path::Path;
 use crate::base::time::NEVER;
-use crate::scenario::dial::Owner;
+use crate::scenario::variable::Owner;
 use crate::scenario::{Consumer, Disposal, Scenario, ServiceState, UNLIMITED, Via, routing};
 
 /// A lint's name, on which users' scripts depend, and the function that finds it.
@@ -49,19 +49,20 @@ fn meets_faults(scenario: &Scenario, index: usize) -> bool {
         call.timeout != NEVER
             || service.failure > 0.0
             || service.max_waiting != UNLIMITED
-                && (service.concurrency != UNLIMITED || scenario.is_turned(Owner::Service, call.service, "concurrency"))
+                && (service.concurrency != UNLIMITED
+                    || scenario.is_changed(Owner::Service, call.service, "concurrency"))
             || service.rate_limit.is_finite()
             || service.state == ServiceState::Down
             || ["failure", "state", "max_waiting", "rate_limit"]
                 .iter()
-                .any(|key| scenario.is_turned(Owner::Service, call.service, key))
+                .any(|key| scenario.is_changed(Owner::Service, call.service, key))
     });
-    call_fails || consumer.failure > 0.0 || scenario.is_turned(Owner::Consumer, index, "failure")
+    call_fails || consumer.failure > 0.0 || scenario.is_changed(Owner::Consumer, index, "failure")
 }
 
 pub fn meets_poison(scenario: &Scenario, index: usize) -> bool {
     scenario.consumers[index].poison > 0.0
-        || scenario.is_turned(Owner::Consumer, index, "poison")
+        || scenario.is_changed(Owner::Consumer, index, "poison")
         || scenario.sends_poison()
 }
 

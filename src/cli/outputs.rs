@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indicatif::{ProgressBar, ProgressStyle};
 use queuelab::base::failure::{Failure, Stopped};
 use queuelab::base::problem::Problem;
-use queuelab::engine::metrics::Trace;
+use queuelab::engine::metrics::TraceWriter;
 use queuelab::report;
 use queuelab::results::Study;
 use queuelab::scenario::Scenario;
@@ -55,9 +55,9 @@ impl Outputs {
         self.folder.as_deref()
     }
 
-    pub fn open_trace(&self, scenario: &Scenario) -> Result<Option<Trace>, Problem> {
+    pub fn open_trace(&self, scenario: &Scenario) -> Result<Option<TraceWriter>, Problem> {
         let Some(path) = &self.trace else { return Ok(None) };
-        if !Trace::may_replace(path) {
+        if !TraceWriter::may_replace(path) {
             let problem = Problem::new(format!("--trace would write over {}, which is not a trace", path.display()));
             return Err(problem.help("name a file of its own, as in --trace trace.jsonl"));
         }
@@ -65,7 +65,7 @@ impl Outputs {
         let file = folder
             .and_then(|()| std::fs::File::create(path))
             .map_err(|error| Problem::new(unwritable(path, error).cause))?;
-        Ok(Some(Trace::new(Box::new(file), scenario)))
+        Ok(Some(TraceWriter::new(Box::new(file), scenario)))
     }
 
     pub fn deliver(&self, study: &Study) -> Result<Passed, Failure> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::dial::Owner;
 use super::key::{KeyRow, KeyTable};
 use super::read::{Read, Table};
 use super::tree::Node;
+use super::variable::Owner;
 use super::*;
 
 /// Reads a broker's own keys into something whose shared keys have been read, and applies the broker's own rules.

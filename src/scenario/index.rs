@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::dial::Owner;
+use super::variable::Owner;
 use super::{Consumer, Producer, Scenario, routing};
 
 /// Holds only what no event can change.
@@ -12,7 +12,7 @@ pub struct Index {
     consumers: Vec<Vec<u16>>,
     producers: Vec<Vec<u16>>,
     /// The settings that events change.
-    turned: BTreeSet<(u8, usize, &'static str)>,
+    changed: BTreeSet<(u8, usize, &'static str)>,
     /// Whether any producer sends poison at any time.
     sends_poison: bool,
 }
@@ -34,19 +34,20 @@ impl Index {
 
 impl Scenario {
     pub(super) fn index_events(&mut self) {
-        let dials = self.events.iter().flat_map(|event| &event.changes).map(|change| change.dial);
-        let turned: BTreeSet<_> = dials.map(|dial| (dial.owner as u8, dial.index, dial.key())).collect();
+        let variables = self.events.iter().flat_map(|event| &event.changes).map(|change| change.variable);
+        let changed: BTreeSet<_> =
+            variables.map(|variable| (variable.owner as u8, variable.index, variable.key())).collect();
         let poisons = |(index, producer): (usize, &Producer)| {
-            producer.poison > 0.0 || turned.contains(&(Owner::Producer as u8, index, "poison"))
+            producer.poison > 0.0 || changed.contains(&(Owner::Producer as u8, index, "poison"))
         };
         let index = std::sync::Arc::make_mut(&mut self.index);
         index.sends_poison = self.producers.iter().enumerate().any(poisons);
-        index.turned = turned;
+        index.changed = changed;
     }
 
     /// Whether any event changes this setting.
-    pub fn is_turned(&self, owner: Owner, index: usize, key: &str) -> bool {
-        self.index.turned.contains(&(owner as u8, index, key))
+    pub fn is_changed(&self, owner: Owner, index: usize, key: &str) -> bool {
+        self.index.changed.contains(&(owner as u8, index, key))
     }
 
     /// Whether any producer sends poison at any time.

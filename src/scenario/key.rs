@@ -1,8 +1,8 @@
 //! How a key is declared. The reader, events, the schema and the reference all work from its one row.
 
 use super::Scenario;
-use super::dial::{ChangeCheck, Locate};
 use super::types::{Described, Syntax, ValueType};
+use super::variable::{ChangeCheck, Locate};
 
 /// A key whose value is read as a `T`.
 pub struct Key<T: 'static> {

@@ -54,8 +54,8 @@ impl Scenario {
         for (start, event) in events {
             let share = if event.over == 0 { 1.0 } else { (now - start) as f64 / event.over as f64 };
             for change in &event.changes {
-                if let Some(level) = change.dial.get(settings) {
-                    change.dial.set(settings, level.towards(&change.value, share));
+                if let Some(level) = change.variable.get(settings) {
+                    change.variable.set(settings, level.towards(&change.value, share));
                 }
             }
         }

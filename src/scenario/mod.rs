@@ -2,7 +2,6 @@
 
 pub mod condition;
 mod data;
-pub mod dial;
 pub mod dialect;
 pub mod examples;
 mod file;
@@ -23,6 +22,7 @@ pub mod timeline;
 pub mod tree;
 pub mod types;
 pub mod values;
+pub mod variable;
 
 pub use dialect::{Dialect, Dialects};
 pub use file::{BASE, Override, ScenarioFile};

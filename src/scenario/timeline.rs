@@ -3,9 +3,9 @@
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::Timers;
 use crate::scenario::Scenario;
-use crate::scenario::dial::{Dial, Level};
+use crate::scenario::variable::{Variable, VariableValue};
 
-/// A ramp moves in this many steps, each at the level of its middle, so a ramped rate sends the exact total.
+/// A ramp moves in this many steps, each at the value of its middle, so a ramped rate sends the exact total.
 const RAMP_STEPS: u64 = 500;
 
 /// One occurrence of an event.
@@ -17,10 +17,10 @@ pub struct Occurrence {
 
 /// What a driver has to act on, in this order.
 #[derive(Debug, Default)]
-pub struct Happenings {
+pub struct DueEvents {
     pub ended: Vec<Occurrence>,
     /// Already changed in the scenario.
-    pub turned: Vec<Dial>,
+    pub changed: Vec<Variable>,
     pub started: Vec<Occurrence>,
 }
 
@@ -31,19 +31,19 @@ enum Cue {
     Start,
 }
 
-/// A dial that some event sets, and the events in force on it, oldest first.
+/// A variable that some event sets, and the events in force on it, oldest first.
 struct Control {
-    dial: Dial,
-    resting: Level,
-    current: Level,
+    variable: Variable,
+    resting: VariableValue,
+    current: VariableValue,
     holds: Vec<Hold>,
 }
 
 struct Hold {
     by: Occurrence,
     over: Time,
-    from: Level,
-    to: Level,
+    from: VariableValue,
+    to: VariableValue,
 }
 
 pub struct Timeline {
@@ -54,20 +54,21 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(scenario: &mut Scenario) -> Self {
+    pub fn new(scenario: &Scenario) -> Self {
+        let scenario = &mut scenario.clone();
         let mut timeline = Self { cues: Timers::default(), controls: Vec::new(), controls_of: Vec::new() };
         for (index, event) in scenario.events.clone().iter().enumerate() {
             timeline.cue(event.at, Cue::Start, Occurrence { event: index, start: event.at });
-            let controls = event.changes.iter().map(|change| timeline.control(change.dial, scenario)).collect();
+            let controls = event.changes.iter().map(|change| timeline.control(change.variable, scenario)).collect();
             timeline.controls_of.push(controls);
         }
         timeline
     }
 
-    fn control(&mut self, dial: Dial, scenario: &mut Scenario) -> usize {
-        self.controls.iter().position(|control| control.dial == dial).unwrap_or_else(|| {
-            let resting = dial.get(scenario).expect("the reader refuses a change to an absent setting");
-            self.controls.push(Control { dial, current: resting.clone(), resting, holds: Vec::new() });
+    fn control(&mut self, variable: Variable, scenario: &mut Scenario) -> usize {
+        self.controls.iter().position(|control| control.variable == variable).unwrap_or_else(|| {
+            let resting = variable.get(scenario).expect("the reader refuses a change to an absent setting");
+            self.controls.push(Control { variable, current: resting.clone(), resting, holds: Vec::new() });
             self.controls.len() - 1
         })
     }
@@ -82,9 +83,9 @@ impl Timeline {
     }
 
     /// Plays the cues due at [`Self::next_due`].
-    pub fn advance(&mut self, scenario: &mut Scenario) -> Happenings {
+    pub fn advance(&mut self, scenario: &mut Scenario) -> DueEvents {
         let now = self.next_due();
-        let mut happenings = Happenings::default();
+        let mut events = DueEvents::default();
         let mut touched: Vec<usize> = Vec::new();
         while self.cues.next_due() == now
             && let Some((_, (cue, occurrence))) = self.cues.pop()
@@ -92,7 +93,7 @@ impl Timeline {
             touched.extend(&self.controls_of[occurrence.event]);
             match cue {
                 // An event that lasts no time ends in a second round, after the driver has seen it start.
-                Cue::End if happenings.started.contains(&occurrence) => {
+                Cue::End if events.started.contains(&occurrence) => {
                     self.cue(now, Cue::End, occurrence);
                     break;
                 }
@@ -100,25 +101,25 @@ impl Timeline {
                     for &control in &self.controls_of[occurrence.event] {
                         self.controls[control].holds.retain(|hold| hold.by != occurrence);
                     }
-                    happenings.ended.push(occurrence);
+                    events.ended.push(occurrence);
                 }
                 Cue::Ramp => self.cue_ramp_step(scenario, occurrence, now),
                 Cue::Start => {
                     self.start(scenario, occurrence);
-                    happenings.started.push(occurrence);
+                    events.started.push(occurrence);
                 }
             }
         }
         for index in touched {
             let control = &mut self.controls[index];
-            let level = control.level(now);
-            if level != control.current {
-                control.current = level.clone();
-                control.dial.set(scenario, level);
-                happenings.turned.push(control.dial);
+            let value = control.value(now);
+            if value != control.current {
+                control.current = value.clone();
+                control.variable.set(scenario, value);
+                events.changed.push(control.variable);
             }
         }
-        happenings
+        events
     }
 
     fn start(&mut self, scenario: &Scenario, by: Occurrence) {
@@ -126,7 +127,7 @@ impl Timeline {
         for (change, &control) in event.changes.iter().zip(&self.controls_of[by.event]) {
             let control = &mut self.controls[control];
             // A ramp that takes over from another starts where that one has got to, not from a blend of blends.
-            let from = control.level(by.start).flattened();
+            let from = control.value(by.start).flattened();
             if event.lasts == NEVER {
                 control.holds.clear();
             }
@@ -151,7 +152,7 @@ impl Timeline {
 }
 
 impl Control {
-    fn level(&self, now: Time) -> Level {
+    fn value(&self, now: Time) -> VariableValue {
         let Some(hold) = self.holds.last() else { return self.resting.clone() };
         let elapsed = now - hold.by.start;
         if elapsed >= hold.over {

@@ -7,7 +7,7 @@ use crate::base::problem::Problem;
 use crate::base::time::from_nanos;
 use crate::brokers::{self, LiveSupport};
 use crate::engine::live::{LiveMode, LiveRun, RunOptions, Session, support};
-use crate::engine::metrics::Trace;
+use crate::engine::metrics::TraceWriter;
 use crate::results::{Live, Outcome};
 use crate::scenario::{Override, Scenario};
 
@@ -51,7 +51,7 @@ pub fn check(mode: &LiveMode, trial: &Trial) -> Result<(), Problem> {
 pub fn run_trial(
     session: &dyn Session,
     trial: &Trial,
-    trace: Option<Trace>,
+    trace: Option<TraceWriter>,
     progress: Progress,
 ) -> Result<LiveRun<Outcome>, Failure> {
     let runs = trial.scenario.runs;
@@ -121,7 +121,7 @@ impl<'a> LoadTest<'a> {
         Ok(Self { mode, session, make_trial, compare, trials })
     }
 
-    pub fn run(&self, mut trace: Option<Trace>, progress: Progress) -> Result<LoadTestResults, Failure> {
+    pub fn run(&self, mut trace: Option<TraceWriter>, progress: Progress) -> Result<LoadTestResults, Failure> {
         let live = Live { broker: format!("{} {}", self.mode.product, self.session.version()), ..Live::default() };
         let mut results = LoadTestResults { outcomes: Vec::new(), live, cut_short: None };
         let count = self.trials.len() as f64;
@@ -145,7 +145,7 @@ impl<'a> LoadTest<'a> {
     fn run_variant(
         &self,
         trial: &Trial,
-        trace: Option<Trace>,
+        trace: Option<TraceWriter>,
         progress: Progress,
         results: &mut LoadTestResults,
     ) -> Result<(), Failure> {

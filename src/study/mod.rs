@@ -28,7 +28,7 @@ use crate::analysis::expect::Expectation;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::random::Draw;
-use crate::engine::metrics::{Trace, blank_results};
+use crate::engine::metrics::{TraceWriter, blank_results};
 pub use crate::engine::sim::Watch;
 use crate::results::{Measured, Outcome};
 use crate::scenario::Scenario;
@@ -61,7 +61,7 @@ impl Trial {
 
     fn run_watched(
         &self,
-        trace: Option<Trace>,
+        trace: Option<TraceWriter>,
         progress: Progress,
         cancel: Option<&AtomicBool>,
     ) -> Result<Outcome, Stopped> {
@@ -108,14 +108,14 @@ pub(crate) fn seed_of_run(seed: u64, run: u64) -> u64 {
 }
 
 /// Runs every trial, tracing the first run of the first.
-pub fn run_all(trials: &[Trial], trace: Option<Trace>, progress: Progress) -> Result<Vec<Outcome>, Stopped> {
+pub fn run_all(trials: &[Trial], trace: Option<TraceWriter>, progress: Progress) -> Result<Vec<Outcome>, Stopped> {
     run_each(trials, trace, progress, None, |_, _| {}).into_iter().collect()
 }
 
 /// `trim` gets each outcome, with its index, as soon as it is known.
 fn run_each(
     trials: &[Trial],
-    trace: Option<Trace>,
+    trace: Option<TraceWriter>,
     progress: Progress,
     cancel: Option<&AtomicBool>,
     trim: impl Fn(usize, &mut Outcome) + Sync,

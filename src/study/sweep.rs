@@ -10,7 +10,7 @@ use super::{Progress, Trial, run_each};
 use crate::base::failure::Stopped;
 use crate::base::path::Path;
 use crate::base::problem::Problem;
-use crate::engine::metrics::Trace;
+use crate::engine::metrics::TraceWriter;
 use crate::results::{Axis, Outcome, Point, Sweep};
 use crate::scenario::range::sweep_values;
 use crate::scenario::{Override, ScenarioFile};
@@ -66,7 +66,7 @@ pub fn grid(
 pub fn run_grid(
     sweep: &mut Sweep,
     trials: &[Trial],
-    trace: Option<Trace>,
+    trace: Option<TraceWriter>,
     progress: Progress,
     cancel: &AtomicBool,
 ) -> Result<Vec<Outcome>, Stopped> {

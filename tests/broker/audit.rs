@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use queuelab::engine::live::{self, Incident, LiveRun, Recount, Reporter, RunOptions, Transport};
 use queuelab::engine::port::Command;
-use queuelab::engine::world::World;
+use queuelab::engine::world::RunContext;
 use queuelab::results::Measured;
 use queuelab::scenario::{BASE, Event, ScenarioFile};
 
@@ -20,7 +20,7 @@ struct Sink {
 impl Transport for Sink {
     type Observation = ();
 
-    fn handle_command(&mut self, _: &mut World, command: Command) {
+    fn handle_command(&mut self, _: &mut RunContext, command: Command) {
         if let Command::Publish { count, .. } = command {
             self.copies += u64::from(count);
         }
@@ -28,9 +28,9 @@ impl Transport for Sink {
 
     fn start(&mut self) {}
 
-    fn start_event(&mut self, _: &World, _: &Event) {}
+    fn start_event(&mut self, _: &RunContext, _: &Event) {}
 
-    fn handle_observation(&mut self, _: &mut World, (): ()) -> Option<Incident> {
+    fn handle_observation(&mut self, _: &mut RunContext, (): ()) -> Option<Incident> {
         None
     }
 
@@ -40,7 +40,7 @@ impl Transport for Sink {
         Ok(())
     }
 
-    fn reconcile(&mut self, _: &mut World, _: impl Iterator<Item = ()>, _: bool) {}
+    fn reconcile(&mut self, _: &mut RunContext, _: impl Iterator<Item = ()>, _: bool) {}
 
     fn recount(&self) -> Recount {
         Recount { copies: self.copies - self.forgotten, unacked: vec![self.phantom_unacked] }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use queuelab::base::path::Path;
 use queuelab::scenario::ScenarioFile;
-use queuelab::scenario::dial::{Dial, Owner};
+use queuelab::scenario::variable::{Owner, Variable};
 use rayon::prelude::*;
 
 use crate::checker::{check, seconds};
@@ -46,13 +46,13 @@ fn random_scenarios_change_every_setting_that_an_event_may_change() {
     let changes = |generated: Generated| {
         let scenario = ScenarioFile::parse(&generated.text).and_then(|file| file.scenario("base", &[]));
         let events = scenario.unwrap_or_else(|problem| panic!("{}\n{}", problem.styled(), generated.text)).events;
-        Vec::from_iter(events.into_iter().flat_map(|event| event.changes).map(|change| change.dial))
+        Vec::from_iter(events.into_iter().flat_map(|event| event.changes).map(|change| change.variable))
     };
     let scenarios = (0..CASES).into_par_iter().flat_map_iter(|seed| [generate(seed), logs::generate(seed)]);
-    let changed: Vec<Dial> = scenarios.flat_map_iter(changes).collect();
-    let all = Owner::ALL.into_iter().flat_map(|owner| Dial::all(&queuelab::brokers::dialects(), owner, 0));
-    let name = |dial: &Dial| (dial.owner, dial.key());
-    let missed = Vec::from_iter(all.filter(|wanted| !changed.iter().any(|dial| name(dial) == name(wanted))));
+    let changed: Vec<Variable> = scenarios.flat_map_iter(changes).collect();
+    let all = Owner::ALL.into_iter().flat_map(|owner| Variable::all(&queuelab::brokers::dialects(), owner, 0));
+    let name = |variable: &Variable| (variable.owner, variable.key());
+    let missed = Vec::from_iter(all.filter(|wanted| !changed.iter().any(|variable| name(variable) == name(wanted))));
     assert!(missed.is_empty(), "no random scenario changes {missed:?}");
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek};
 
-use queuelab::engine::metrics::Trace;
+use queuelab::engine::metrics::TraceWriter;
 use queuelab::results::{Measured, Results, Series};
 use queuelab::scenario::{Override, ScenarioFile};
 use queuelab::study::{Watch, simulate};
@@ -58,7 +58,7 @@ pub fn run_file(text: &str, variant: &str, settings: &str) -> Run {
     let scenario = scenario.unwrap_or_else(|problem| panic!("{}\n{source}", problem.styled()));
 
     let mut file = tempfile::tempfile().unwrap();
-    let trace = Some(Trace::new(Box::new(file.try_clone().unwrap()), &scenario));
+    let trace = Some(TraceWriter::new(Box::new(file.try_clone().unwrap()), &scenario));
     let measured = simulate(&scenario, Watch { trace, ..Watch::default() });
     let Measured { results, series, .. } = measured.unwrap_or_else(|stopped| panic!("{stopped}\n{source}"));
     let mut lines = String::new();

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use queuelab::brokers::{self, log};
-use queuelab::scenario::dial::{Dial, Owner};
 use queuelab::scenario::types::Syntax;
+use queuelab::scenario::variable::{Owner, Variable};
 use queuelab::scenario::{BASE, Dialect, Dialects, Kind, Override, ScenarioFile, keys, reference, tree};
 use serde_json::{Value, json};
 
@@ -83,9 +83,9 @@ fn every_declared_key_can_be_reached() {
     for added in dialects.all().iter().flat_map(|dialect| dialect.keys) {
         assert!(tables.iter().any(|table| table.name == added.name), "there is no table `{}`", added.name);
     }
-    let changeable = Vec::from_iter(Owner::ALL.into_iter().flat_map(|owner| Dial::all(&dialects, owner, 0)));
+    let changeable = Vec::from_iter(Owner::ALL.into_iter().flat_map(|owner| Variable::all(&dialects, owner, 0)));
     for row in tables.iter().flat_map(|table| dialects.rows(table)).filter(|row| row.locate.is_some()) {
-        assert!(changeable.iter().any(|dial| dial.is(row)), "no event can reach {row:?}");
+        assert!(changeable.iter().any(|variable| variable.is(row)), "no event can reach {row:?}");
     }
     // The tree is built before the dialect is known, so it has its own list of sections.
     let sections =

@@ -128,7 +128,7 @@ pub fn stale_writes(run: &Run, index: usize) -> Option<Finding> {
         count(consumer.gain("stale_keys", &run.all())),
     );
     let settings = &run.scenario.consumers[index];
-    let reshards = |&queue: &usize| run.scenario.is_turned(crate::scenario::dial::Owner::Queue, queue, "shards");
+    let reshards = |&queue: &usize| run.scenario.is_changed(crate::scenario::variable::Owner::Queue, queue, "shards");
     let advice = match settings.store.write {
         Write::CheckThenWrite => {
             "another write can come between the check and the write, so make them one with `if-newer`"

@@ -5,12 +5,12 @@ use std::ops::{Deref, DerefMut};
 
 use crate::base::time::Time;
 use crate::scenario::Scenario;
-use crate::scenario::dial::{Dial, Level};
+use crate::scenario::variable::{Variable, VariableValue};
 
 pub struct Moments<'a> {
     scenario: &'a Scenario,
-    /// What each dial that an event turns is without it.
-    resting: Vec<(Dial, Level)>,
+    /// What each variable that an event changes is without it.
+    resting: Vec<(Variable, VariableValue)>,
     spare: RefCell<Vec<Scenario>>,
 }
 
@@ -23,14 +23,14 @@ pub struct Settings<'a> {
 impl<'a> Moments<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         let mut copy = scenario.clone();
-        let dials = scenario.events.iter().flat_map(|event| &event.changes).map(|change| change.dial);
-        let resting = dials.filter_map(|dial| Some((dial, dial.get(&mut copy)?))).collect();
+        let variables = scenario.events.iter().flat_map(|event| &event.changes).map(|change| change.variable);
+        let resting = variables.filter_map(|variable| Some((variable, variable.get(&mut copy)?))).collect();
         Self { scenario, resting, spare: RefCell::new(vec![copy]) }
     }
 
     pub fn at(&self, now: Time) -> Settings<'_> {
         let mut copy = self.spare.borrow_mut().pop().unwrap_or_else(|| self.scenario.clone());
-        self.resting.iter().for_each(|(dial, level)| dial.set(&mut copy, level.clone()));
+        self.resting.iter().for_each(|(variable, level)| variable.set(&mut copy, level.clone()));
         copy.producers.iter_mut().zip(&self.scenario.producers).for_each(|(copy, own)| copy.rate = own.rate);
         copy.consumers.iter_mut().zip(&self.scenario.consumers).for_each(|(copy, own)| copy.instances = own.instances);
         self.scenario.apply_events(&mut copy, now, |_| true);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::base::time::NEVER;
 use crate::brokers::lint::{Flaw, disposes, fails_transiently};
-use crate::scenario::dial::Owner;
+use crate::scenario::variable::Owner;
 use crate::scenario::{Disposal, Overflow, Scenario, UNLIMITED, Write};
 
 pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
@@ -14,8 +14,9 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
     let calls = scenario.consumers.iter().flat_map(|consumer| &consumer.calls);
     let timed = BTreeSet::from_iter(calls.filter(|call| call.timeout != NEVER).map(|call| call.service));
     for (index, producer) in scenario.producers.iter().enumerate() {
-        let is_steady = !producer.poisson && producer.burst == 1 && !scenario.is_turned(Owner::Producer, index, "rate");
-        let is_fixed = producer.resend.is_none() && !scenario.is_turned(Owner::Producer, index, "rate_limit");
+        let is_steady =
+            !producer.poisson && producer.burst == 1 && !scenario.is_changed(Owner::Producer, index, "rate");
+        let is_fixed = producer.resend.is_none() && !scenario.is_changed(Owner::Producer, index, "rate_limit");
         if is_steady
             && producer.trace.is_none()
             && is_fixed
@@ -26,7 +27,7 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         }
     }
     for (index, queue) in scenario.queues.iter().enumerate() {
-        let is_limit = |key, limit| limit != UNLIMITED || scenario.is_turned(Owner::Queue, index, key);
+        let is_limit = |key, limit| limit != UNLIMITED || scenario.is_changed(Owner::Queue, index, key);
         let limited = is_limit("max_length", queue.max_length) || is_limit("max_bytes", queue.max_bytes);
         if queue.overflow != Overflow::DropHead && !limited && !queue.at_least_once {
             idle(&["queue", &queue.name, "overflow"], "the queue has no limit", "set `max_length` or `max_bytes`");
@@ -54,7 +55,7 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
         }
     }
     for (index, service) in scenario.services.iter().enumerate() {
-        let has_line = service.concurrency != UNLIMITED || scenario.is_turned(Owner::Service, index, "concurrency");
+        let has_line = service.concurrency != UNLIMITED || scenario.is_changed(Owner::Service, index, "concurrency");
         if service.max_waiting != UNLIMITED && !has_line {
             let reason = "no call waits while `concurrency` is unlimited";
             idle(&["service", &service.name, "max_waiting"], reason, "set `concurrency`");

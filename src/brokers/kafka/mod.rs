@@ -2,7 +2,9 @@
 
 mod advice;
 mod capacity;
+pub mod client;
 mod lints;
+pub mod protocol;
 pub mod server;
 pub mod settings;
 
@@ -12,7 +14,14 @@ use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
     dialect: &settings::DIALECT,
-    simulate: |scenario, watch, diagnose| simulate(scenario, server::Kafka::new, watch, diagnose),
+    simulate: |scenario, watch, diagnose| {
+        simulate(
+            scenario,
+            |ctx| (client::KafkaClient::default(), server::Kafka::new(ctx, client::PRODUCER)),
+            watch,
+            diagnose,
+        )
+    },
     capacity: log::capacity::capacity,
     group_limits: capacity::group_limits,
     lints: lints::RULES,

@@ -2,12 +2,12 @@
 
 use crate::base::time::{NEVER, Time};
 use crate::brokers::log::settings as log;
-use crate::scenario::dial::field;
 use crate::scenario::dialect::OwnDefault;
 use crate::scenario::keys::batch;
 use crate::scenario::keys::consumer::{BATCH, INSTANCES, ON_FAILURE, RETRY};
 use crate::scenario::read::{Read, Table};
 use crate::scenario::types::*;
+use crate::scenario::variable::field;
 use crate::scenario::{Consumer, Dialect, Kind, Own, Scenario, Via};
 
 pub const KIND: Kind = Kind::new("kafka", "Kafka");

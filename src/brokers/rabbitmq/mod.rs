@@ -11,11 +11,14 @@ pub mod server;
 pub mod settings;
 
 use super::{Definition, GroupLimits, LiveSupport};
+use crate::engine::broker::PassThrough;
 use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
     dialect: &settings::DIALECT,
-    simulate: |scenario, watch, diagnose| simulate(scenario, server::RabbitMq::new, watch, diagnose),
+    simulate: |scenario, watch, diagnose| {
+        simulate(scenario, |ctx| (PassThrough::default(), server::RabbitMq::new(ctx)), watch, diagnose)
+    },
     capacity: capacity::capacity,
     group_limits: |_, _| GroupLimits::NONE,
     lints: lints::RULES,

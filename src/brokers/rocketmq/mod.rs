@@ -1,7 +1,9 @@
 //! RocketMQ, with its classic push consumer.
 
 mod advice;
+pub mod client;
 mod lints;
+pub mod protocol;
 pub mod server;
 pub mod settings;
 
@@ -12,7 +14,14 @@ use crate::engine::sim::simulate;
 
 pub static DEFINITION: Definition = Definition {
     dialect: &settings::DIALECT,
-    simulate: |scenario, watch, diagnose| simulate(scenario, server::RocketMq::new, watch, diagnose),
+    simulate: |scenario, watch, diagnose| {
+        simulate(
+            scenario,
+            |ctx| (client::RocketMqClient::new(ctx), server::RocketMq::new(ctx, client::PRODUCER)),
+            watch,
+            diagnose,
+        )
+    },
     capacity: log::capacity::capacity,
     group_limits: |_, consumer| GroupLimits {
         is_orderly: consumer.own::<RocketMqGroup>().orderly,

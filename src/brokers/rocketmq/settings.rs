@@ -4,13 +4,13 @@ use crate::base::time::{DAY, Time};
 use crate::brokers::log::settings as log;
 use crate::brokers::log::settings::keys::top::TOPIC;
 use crate::brokers::log::settings::keys::topic::{PARTITIONS, RETENTION};
-use crate::scenario::dial::{Owner, field};
 use crate::scenario::dialect::OwnDefault;
 use crate::scenario::keys::consumer::{BATCH, INSTANCES, ON_FAILURE, THREADS};
 use crate::scenario::keys::top::CONSUMER;
 use crate::scenario::read::{Read, Table};
 use crate::scenario::tree::Node;
 use crate::scenario::types::*;
+use crate::scenario::variable::{Owner, field};
 use crate::scenario::{Consumer, Dialect, Kind, Own, Producer, Scenario};
 
 pub const KIND: Kind = Kind::new("rocketmq", "RocketMQ");

@@ -9,13 +9,12 @@ use super::notes::RunNotes;
 use super::{LiveRun, Observations, RunOptions, Transport};
 use crate::base::time::{MILLISECOND, Time};
 use crate::base::units::Unit;
-use crate::engine::client::Clients;
+use crate::engine::client::{Backlog, Clients};
 use crate::engine::metrics::Sampler;
 use crate::engine::metrics::ledger::HELD_MAX;
-use crate::engine::world::World;
+use crate::engine::world::{RunContext, World};
 use crate::results::Measured;
 use crate::scenario::Scenario;
-use crate::scenario::timeline::Timeline;
 
 const IDLE_WAIT_MAX: Time = 100 * MILLISECOND;
 /// The most steps between two looks at the observations, so that an overloaded generator still notices Ctrl-C.
@@ -26,14 +25,14 @@ pub fn run<T: Transport>(
     scenario: &Scenario,
     options: RunOptions,
     observations: &Observations<T::Observation>,
-    connect: impl FnOnce(&World) -> Result<T, String>,
+    connect: impl FnOnce(&RunContext) -> Result<T, String>,
 ) -> Result<LiveRun<Measured>, String> {
     let mut world = World::new(scenario);
-    world.recorder.trace = options.trace.map(Box::new);
-    let sampler = Sampler::new(scenario, &world.lanes).map_err(|problem| problem.message)?;
-    let transport = connect(&world)?;
-    let (clients, timeline) = (Clients::new(&mut world), Timeline::new(&mut world.scenario));
-    let mut driver = Driver { world, clients, transport, sampler, timeline, observations, notes: RunNotes::default() };
+    world.ctx.recorder.trace_to(options.trace);
+    let sampler = Sampler::new(scenario, world.ctx.settings.lanes()).map_err(|problem| problem.message)?;
+    let transport = connect(&world.ctx)?;
+    let clients = Clients::new(&mut world.ctx, Backlog::Depth);
+    let mut driver = Driver { world, clients, transport, sampler, observations, notes: RunNotes::default() };
     driver.exchange();
     driver.transport.start();
     driver.play(options.progress);
@@ -49,7 +48,6 @@ pub(super) struct Driver<'a, T: Transport> {
     pub clients: Clients,
     pub transport: T,
     pub sampler: Sampler,
-    timeline: Timeline,
     pub observations: &'a Observations<T::Observation>,
     pub notes: RunNotes,
 }
@@ -57,7 +55,7 @@ pub(super) struct Driver<'a, T: Transport> {
 impl<T: Transport> Driver<'_, T> {
     /// Returns with the clock at the end of the run, or where it was cut short.
     fn play(&mut self, progress: &dyn Fn(f64)) {
-        let (start, duration) = (Instant::now(), self.world.scenario.duration);
+        let (start, duration) = (Instant::now(), self.world.ctx.settings.duration);
         let since_start = |moment: Instant| moment.saturating_duration_since(start).as_nanos() as Time;
         let mut reported = 0;
         while self.notes.cut_short.is_none() {
@@ -75,16 +73,19 @@ impl<T: Transport> Driver<'_, T> {
                 let seen = since_start(seen).min(duration - 1);
                 self.play_until(seen, now);
                 if self.next_due() > seen {
-                    self.world.set_clock(self.world.now.max(seen));
+                    self.world.set_clock(self.world.ctx.now().max(seen));
                 }
                 batch.into_iter().for_each(|observation| self.handle_observation(observation));
             }
             let now = since_start(Instant::now());
             self.play_until(now.min(duration - 1), now);
-            if self.world.now > reported + IDLE_WAIT_MAX {
-                progress((self.world.now - std::mem::replace(&mut reported, self.world.now)) as f64 / duration as f64);
+            if self.world.ctx.now() > reported + IDLE_WAIT_MAX {
+                progress(
+                    (self.world.ctx.now() - std::mem::replace(&mut reported, self.world.ctx.now())) as f64
+                        / duration as f64,
+                );
             }
-            if self.world.recorder.meters.ledger.is_full() {
+            if self.world.ctx.recorder.is_full() {
                 self.notes.cut_short =
                     Some(format!("a live run is limited to {} messages", Unit::Count.show(HELD_MAX as f64)));
             }
@@ -94,7 +95,7 @@ impl<T: Transport> Driver<'_, T> {
     fn next_due(&self) -> Time {
         self.sampler
             .next_due()
-            .min(self.timeline.next_due())
+            .min(self.world.next_event())
             .min(self.clients.next_due())
             .min(self.clients.producers.next_due())
     }
@@ -106,20 +107,20 @@ impl<T: Transport> Driver<'_, T> {
                 return;
             }
             self.notes.count_timer(wall.saturating_sub(due));
-            self.world.set_clock(self.world.now.max(due));
+            self.world.set_clock(self.world.ctx.now().max(due));
             if due == self.sampler.next_due() {
-                self.infer_entered();
-                self.sampler.sample(&mut self.world.recorder);
-            } else if due == self.timeline.next_due() {
-                let happenings = self.timeline.advance(&mut self.world.scenario);
-                self.clients.react(&mut self.world, &happenings);
-                for occurrence in happenings.started {
-                    self.transport.start_event(&self.world, &self.world.scenario.events[occurrence.event]);
+                self.world.ctx.recorder.infer_entered();
+                self.sampler.sample(&mut self.world.ctx.recorder);
+            } else if due == self.world.next_event() {
+                let events = self.world.play_events();
+                self.clients.apply_events(&mut self.world.ctx, &events);
+                for occurrence in events.started {
+                    self.transport.start_event(&self.world.ctx, &self.world.ctx.settings.events[occurrence.event]);
                 }
             } else if due == self.clients.next_due() {
-                self.clients.fire(&mut self.world);
+                self.clients.fire(&mut self.world.ctx);
             } else {
-                self.clients.producers.fire(&mut self.world);
+                self.clients.producers.fire(&mut self.world.ctx);
             }
             self.exchange();
         }
@@ -128,10 +129,10 @@ impl<T: Transport> Driver<'_, T> {
     /// Carries notices to the clients and their commands to the broker.
     fn exchange(&mut self) {
         loop {
-            if let Some(command) = self.world.to_broker.receive() {
-                self.transport.handle_command(&mut self.world, command);
-            } else if let Some(notice) = self.world.to_clients.receive() {
-                self.clients.hear(&mut self.world, notice);
+            if let Some(command) = self.world.take_command() {
+                self.transport.handle_command(&mut self.world.ctx, command);
+            } else if let Some(notice) = self.world.take_notice() {
+                self.clients.handle_notice(&mut self.world.ctx, notice);
             } else {
                 return;
             }
@@ -139,16 +140,9 @@ impl<T: Transport> Driver<'_, T> {
     }
 
     fn handle_observation(&mut self, observation: T::Observation) {
-        if let Some(incident) = self.transport.handle_observation(&mut self.world, observation) {
-            self.notes.record(incident, self.world.now);
+        if let Some(incident) = self.transport.handle_observation(&mut self.world.ctx, observation) {
+            self.notes.record(incident, self.world.ctx.now());
         }
         self.exchange();
-    }
-
-    /// A client cannot see a message enter a queue. What has entered is whatever has left or is still there.
-    pub fn infer_entered(&mut self) {
-        for queue in &mut self.world.recorder.meters.queues {
-            queue.entered = queue.acked + queue.dead.iter().sum::<u64>() + queue.removed + queue.ready + queue.unacked;
-        }
     }
 }

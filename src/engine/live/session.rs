@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::time::Time;
-use crate::engine::metrics::{Diagnose, Trace};
+use crate::engine::metrics::{Diagnose, TraceWriter};
 use crate::results::Measured;
 use crate::scenario::{Override, Scenario};
 
@@ -50,7 +50,7 @@ pub trait Session {
 }
 
 pub struct RunOptions<'a> {
-    pub trace: Option<Trace>,
+    pub trace: Option<TraceWriter>,
     /// Gets each share of the run as it passes.
     pub progress: &'a dyn Fn(f64),
     pub diagnose: Diagnose,

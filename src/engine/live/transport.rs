@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use crate::engine::port::Command;
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::Event;
 
 /// Stands where the simulator has its model of the broker.
@@ -14,16 +14,16 @@ pub trait Transport {
     /// Something that those threads saw.
     type Observation;
 
-    fn handle_command(&mut self, world: &mut World, command: Command);
+    fn handle_command(&mut self, ctx: &mut RunContext, command: Command);
 
     /// Waits until the first subscriptions have been made. The clock starts when it returns.
     fn start(&mut self);
 
     /// Does what one of the scenario's events asks of the broker.
-    fn start_event(&mut self, world: &World, event: &Event);
+    fn start_event(&mut self, ctx: &RunContext, event: &Event);
 
     /// Records it and notifies the clients. Returns whatever it says about the run as a whole.
-    fn handle_observation(&mut self, world: &mut World, observation: Self::Observation) -> Option<Incident>;
+    fn handle_observation(&mut self, ctx: &mut RunContext, observation: Self::Observation) -> Option<Incident>;
 
     /// Stops all traffic.
     fn stop(&mut self);
@@ -32,7 +32,7 @@ pub trait Transport {
     fn drain(&mut self, limit: Duration) -> Result<(), String>;
 
     /// Takes the observations from after the end. If the drain was complete, a message that it missed is lost.
-    fn reconcile(&mut self, world: &mut World, late: impl Iterator<Item = Self::Observation>, is_drained: bool);
+    fn reconcile(&mut self, ctx: &mut RunContext, late: impl Iterator<Item = Self::Observation>, is_drained: bool);
 
     /// Counts from its own records, and not from the meters that the audit checks against them.
     fn recount(&self) -> Recount;

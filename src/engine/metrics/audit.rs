@@ -58,8 +58,9 @@ impl Census {
     }
 
     /// The depth of a lane on a real broker, whose copies are counted apart from it.
-    pub fn depth(&mut self, lane: usize, ready: u64, unacked: u64) {
-        self.depths[lane] = (ready, unacked);
+    /// Only a poll says what is ready, so there is no second count of that.
+    pub fn polled_depth(&mut self, recorder: &Recorder, lane: usize, unacked: u64) {
+        self.depths[lane] = (recorder.meters.queues[lane].ready, unacked);
     }
 
     /// Copies that have not been routed yet.

@@ -20,4 +20,4 @@ pub use catalogue::SECTIONS;
 pub use recorder::{Recorder, Worker};
 pub use row::{Better, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Sampler, blank_results, result_over_time};
-pub use trace::Trace;
+pub use trace::TraceWriter;

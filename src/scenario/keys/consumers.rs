@@ -2,10 +2,10 @@
 
 use crate::base::random::TimeTaken;
 use crate::base::time::Time;
-use crate::scenario::dial::{Proposal, field};
 use crate::scenario::read::{Context, Read};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::types::*;
+use crate::scenario::variable::{Proposal, field};
 use crate::scenario::{Disposal, Jitter, Via, Write, values};
 
 pub const INSTANCES_MAX: u64 = 1_000_000;

@@ -1,8 +1,8 @@
 //! The keys of a producer.
 
 use crate::base::time::Time;
-use crate::scenario::dial::{Proposal, field};
 use crate::scenario::types::{self, *};
+use crate::scenario::variable::{Proposal, field};
 
 const KEY_COUNT: Whole = Whole(1, 1_000_000_000);
 

@@ -2,9 +2,9 @@
 
 use crate::base::time::Time;
 use crate::scenario::condition::Condition;
-use crate::scenario::dial::field;
 use crate::scenario::read::observe::condition_with_trend;
 use crate::scenario::types::*;
+use crate::scenario::variable::field;
 use crate::scenario::{Kind, Trend, keys};
 
 crate::keys! {

@@ -2,11 +2,11 @@
 
 use crate::base::random::TimeTaken;
 use crate::scenario::ServiceState::{self, *};
-use crate::scenario::dial::field;
 use crate::scenario::read::Read;
 use crate::scenario::tree::Node;
 use crate::scenario::types::*;
 use crate::scenario::values;
+use crate::scenario::variable::field;
 
 crate::keys! {
     mod service "service" {

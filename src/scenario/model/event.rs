@@ -2,7 +2,7 @@
 
 use super::Rewind;
 use crate::base::time::Time;
-use crate::scenario::dial::Change;
+use crate::scenario::variable::Change;
 
 #[derive(Clone, Debug)]
 pub struct Event {

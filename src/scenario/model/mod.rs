@@ -21,8 +21,8 @@ pub use self::producer::*;
 pub use self::service::*;
 pub use self::topology::*;
 use super::condition::Condition;
-use super::dial::Owner;
 use super::index::Index;
+use super::variable::Owner;
 use crate::base::path::Path;
 use crate::base::time::Time;
 
@@ -68,14 +68,7 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn limits_memory(&self) -> bool {
-        self.broker.memory_limit != UNLIMITED || self.is_turned(Owner::Broker, 0, "memory_limit")
-    }
-
-    pub fn is_gone(&self, place: Place) -> bool {
-        match place {
-            Place::Queue(queue) => self.queues[queue].gone,
-            Place::Exchange(exchange) => self.exchanges[exchange].gone,
-        }
+        self.broker.memory_limit != UNLIMITED || self.is_changed(Owner::Broker, 0, "memory_limit")
     }
 
     pub fn place_name(&self, place: Place) -> &str {

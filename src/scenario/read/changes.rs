@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Context, Read, Table, consumer, producer, service};
 use crate::base::path::Path;
-use crate::scenario::dial::{Dial, Owner};
 use crate::scenario::tree::{Entries, Node, Value};
+use crate::scenario::variable::{Owner, Variable};
 use crate::scenario::{Scenario, keys};
 
 /// In the order of reading, because a consumer's limits depend on its queue.
@@ -19,17 +19,17 @@ impl Reread {
     /// Makes the changes in `changed`, which is a copy of `scenario`.
     pub fn new(
         context: &Context,
-        dials: &[Dial],
+        variables: &[Variable],
         settings: &[(Path, &Node)],
         scenario: &Scenario,
         changed: &mut Scenario,
     ) -> Read<Self> {
         let mut tables = Self(BTreeMap::new());
-        for (dial, (path, node)) in dials.iter().zip(settings) {
-            let (table, key) = path.0.split_at(if dial.owner == Owner::Broker { 1 } else { 2 });
-            tables.copy_of(context, dial.owner, dial.index, Path(table.into())).set(key, (*node).clone());
-            if dial.key() == "shards" {
-                for (index, consumer) in scenario.consumers_of(dial.index) {
+        for (variable, (path, node)) in variables.iter().zip(settings) {
+            let (table, key) = path.0.split_at(if variable.owner == Owner::Broker { 1 } else { 2 });
+            tables.copy_of(context, variable.owner, variable.index, Path(table.into())).set(key, (*node).clone());
+            if variable.key() == "shards" {
+                for (index, consumer) in scenario.consumers_of(variable.index) {
                     tables.copy_of(context, Owner::Consumer, index, Path::new(&["consumer", &consumer.name]));
                 }
             }
@@ -37,7 +37,7 @@ impl Reread {
         for (&(position, index), (path, node)) in &tables.0 {
             context.without_listing(|| read(context, OWNERS[position], index, path, node, changed))?;
         }
-        if dials.iter().any(|dial| matches!(dial.key(), "instances" | "shards"))
+        if variables.iter().any(|variable| matches!(variable.key(), "instances" | "shards"))
             && let Some(index) = consumer::first_past_instance_limit(changed)
         {
             let path = Path::new(&["consumer", &scenario.consumers[index].name]);

@@ -1,4 +1,4 @@
-//! Reads an event, and turns its `set` table into changes to dials.
+//! Reads an event, and turns its `set` table into changes to variables.
 
 use std::collections::BTreeSet;
 
@@ -6,10 +6,10 @@ use super::changes::Reread;
 use super::{Context, Read, Table};
 use crate::base::path::Path;
 use crate::base::time::NEVER;
-use crate::scenario::dial::{Change, Dial, Owner, Proposal};
 use crate::scenario::keys::event::*;
 use crate::scenario::keys::{replay, top};
 use crate::scenario::tree::{Node, Value};
+use crate::scenario::variable::{Change, Owner, Proposal, Variable};
 use crate::scenario::*;
 
 const REPEATS_MAX: usize = 1_000_000;
@@ -87,31 +87,33 @@ fn changes(table: &Table, scenario: &mut Scenario, changed: &mut Scenario) -> Re
     let Some(set) = table.node(&SET) else { return Ok(Vec::new()) };
     let ramps = table.get(&OVER)? > 0;
     let settings = set.settings(&Path::default());
-    let dials = settings.iter().map(|(path, node)| dial(path, node, table.context)).collect::<Read<Vec<_>>>()?;
-    let reread = Reread::new(table.context, &dials, &settings, scenario, changed)?;
+    let variables =
+        settings.iter().map(|(path, node)| variable(path, node, table.context)).collect::<Read<Vec<_>>>()?;
+    let reread = Reread::new(table.context, &variables, &settings, scenario, changed)?;
 
-    for (dial, (path, node)) in dials.iter().zip(&settings) {
-        let proposal = Proposal { index: dial.index, ramps, before: scenario, after: changed };
-        if let Some(reason) = dial.row().objection.and_then(|objection| objection(&proposal)) {
+    for (variable, (path, node)) in variables.iter().zip(&settings) {
+        let proposal = Proposal { index: variable.index, ramps, before: scenario, after: changed };
+        if let Some(reason) = variable.row().objection.and_then(|objection| objection(&proposal)) {
             return Err(node.key_origin.problem(format!("an event cannot change `{path}` here: {reason}")));
         }
     }
-    let change = |(dial, (path, node)): (Dial, &(Path, &Node))| match (dial.get(scenario), dial.get(changed)) {
-        (Some(old), Some(new)) if ramps && !(old.can_ramp() && new.can_ramp()) => {
-            Err(node.problem(format!("{path} cannot ramp")).help("`over` needs a number to start from and to end at"))
-        }
-        (Some(_), Some(value)) => Ok(Change { dial, value }),
-        _ => Err(node
-            .key_origin
-            .problem(format!("{path} cannot be switched on or off during a run"))
-            .help("give it a value outside the event too")),
-    };
-    let changes = dials.into_iter().zip(&settings).map(change).collect();
+    let change =
+        |(variable, (path, node)): (Variable, &(Path, &Node))| match (variable.get(scenario), variable.get(changed)) {
+            (Some(old), Some(new)) if ramps && !(old.can_ramp() && new.can_ramp()) => Err(node
+                .problem(format!("{path} cannot ramp"))
+                .help("`over` needs a number to start from and to end at")),
+            (Some(_), Some(value)) => Ok(Change { variable, value }),
+            _ => Err(node
+                .key_origin
+                .problem(format!("{path} cannot be switched on or off during a run"))
+                .help("give it a value outside the event too")),
+        };
+    let changes = variables.into_iter().zip(&settings).map(change).collect();
     reread.undo(scenario, changed);
     changes
 }
 
-fn dial(path: &Path, node: &Node, context: &Context) -> Read<Dial> {
+fn variable(path: &Path, node: &Node, context: &Context) -> Read<Variable> {
     let fixed = || node.key_origin.problem(format!("an event cannot set `{path}`"));
     let (owner, index, key) = match &path.0[..] {
         [section, key @ ..] if section == Owner::Broker.section() => (Owner::Broker, 0, key),
@@ -124,14 +126,14 @@ fn dial(path: &Path, node: &Node, context: &Context) -> Read<Dial> {
         _ => return Err(fixed().help("to run with another value throughout, use a [variant.NAME]")),
     };
     let key = key.join(".");
-    let all = Dial::all(context.dialects, owner, index);
+    let all = Variable::all(context.dialects, owner, index);
     // Two brokers may each have a key of this name. If this one has none, reading the table again says who does.
-    let is_own = |dial: &&Dial| {
-        owner.keys(context.dialects).is_some_and(|keys| context.dialect.rows(keys).any(|row| dial.is(row)))
+    let is_own = |variable: &&Variable| {
+        owner.keys(context.dialects).is_some_and(|keys| context.dialect.rows(keys).any(|row| variable.is(row)))
     };
-    let mut named = all.iter().filter(|dial| dial.key() == key);
+    let mut named = all.iter().filter(|variable| variable.key() == key);
     named.clone().find(is_own).or(named.next()).copied().ok_or_else(|| {
-        let keys = indexmap::IndexSet::<_>::from_iter(all.iter().map(Dial::key));
+        let keys = indexmap::IndexSet::<_>::from_iter(all.iter().map(Variable::key));
         fixed().help(format!("these can change during a run: {}", Vec::from_iter(keys).join(", ")))
     })
 }

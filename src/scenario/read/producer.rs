@@ -100,8 +100,8 @@ fn message_size(table: &Table, broker: &Broker) -> Read<u64> {
 pub fn check_volume(top: &Table, scenario: &Scenario) -> Read<()> {
     let mut steady_until: Vec<Time> = scenario.producers.iter().map(|producer| producer.stop).collect();
     for event in &scenario.events {
-        for change in event.changes.iter().filter(|change| change.dial.is(&RATE)) {
-            steady_until[change.dial.index] = event.at.min(steady_until[change.dial.index]);
+        for change in event.changes.iter().filter(|change| change.variable.is(&RATE)) {
+            steady_until[change.variable.index] = event.at.min(steady_until[change.variable.index]);
         }
     }
     let mut total = 0.0;

@@ -2,8 +2,8 @@
 
 use super::{Read, Table};
 use crate::base::problem::Problem;
-use crate::scenario::dial::Level;
 use crate::scenario::keys::{autoscale, consumer, top};
+use crate::scenario::variable::VariableValue;
 use crate::scenario::*;
 
 pub const QUEUES_MAX: usize = 20_000;
@@ -47,10 +47,10 @@ pub fn check_subscriptions(top: &Table, scenario: &Scenario) -> Read<()> {
     let at_start = |consumer: &Consumer| consumer.instances.max(consumer.autoscale.map_or(0, |limits| limits.min));
     let mut most = Vec::from_iter(scenario.consumers.iter().map(at_start));
     for change in scenario.events.iter().flat_map(|event| &event.changes) {
-        if let Level::Whole(instances) = change.value
-            && (change.dial.is(&consumer::INSTANCES) || change.dial.is(&autoscale::MIN))
+        if let VariableValue::Whole(instances) = change.value
+            && (change.variable.is(&consumer::INSTANCES) || change.variable.is(&autoscale::MIN))
         {
-            most[change.dial.index] = instances.max(most[change.dial.index]);
+            most[change.variable.index] = instances.max(most[change.variable.index]);
         }
     }
     let lanes = |&queue: &usize| scenario.queues[queue].shards_declared.unwrap_or(1) as u64;

@@ -117,7 +117,7 @@ fn lengthened(trial: &Trial, factor: u64) -> Trial {
         if event.at + event.over > end {
             event.over = end - event.at;
             for change in &mut event.changes {
-                change.value = change.dial.get(&mut last).unwrap_or(change.value.clone());
+                change.value = change.variable.get(&mut last).unwrap_or(change.value.clone());
             }
         }
     }

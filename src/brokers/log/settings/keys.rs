@@ -1,9 +1,9 @@
 //! The keys that every broker with topics has.
 
 use crate::base::time::Time;
-use crate::scenario::dial::field;
 use crate::scenario::keys::NAMED_CONSUMER;
 use crate::scenario::types::*;
+use crate::scenario::variable::field;
 
 crate::keys! {
     mod top "top" {

@@ -3,10 +3,10 @@
 use super::keys::top::TOPIC;
 use super::keys::topic::*;
 use crate::base::time::NEVER;
-use crate::scenario::dial::{Level, Owner};
 use crate::scenario::keys::event::{EVERY, FOR, OVER, SET};
 use crate::scenario::keys::top;
 use crate::scenario::read::{Read, Table, size};
+use crate::scenario::variable::{Owner, VariableValue};
 use crate::scenario::*;
 
 /// Counted once for each group that reads them.
@@ -84,8 +84,10 @@ pub fn declare_added_partitions(top: &Table, scenario: &mut Scenario) -> Read<()
     events.sort_by_key(|(event, _)| event.at);
     for (event, table) in events {
         for change in &event.changes {
-            let (true, &Level::Whole(partitions)) = (change.dial.is(&PARTITIONS), &change.value) else { continue };
-            let declared = &mut scenario.topics[change.dial.index].partitions_declared;
+            let (true, &VariableValue::Whole(partitions)) = (change.variable.is(&PARTITIONS), &change.value) else {
+                continue;
+            };
+            let declared = &mut scenario.topics[change.variable.index].partitions_declared;
             if partitions < *declared {
                 return Err(
                     table.problem(&SET, format!("partitions can only be added, and by then there are {declared}"))

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::requeues::is_limited;
 use crate::base::time::NEVER;
 use crate::brokers::lint::{self, Flaw, cycle, disposes, rejecters, returning_rejects, show};
-use crate::scenario::dial::Owner;
+use crate::scenario::variable::Owner;
 use crate::scenario::{Disposal, Overflow, Place, Scenario, UNLIMITED, routing};
 
 /// How the broker itself can end a message in this queue: the setting that does it, and what happens.
 fn broker_death(scenario: &Scenario, index: usize) -> Option<(&'static str, &'static str)> {
     let queue = &scenario.queues[index];
-    let is_set = |key, value, none| value != none || scenario.is_turned(Owner::Queue, index, key);
+    let is_set = |key, value, none| value != none || scenario.is_changed(Owner::Queue, index, key);
     let drops = queue.overflow != Overflow::RejectPublish;
     let hits_limit = |(consumer, settings)| {
         disposes(scenario, consumer, Disposal::Requeue) && is_limited(scenario, settings, index)

@@ -132,9 +132,7 @@ impl Session for AmqpSession {
 
     fn run(&self, scenario: &Scenario, options: RunOptions) -> Result<LiveRun<Measured>, Failure> {
         self.with_topology(scenario, |names, reporter, observations| {
-            live::run(scenario, options, observations, |world| {
-                AmqpTransport::connect(world, self, names, reporter.clone())
-            })
+            live::run(scenario, options, observations, |ctx| AmqpTransport::connect(ctx, self, names, reporter.clone()))
         })
     }
 

@@ -1,7 +1,7 @@
 //! What a scenario may ask of a real broker. The rest is refused before any load starts.
 
 use crate::engine::live::Obstacle;
-use crate::scenario::dial::Owner;
+use crate::scenario::variable::Owner;
 use crate::scenario::{ExchangeKind, Place, Queue, Scenario};
 
 const SIMULATE: &str = "simulate it with `run`, or add a variant that does without it";
@@ -22,15 +22,13 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
         return Some((format!("a client cannot bring about or observe `{setting}`"), SIMULATE));
     }
     for event in &scenario.events {
-        if let Some(change) = event
-            .changes
-            .iter()
-            .find(|change| matches!(change.dial.owner, Owner::Broker | Owner::Queue) && change.dial.key() != "shards")
-        {
+        if let Some(change) = event.changes.iter().find(|change| {
+            matches!(change.variable.owner, Owner::Broker | Owner::Queue) && change.variable.key() != "shards"
+        }) {
             let what = format!(
                 "the event `{}` changes the broker's `{}`, which a client cannot do",
                 event.name,
-                change.dial.key()
+                change.variable.key()
             );
             return Some((what, SIMULATE));
         }

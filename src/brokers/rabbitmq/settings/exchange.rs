@@ -16,7 +16,7 @@ pub fn exchange(table: &Table, broker: &Broker) -> Read<Exchange> {
     };
     let alternate = table.optional(&ALTERNATE)?;
     let (delayed, durable) = (plain.is_none(), table.get_if(table.context.restarts_broker(), &DURABLE)?);
-    Ok(Exchange { name: table.name(), kind, delayed, alternate, durable, gone: false, bindings: Vec::new() })
+    Ok(Exchange { name: table.name(), kind, delayed, alternate, durable, bindings: Vec::new() })
 }
 
 /// Adds the bindings of a queue or an exchange to the exchanges that they name.

@@ -1,10 +1,10 @@
 //! The keys that only RabbitMQ has.
 
 use crate::base::time::Time;
-use crate::scenario::dial::{Proposal, field};
 use crate::scenario::read::{Context, Read};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::types::*;
+use crate::scenario::variable::{Proposal, field};
 use crate::scenario::{ExchangeKind, Headers, Overflow, Scenario, Version, values};
 
 /// AMQP holds a routing key in a short string.

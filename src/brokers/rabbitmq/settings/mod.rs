@@ -10,10 +10,10 @@ mod wait_queues;
 
 use self::keys::broker::*;
 use crate::base::path::Path;
-use crate::scenario::dial::Owner;
 use crate::scenario::dialect::OwnDefault;
 use crate::scenario::keys as shared;
 use crate::scenario::read::{Read, Table, read_each};
+use crate::scenario::variable::Owner;
 use crate::scenario::{Broker, Dialect, Kind, Place, Scenario, Version, Via};
 
 pub const KIND: Kind = Kind::new("rabbitmq", "RabbitMQ");

@@ -3,9 +3,9 @@
 use super::keys::broker::QUEUE_RATE;
 use super::keys::delayed_retry::{MAX, MIN};
 use super::keys::queue::*;
-use crate::scenario::dial::Level;
 use crate::scenario::read::{Read, Table};
 use crate::scenario::types::TEXT;
+use crate::scenario::variable::VariableValue;
 use crate::scenario::*;
 
 pub fn queue(table: &Table, broker_table: &Table, broker: &Broker) -> Read<Queue> {
@@ -91,8 +91,8 @@ fn dead_letter(table: &Table) -> Read<Option<DeadLetter>> {
 /// A shard that an event adds exists from the start, but gets no messages and no consumers until then.
 pub fn declare_added_shards(scenario: &mut Scenario) {
     for change in scenario.events.iter().flat_map(|event| &event.changes) {
-        if let (true, Level::Whole(shards)) = (change.dial.is(&SHARDS), &change.value) {
-            let declared = &mut scenario.queues[change.dial.index].shards_declared;
+        if let (true, VariableValue::Whole(shards)) = (change.variable.is(&SHARDS), &change.value) {
+            let declared = &mut scenario.queues[change.variable.index].shards_declared;
             *declared = (*declared).max(Some(*shards as usize));
         }
     }

@@ -27,7 +27,7 @@ use crate::base::time::{SECOND, from_nanos};
 use crate::engine::live::{Incident, Recount, Reporter, Transport};
 use crate::engine::metrics::Worker;
 use crate::engine::port::{Command, MessageId};
-use crate::engine::world::World;
+use crate::engine::world::RunContext;
 use crate::scenario::Event;
 
 /// More producers than this share connections, each of which costs a thread.
@@ -96,7 +96,7 @@ impl ConsumerChannel {
 
 impl<'a> AmqpTransport<'a> {
     pub fn connect(
-        world: &World,
+        ctx: &RunContext,
         session: &'a AmqpSession,
         names: &'a Names,
         reporter: Reporter<Observation>,
@@ -114,14 +114,14 @@ impl<'a> AmqpTransport<'a> {
             Ok(PublisherHandle { requests, unanswered: VecDeque::new(), answered })
         };
         Ok(Self {
-            publishers: (0..world.scenario.producers.len().min(PUBLISHERS_MAX))
+            publishers: (0..ctx.settings.producers.len().min(PUBLISHERS_MAX))
                 .map(publisher)
                 .collect::<AmqpResult<_>>()?,
             session,
             reporter,
             names,
-            addressing: Addressing::new(world, names),
-            tracker: Tracker::new(&world.scenario),
+            addressing: Addressing::new(ctx, names),
+            tracker: Tracker::new(&ctx.settings),
             subscribers: BTreeMap::new(),
             subscriptions: Vec::new(),
             stopped: Arc::default(),
@@ -144,8 +144,8 @@ impl<'a> AmqpTransport<'a> {
 impl Transport for AmqpTransport<'_> {
     type Observation = Observation;
 
-    fn handle_command(&mut self, world: &mut World, command: Command) {
-        self.send(world, command);
+    fn handle_command(&mut self, ctx: &mut RunContext, command: Command) {
+        self.send(ctx, command);
     }
 
     fn start(&mut self) {
@@ -169,11 +169,11 @@ impl Transport for AmqpTransport<'_> {
     }
 
     /// Starts an event's purge and its replay.
-    fn start_event(&mut self, world: &World, event: &Event) {
+    fn start_event(&mut self, ctx: &RunContext, event: &Event) {
         let replay = event.replay.map(|replay| (replay.from, Some(replay), replay.rate, event.lasts));
         let purge = event.purge.map(|queue| (queue, None, f64::INFINITY, crate::base::time::NEVER));
         for (queue, to, rate, lasts) in replay.into_iter().chain(purge) {
-            let lanes = world.lanes.of(queue).map(|lane| (lane, self.names.lanes[lane].clone())).collect();
+            let lanes = ctx.settings.lanes().of(queue).map(|lane| (lane, self.names.lanes[lane].clone())).collect();
             let removal = Removal { lanes, to, gap: Duration::from_nanos(from_nanos(SECOND as f64 / rate)) };
             let (began, stopped) = (Instant::now(), self.stopped.clone());
             let stop = move || stopped.load(Relaxed) || began.elapsed() >= Duration::from_nanos(lasts);
@@ -185,8 +185,8 @@ impl Transport for AmqpTransport<'_> {
         }
     }
 
-    fn handle_observation(&mut self, world: &mut World, observation: Observation) -> Option<Incident> {
-        self.record(world, observation)
+    fn handle_observation(&mut self, ctx: &mut RunContext, observation: Observation) -> Option<Incident> {
+        self.record(ctx, observation)
     }
 
     /// Also notes the messages that exist although the drain may not find them.
@@ -219,10 +219,10 @@ impl Transport for AmqpTransport<'_> {
         })
     }
 
-    fn reconcile(&mut self, world: &mut World, late: impl Iterator<Item = Observation>, is_drained: bool) {
-        late.for_each(|observation| self.record_late(world, observation));
+    fn reconcile(&mut self, ctx: &mut RunContext, late: impl Iterator<Item = Observation>, is_drained: bool) {
+        late.for_each(|observation| self.record_late(ctx, observation));
         if is_drained {
-            self.tracker.reconcile(world);
+            self.tracker.reconcile(ctx);
         }
     }
 

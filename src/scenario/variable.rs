@@ -10,7 +10,7 @@ use crate::base::random::TimeTaken;
 
 /// One changeable setting of one producer, queue, consumer or service.
 #[derive(Clone, Copy, Debug)]
-pub struct Dial {
+pub struct Variable {
     pub owner: Owner,
     /// Which producer, queue, consumer or service.
     pub index: usize,
@@ -30,20 +30,20 @@ pub enum Owner {
 
 #[derive(Clone, Debug)]
 pub struct Change {
-    pub dial: Dial,
-    pub value: Level,
+    pub variable: Variable,
+    pub value: VariableValue,
 }
 
-/// The value of a dial.
+/// The value of a variable.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Level {
+pub enum VariableValue {
     Whole(u64),
     Real(f64),
     Taken(TimeTaken),
     State(ServiceState),
 }
 
-/// A dial's field inside a scenario.
+/// A variable's field inside a scenario.
 pub enum Field<'a> {
     Whole(&'a mut u64),
     Real(&'a mut f64),
@@ -95,7 +95,7 @@ impl Owner {
     }
 }
 
-impl Dial {
+impl Variable {
     /// Every setting of one owner that an event may change, in any dialect.
     pub fn all(dialects: &Dialects, owner: Owner, index: usize) -> Vec<Self> {
         let mut all = Vec::new();
@@ -110,7 +110,7 @@ impl Dial {
                 }));
             }
         }
-        all.retain(|dial| dial.row.locate.is_some());
+        all.retain(|variable| variable.row.locate.is_some());
         all
     }
 
@@ -131,22 +131,22 @@ impl Dial {
         self.row.locate?(scenario, self.index)
     }
 
-    pub fn get(&self, scenario: &mut Scenario) -> Option<Level> {
+    pub fn get(&self, scenario: &mut Scenario) -> Option<VariableValue> {
         Some(match self.field(scenario)? {
-            Field::Whole(value) => Level::Whole(*value),
-            Field::Real(value) => Level::Real(*value),
-            Field::Taken(value) => Level::Taken(value.clone()),
-            Field::State(value) => Level::State(*value),
+            Field::Whole(value) => VariableValue::Whole(*value),
+            Field::Real(value) => VariableValue::Real(*value),
+            Field::Taken(value) => VariableValue::Taken(value.clone()),
+            Field::State(value) => VariableValue::State(*value),
         })
     }
 
-    pub fn set(&self, scenario: &mut Scenario, level: Level) {
-        match (self.field(scenario), level) {
-            (Some(Field::Whole(field)), Level::Whole(value)) => *field = value,
-            (Some(Field::Real(field)), Level::Real(value)) => *field = value,
-            (Some(Field::Taken(field)), Level::Taken(value)) => *field = value,
-            (Some(Field::State(field)), Level::State(value)) => *field = value,
-            _ => unreachable!("a level comes from the dial that it is set on"),
+    pub fn set(&self, scenario: &mut Scenario, value: VariableValue) {
+        match (self.field(scenario), value) {
+            (Some(Field::Whole(field)), VariableValue::Whole(value)) => *field = value,
+            (Some(Field::Real(field)), VariableValue::Real(value)) => *field = value,
+            (Some(Field::Taken(field)), VariableValue::Taken(value)) => *field = value,
+            (Some(Field::State(field)), VariableValue::State(value)) => *field = value,
+            _ => unreachable!("a value comes from the variable that it is set on"),
         }
         if let Some(update) = self.row.after_change {
             update(scenario);
@@ -154,13 +154,13 @@ impl Dial {
     }
 }
 
-impl PartialEq for Dial {
+impl PartialEq for Variable {
     fn eq(&self, other: &Self) -> bool {
         (self.owner, self.index, self.key()) == (other.owner, other.index, other.key())
     }
 }
 
-impl Level {
+impl VariableValue {
     /// Whether a ramp can start or end here.
     pub fn can_ramp(&self) -> bool {
         match self {
@@ -171,7 +171,7 @@ impl Level {
         }
     }
 
-    /// The same level with at most one blend in it, so that ramps which interrupt each other cannot nest without end.
+    /// The same value with at most one blend in it, so that ramps which interrupt each other cannot nest without end.
     pub fn flattened(self) -> Self {
         let Self::Taken(TimeTaken::Between(ends, share)) = &self else { return self };
         let TimeTaken::Between(inner, inner_share) = &ends.0 else { return self };
@@ -180,7 +180,7 @@ impl Level {
         Self::Taken(TimeTaken::Between(Arc::new((start.clone(), ends.1.clone())), share))
     }
 
-    /// The level a `share` of the way to `end`.
+    /// The value a `share` of the way to `end`.
     pub fn towards(&self, end: &Self, share: f64) -> Self {
         match (self, end) {
             _ if share >= 1.0 || !self.can_ramp() => end.clone(),
