@@ -3,3 +3,4 @@
 pub mod expect;
 pub mod findings;
 pub mod lint;
+pub mod remedies;

@@ -73,6 +73,19 @@ pub fn rough_share(value: f64) -> String {
     Unit::Share.show((value * 1000.0).round() / 1000.0)
 }
 
+/// A moment in seconds, to the second however long the run is: `10h1m5s`.
+pub fn show_moment(moment: f64) -> String {
+    let whole = moment.round() as u64;
+    match whole {
+        ..3600 => Unit::Seconds.show(moment),
+        _ => [(whole / 3600, "h"), (whole / 60 % 60, "m"), (whole % 60, "s")]
+            .iter()
+            .filter(|part| part.0 > 0)
+            .map(|(count, unit)| format!("{count}{unit}"))
+            .collect(),
+    }
+}
+
 /// A simulated moment or span, as [`Unit::show`] writes it.
 pub fn show_time(time: crate::base::time::Time) -> String {
     Unit::Seconds.show(if time == crate::base::time::NEVER { f64::INFINITY } else { crate::base::time::seconds(time) })

@@ -16,6 +16,8 @@ pub struct GroupLimits {
     pub poll_interval: Time,
     /// Whether a partition has one message at work at a time.
     pub is_orderly: bool,
+    /// Whether the broker holds a failed message back for a while, so that it cannot spin.
+    pub sets_failures_aside: bool,
     /// The seconds that commits add to each record.
     pub commit_seconds: f64,
     /// Producers send this many bytes of records with no key to one partition.
@@ -28,6 +30,7 @@ impl GroupLimits {
         poll_records: f64::INFINITY,
         poll_interval: NEVER,
         is_orderly: false,
+        sets_failures_aside: false,
         commit_seconds: 0.0,
         sticky_bytes: 0.0,
     };

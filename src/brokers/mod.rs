@@ -1,21 +1,24 @@
 //! Everything that is known about each kind of broker.
 
 mod capacity;
+mod cause;
 pub mod import;
 pub mod kafka;
 pub mod lint;
 pub mod log;
 pub mod rabbitmq;
+pub mod remedy;
 pub mod rocketmq;
 
 pub use self::capacity::GroupLimits;
+pub use self::cause::Cause;
 use self::import::Importer;
 use crate::base::failure::Stopped;
 use crate::base::problem::Problem;
 use crate::engine::live::LiveMode;
 use crate::engine::metrics::Diagnose;
 use crate::engine::sim::Watch;
-use crate::results::Measured;
+use crate::results::{Measured, Remedy};
 use crate::scenario::{Consumer, Dialect, Dialects, Scenario, ScenarioFile};
 
 /// One kind of broker. The rest of queuelab knows a broker only through this.
@@ -26,28 +29,14 @@ pub struct Definition {
     pub capacity: fn(&Scenario, &Consumer) -> f64,
     pub group_limits: fn(&Scenario, &Consumer) -> GroupLimits,
     pub lints: &'static [lint::Rule],
-    /// What to try, where this broker has a remedy of its own.
-    pub advice: fn(Trouble) -> Option<&'static str>,
+    /// Its own remedies for a cause, the likeliest cure first. One that does not fit the case is `None`.
+    pub remedies: fn(&remedy::Case) -> Vec<Option<Remedy>>,
     /// What it calls a part of a topic.
     pub partition: &'static str,
     /// Whether its model has been measured against a running broker.
     pub is_measured: bool,
     pub live: LiveSupport,
     pub import: Option<Importer>,
-}
-
-/// Something that went wrong, and whose remedy depends on the broker.
-#[derive(Clone, Copy, Debug)]
-pub enum Trouble {
-    SleepingRetries,
-    LostSubscriptions,
-    /// By the name under `total.lost_by`.
-    Loss(&'static str),
-    /// Failures come back at once, because a service is out or because they are poison.
-    SpinInAnOutage,
-    SpinOnPoison,
-    /// The broker's own retries overload a service.
-    StormOfItsRetries,
 }
 
 /// Whether scenarios can run on a real broker of this kind.

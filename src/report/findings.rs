@@ -6,7 +6,7 @@ use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{capitalised, clip, counted, printable};
 use crate::base::units::{Unit, show_time};
-use crate::results::{Finding, Inquiry, Outcome, Study};
+use crate::results::{Finding, Inquiry, Outcome, Remedy, Study};
 use crate::scenario::Alert;
 
 /// Of each alert in each variant.
@@ -14,12 +14,37 @@ const FIRINGS_SHOWN: usize = 5;
 
 /// A finding, ready to show.
 pub struct Notice {
-    /// Such as "Requeue spin from 2m10s".
+    /// Such as "Requeue spin from 2m10s to 5m".
     pub title: String,
     /// Where, and how often.
     pub scope: String,
     pub evidence: String,
+    /// How much it explains, and what set it off. Empty for an effect.
+    pub role: String,
     pub advice: String,
+    /// The options that try each advised remedy.
+    pub options: Vec<String>,
+}
+
+/// Says how to test the advice, if there is any.
+pub fn pointer(study: &Study) -> Option<&'static str> {
+    let mut findings = study.variants.iter().flat_map(|variant| &variant.measured.findings);
+    let text = "This advice has not been tried. `queuelab fix` tries each remedy, sizes it and shows which one works.";
+    (matches!(study.inquiry, Inquiry::Run | Inquiry::Live(_)) && findings.any(|finding| !finding.remedies.is_empty()))
+        .then_some(text)
+}
+
+fn options(remedy: &Remedy) -> String {
+    /// A remedy for many places would fill the screen.
+    const SHOWN: usize = 8;
+    let settings = remedy.suggestion().iter().take(SHOWN).map(ToString::to_string);
+    // Most settings need no quotes in a shell, and read better without.
+    let quoted = |text: String| match text.chars().all(|c| c.is_ascii_alphanumeric() || "=._-/%".contains(c)) {
+        true => text,
+        false => shlex::try_quote(&printable(&text)).expect("printable text has no NUL").into_owned(),
+    };
+    let more = if remedy.suggestion().len() > SHOWN { " ..." } else { "" };
+    Vec::from_iter(settings.map(|setting| format!("--set {}", quoted(setting)))).join(" ") + more
 }
 
 /// Each variant's findings. A sweep gets one notice for each kind, from the first point that shows it.
@@ -53,12 +78,18 @@ fn notice(finding: &Finding, variant: &Outcome, place: Option<String>) -> Notice
         [kind, name] if kind == "queue" && variant.scenario.has_topics() => Some(clip(&format!("topic {name}"), 60)),
         parts => Some(clip(&parts.join(" "), 60)),
     };
+    let subject = subject.map(|first| match finding.others.len() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    });
     let runs = (variant.runs() > 1).then(|| format!("in {} of {} runs", finding.runs, variant.runs()));
     Notice {
-        title: format!("{} from {}", name(finding), Unit::Seconds.show(finding.since)),
+        title: format!("{} {}", name(finding), finding.dates()),
         scope: [place, subject, runs].into_iter().flatten().collect::<Vec<_>>().join(" · "),
-        evidence: format!("{}.", printable(&finding.evidence)),
-        advice: format!("{}.", printable(&finding.advice)),
+        evidence: format!("{}.", printable(&finding.seen())),
+        role: finding.role().map(|role| format!("{role}.")).unwrap_or_default(),
+        advice: format!("{}.", capitalised(&finding.advice())),
+        options: finding.advised().iter().map(options).collect(),
     }
 }
 

@@ -100,12 +100,15 @@ fn findings(study: &Study) -> Markup {
         @if !notices.is_empty() {
             section {
                 h2 { "Findings" }
+                @if let Some(pointer) = super::findings::pointer(study) { p.note { (with_names(pointer)) } }
                 div.card.findings {
                     @for notice in notices {
                         article {
                             h3 { (notice.title) " " span.note { (notice.scope) } }
                             p { span.note { "Seen" } span { (with_names(&notice.evidence)) } }
+                            @if !notice.role.is_empty() { p { span.note { "Harm" } span { (notice.role) } } }
                             p { span.note { "Advice" } span { (with_names(&notice.advice)) } }
+                            @for options in &notice.options { p { span.note { "Try" } span { code { (options) } } } }
                         }
                     }
                 }

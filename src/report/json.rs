@@ -83,6 +83,7 @@ fn describe_outcome(outcome: &Outcome, object: &mut Value) {
     object["placeholders"] = settings(&outcome.scenario.placeholders);
     object["checks"] = outcome.checks.iter().map(check).collect();
     object["findings"] = measured.findings.iter().map(finding).collect();
+    object["worst_stretch"] = json!(measured.worst_stretch);
     object["firings"] = (measured.firings.iter())
         .map(|firing| json!({ "alert": firing.alert, "fired_at": firing.fired_at, "cleared_at": firing.cleared_at }))
         .collect();
@@ -161,8 +162,16 @@ fn finding(finding: &Finding) -> Value {
         "text": finding.to_string(),
         "since": finding.since,
         "subject": finding.subject.to_string(),
-        "evidence": finding.evidence,
-        "advice": finding.advice,
+        "until": finding.until,
+        "others": Vec::from_iter(finding.others.iter().map(Path::to_string)),
+        "explains": finding.explains,
+        "follows": finding.follows.as_ref().map(|follows| &follows.0),
+        "fault": finding.is_fault,
+        "evidence": finding.seen(),
+        "advice": finding.advice(),
+        "remedies": Vec::from_iter(finding.advised().iter().map(|remedy| {
+            json!({ "title": remedy.title, "set": Vec::from_iter(remedy.suggestion().iter().map(ToString::to_string)) })
+        })),
         "runs": finding.runs,
     })
 }

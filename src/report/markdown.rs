@@ -28,9 +28,24 @@ pub fn page(study: &Study, drawings: &Drawings) -> String {
     let found = notices(study).into_iter().map(|notice| {
         let scope = if notice.scope.is_empty() { String::new() } else { format!(" ({})", escaped(&notice.scope)) };
         let [title, evidence, advice] = [notice.title, notice.evidence, notice.advice].map(|text| with_names(&text));
-        format!("- **{title}**{scope}: {evidence} **Advice:** {advice}")
+        let options = String::from_iter(
+            notice
+                .options
+                .iter()
+                .map(|options| format!("\n  - {}", with_names(&format!("`{}`", options.replace('`', "'"))))),
+        );
+        format!(
+            "- **{title}**{scope}: {} **Advice:** {advice}{options}",
+            format!("{evidence} {}", notice.role).trim_end()
+        )
     });
-    blocks.extend(headed("Findings", vec![found.collect::<Vec<_>>().join("\n")]));
+    blocks.extend(headed(
+        "Findings",
+        [found.collect::<Vec<_>>().join("\n")]
+            .into_iter()
+            .chain(super::findings::pointer(study).map(with_names))
+            .collect(),
+    ));
     blocks.extend(headed("Results against the settings", drawings.answer.iter().map(image).collect()));
     let stories = told.iter().map(|variant| {
         (variant.name.clone(), format!("{} {}", prose(&variant.scenario.variant_description), story(variant)))

@@ -47,9 +47,13 @@ pub fn terminal(study: &Study) -> String {
     out.extend(answer(study).iter().map(section));
     for notice in notices(study) {
         let scope = if notice.scope.is_empty() { String::new() } else { format!(" ({})", notice.scope) };
-        let details = labelled([("seen".into(), notice.evidence), ("advice".into(), notice.advice)]);
+        let rows = [("seen", notice.evidence), ("harm", notice.role), ("advice", notice.advice)].into_iter();
+        let details = labelled(rows.filter(|row| !row.1.is_empty()).map(|(label, text)| (label.into(), text)));
+        // Options are never wrapped, so that they can be copied.
+        let details = notice.options.iter().fold(details, |lines, options| format!("{lines}\n  try     {options}"));
         out += &format!("\n{}{details}\n", styled(YELLOW.bold(), &paragraph(&(notice.title + &scope))));
     }
+    out.extend(super::findings::pointer(study).map(|pointer| format!("\n{}", styled(DIM, &paragraph(pointer)))));
     let stories = labelled(told_one_by_one(study).iter().map(|variant| (variant.name.clone(), story(variant))));
     if !stories.is_empty() {
         out += &format!("\n{stories}\n");

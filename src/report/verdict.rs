@@ -6,7 +6,7 @@ use super::text::{clip, counted, listed, printable};
 use super::{plan, told_one_by_one};
 use crate::base::path::Path;
 use crate::base::statistics::{Moments, Quantiles};
-use crate::base::units::{Unit, show_time};
+use crate::base::units::{Unit, show_moment, show_time};
 use crate::results::{Inquiry, Outcome, Results, Study, Sweep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -243,6 +243,9 @@ pub fn defaults(study: &Study) -> Vec<(String, String)> {
     entries
 }
 
+/// The worst stretch is named if its p99 is this multiple of the whole run's.
+const WORTH_TELLING: f64 = 1.2;
+
 /// A few sentences on one variant.
 pub fn story(outcome: &Outcome) -> String {
     let results = &outcome.measured.results;
@@ -273,6 +276,13 @@ pub fn story(outcome: &Outcome) -> String {
     if p99.is_finite() && results.value("total.succeeded") > 0.0 {
         let backlog = Unit::Count.show(results.value("total.backlog_max"));
         sentences.push(format!("Backlog peaked at {backlog}; p99 latency {}.", Unit::Seconds.show(p99)));
+        if let Some(worst) = outcome.measured.worst_stretch.filter(|worst| worst.p99 >= WORTH_TELLING * p99) {
+            let (from, to) = (show_moment(worst.from), show_moment(worst.to));
+            sentences.push(format!(
+                "In the worst stretch, from {from} to {to}, the p99 was {}.",
+                Unit::Seconds.show(worst.p99)
+            ));
+        }
     }
     sentences.join(" ")
 }

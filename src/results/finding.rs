@@ -1,5 +1,12 @@
 //! What went wrong in a run.
 
+use super::{Figure, Remedy};
+use crate::base::path::Path;
+use crate::base::units::{Unit, rough_share, show_moment};
+
+/// How many remedies a finding advises.
+const ADVISED: usize = 3;
+
 /// Every kind of finding. Each is also a result, `finding.KIND`.
 pub const FINDING_KINDS: &[&str] = &[
     "producer-surge",
@@ -17,6 +24,15 @@ pub const FINDING_KINDS: &[&str] = &[
     "hot-partition",
     "rebalance-loop",
     "growing-backlog",
+    "rebalance-pause",
+    "idle-consumers",
+    "commit-bound",
+    "batch-wait",
+    "repeated-work",
+    "starvation",
+    "acks-blocked",
+    "healthy-dead-lettered",
+    "breaker-open",
 ];
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -24,16 +40,87 @@ pub struct Finding {
     /// One of [`FINDING_KINDS`].
     #[serde(deserialize_with = "known_kind")]
     pub kind: FindingKind,
+    /// Tells apart the causes of one kind, such as a stalled service and a full one.
+    pub cause: String,
     /// The queue, consumer or service that it is about, as a path; empty for the run as a whole.
-    pub subject: crate::base::path::Path,
-    /// When it began, in seconds.
+    pub subject: Path,
+    /// Further places at which the same cause was found.
+    pub others: Vec<Path>,
+    /// When it began and ended, in seconds.
     pub since: f64,
-    /// What was measured, as a clause with no full stop.
+    pub until: f64,
+    /// Its share of the waiting that all causes led to. An effect has none.
+    pub explains: Option<f64>,
+    /// The kind of finding that set it off, and when that began.
+    pub follows: Option<(String, f64)>,
+    /// Whether it only names something that happened to the system, and that no setting can prevent.
+    pub is_fault: bool,
+    /// What was measured, with no final full stop.
     pub evidence: String,
-    /// The change to try, as a clause with no full stop.
-    pub advice: String,
-    /// How many runs showed it. The other fields come from the first of them.
+    pub totals: Vec<Citation>,
+    /// Those that fit the evidence, the likeliest cure first.
+    pub remedies: Vec<Remedy>,
+    /// What teams try first, whether or not it fits.
+    pub usual_remedies: Vec<Remedy>,
+    /// How many runs showed it. But for `explains` and `totals`, the other fields come from the first of them.
     pub runs: usize,
+}
+
+/// A result that a finding quotes. With several runs it follows their mean, as the tables do.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Citation {
+    pub path: Path,
+    /// What follows the figure.
+    pub words: String,
+    pub figure: Figure,
+}
+
+impl Finding {
+    pub fn places(&self) -> impl Iterator<Item = &Path> {
+        [&self.subject].into_iter().chain(&self.others)
+    }
+
+    /// When it was, as in "from 2m to 2m30s".
+    pub fn dates(&self) -> String {
+        format!("from {} to {}", show_moment(self.since), show_moment(self.until))
+    }
+
+    /// The evidence and the results that bear it out, with no final full stop.
+    pub fn seen(&self) -> String {
+        let cited = self.totals.iter().filter(|total| total.figure.value > 0.0).map(|total| match total.figure.unit {
+            Unit::Count => format!("{} {}", total.figure, total.words),
+            _ => format!("{} as {}", total.figure, total.words),
+        });
+        match Vec::from_iter(cited).join(", ") {
+            totals if totals.is_empty() => self.evidence.clone(),
+            totals => format!("{}. In the whole run: {totals}", self.evidence),
+        }
+    }
+
+    /// How much it explains and what set it off, with no final full stop. An effect has nothing to say.
+    pub fn role(&self) -> Option<String> {
+        let explains = format!("It explains {} of the waiting", rough_share((self.explains? * 100.0).round() / 100.0));
+        Some(match &self.follows {
+            Some((kind, since)) => {
+                format!("{explains}. It follows from the {} finding at {}", kind.replace('-', " "), show_moment(*since))
+            }
+            None => explains,
+        })
+    }
+
+    pub fn advised(&self) -> &[Remedy] {
+        &self.remedies[..self.remedies.len().min(ADVISED)]
+    }
+
+    /// The changes to try, with no final full stop.
+    pub fn advice(&self) -> String {
+        match Vec::from_iter(self.advised().iter().map(|remedy| remedy.title.as_str())).join(", or ") {
+            titles if !titles.is_empty() => titles,
+            _ if self.is_fault => "no setting prevents this".into(),
+            _ if self.explains.is_none() => "remove its cause".into(),
+            _ => "no setting is known to cure this".into(),
+        }
+    }
 }
 
 type FindingKind = &'static str;
@@ -45,8 +132,7 @@ fn known_kind<'de, D: serde::Deserializer<'de>>(input: D) -> Result<FindingKind,
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let since = crate::base::units::Unit::Seconds.show(self.since);
-        write!(f, "{} from {since}: {}; {}", self.kind.replace('-', " "), self.evidence, self.advice)
+        write!(f, "{} {}: {}; {}", self.kind.replace('-', " "), self.dates(), self.seen(), self.advice())
     }
 }
 

@@ -8,6 +8,7 @@ mod finding;
 mod fit;
 mod inquiry;
 mod lookup;
+mod remedy;
 
 use indexmap::IndexMap;
 
@@ -16,6 +17,7 @@ pub use self::finding::*;
 pub use self::fit::*;
 pub use self::inquiry::*;
 pub use self::lookup::find_result;
+pub use self::remedy::*;
 use crate::base::path::Path;
 use crate::base::units::Unit;
 use crate::scenario::Scenario;
@@ -87,8 +89,21 @@ pub struct Measured {
     pub samples: IndexMap<Path, LatencySample>,
     /// For each row of the series, if there are other runs to merge them with.
     pub step_latencies: Vec<Distribution>,
+    /// The latencies of the messages that succeeded in each stretch of the run, with its end in seconds. They are dropped
+    /// once the worst is known.
+    pub stretches: Vec<(f64, Distribution)>,
+    pub worst_stretch: Option<WorstStretch>,
     /// The jackknife's stand-ins for each run's own value of a `total.latency` figure. Empty with one run.
     pub pseudo_values: IndexMap<Path, Vec<f64>>,
+}
+
+/// The part of a run with the highest p99. A long run's own p99 can hide an incident.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct WorstStretch {
+    /// All in seconds.
+    pub from: f64,
+    pub to: f64,
+    pub p99: f64,
 }
 
 /// One `expect` line, judged.

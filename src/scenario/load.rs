@@ -1,7 +1,7 @@
 //! What the settings say about load: those in force at a moment, and the work that one attempt takes.
 
 use super::{Consumer, Event, Producer, Scenario, UNLIMITED};
-use crate::base::time::{Time, seconds};
+use crate::base::time::{NEVER, Time, seconds};
 
 impl Producer {
     /// The messages a second that get past its `rate_limit`.
@@ -43,6 +43,21 @@ impl Scenario {
         let mut settings = self.clone();
         self.apply_events(&mut settings, now, counts);
         settings
+    }
+
+    /// The moments at which an event starts, ends its ramp or is undone, or a producer starts or stops. Those of a
+    /// repeating event come last.
+    pub fn changes(&self) -> impl Iterator<Item = Time> {
+        let producers = self.producers.iter().flat_map(|producer| [producer.start, producer.stop]);
+        let of_events = |repeating: bool| {
+            let events = self.events.iter().filter(move |event| (event.every != NEVER) == repeating);
+            events.flat_map(|event| {
+                event
+                    .starts(self.duration)
+                    .flat_map(|start| [0, event.over, event.lasts].map(|after| start.saturating_add(after)))
+            })
+        };
+        of_events(false).chain(producers).chain(of_events(true)).filter(|&time| 0 < time && time < self.duration)
     }
 
     /// Turns a copy of the resting settings into those of [`Self::settings_at`].

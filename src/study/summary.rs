@@ -4,7 +4,10 @@ use super::pooled::Pooled;
 use crate::base::path::Path;
 use crate::base::statistics::{Moments, Quantiles};
 use crate::engine::metrics::{OverRuns, Row};
-use crate::results::{Distribution, Measured};
+use crate::results::{Distribution, Finding, Measured, WorstStretch};
+
+/// A stretch with fewer latencies than this has no p99 to speak of.
+const STRETCH_LATENCIES: u64 = 100;
 
 /// Runs must be added in order, so that sums do not depend on which thread finished first.
 pub struct Summary {
@@ -41,10 +44,16 @@ impl Summary {
             pooled.add(&sample.latencies);
         }
         self.steps.iter_mut().zip(&run.step_latencies).for_each(|(pooled, step)| pooled.add(step));
+        self.first.stretches.iter_mut().zip(&run.stretches).for_each(|(merged, stretch)| merged.1.add(&stretch.1));
         for finding in run.findings {
             let findings = &mut self.first.findings;
-            match findings.iter_mut().find(|known| (known.kind, &known.subject) == (finding.kind, &finding.subject)) {
-                Some(known) => known.runs += 1,
+            match findings.iter_mut().find(|known| (&known.cause, &known.subject) == (&finding.cause, &finding.subject))
+            {
+                Some(known) => {
+                    known.runs += 1;
+                    known.explains =
+                        known.explains.zip(finding.explains).map(|(sum, share)| sum + share).or(known.explains);
+                }
                 None => findings.push(finding),
             }
         }
@@ -54,6 +63,7 @@ impl Summary {
     pub fn finish(self) -> (Measured, Vec<Vec<f64>>) {
         let Self { first: mut measured, per_run, series, latencies, steps } = self;
         measured.step_latencies = Vec::new();
+        measured.worst_stretch = worst(&std::mem::take(&mut measured.stretches));
         if per_run.len() == 1 {
             return (measured, per_run);
         }
@@ -88,7 +98,20 @@ impl Summary {
                 (column.values[row], column.band[row]) = (estimate.value, estimate.interval);
             }
         }
+        for finding in &mut measured.findings {
+            finding.explains = finding.explains.map(|sum| sum / per_run.len() as f64);
+            finding.totals.iter_mut().for_each(|total| total.figure.value = measured.results.at(&total.path));
+        }
+        let weight = |finding: &Finding| finding.explains.unwrap_or(-1.0);
+        measured.findings.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
         measured.latency_curve = measured.samples[&total].latencies.curve();
         (measured, per_run)
     }
+}
+
+fn worst(stretches: &[(f64, Distribution)]) -> Option<WorstStretch> {
+    let starts = [0.0].into_iter().chain(stretches.iter().map(|stretch| stretch.0));
+    let telling = starts.zip(stretches).filter(|(_, stretch)| stretch.1.count() >= STRETCH_LATENCIES);
+    let all = telling.map(|(from, (to, latencies))| WorstStretch { from, to: *to, p99: latencies.at([0.99])[0] });
+    all.min_by(|a, b| b.p99.total_cmp(&a.p99))
 }

@@ -96,7 +96,21 @@ fn a_finding_is_in_every_output_and_its_words_stay_text() {
         subject: path("queue.jobs"),
         since: 130.0,
         evidence: format!("`{0}` {0}", HOSTILE.concat()),
-        advice: "reject poison".into(),
+        cause: "SpinOnPoison".into(),
+        others: Vec::new(),
+        until: 200.0,
+        explains: Some(1.0),
+        follows: None,
+        is_fault: false,
+        totals: Vec::new(),
+        remedies: vec![
+            queuelab::brokers::remedy::one(
+                "reject poison",
+                [queuelab::brokers::remedy::set(&["consumer", &HOSTILE.concat()], "on_poison", "reject")],
+            )
+            .unwrap(),
+        ],
+        usual_remedies: Vec::new(),
         runs: 1,
     });
     let study = study(vec![base]);

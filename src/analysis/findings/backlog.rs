@@ -5,7 +5,7 @@ use super::run::*;
 use crate::scenario::{Producer, routing};
 
 /// A pile-up is trouble from so many messages, standard deviations of its arrivals, and seconds of them.
-const TROUBLE_MESSAGES: f64 = 20.0;
+pub const TROUBLE_MESSAGES: f64 = 20.0;
 const TROUBLE_DEVIATIONS: f64 = 4.0;
 const TROUBLE_SECONDS: f64 = 0.5;
 
@@ -17,7 +17,7 @@ pub struct Backlog<'a> {
     /// A running total of new messages, without batches and retries.
     pub arrivals: Vec<f64>,
     /// A running total of the messages that came in batches.
-    batched: Vec<f64>,
+    pub batched: Vec<f64>,
     /// The most messages that arrive together.
     pub burst: f64,
     /// Whether it is the delay queue of a dead-letter loop.
@@ -31,7 +31,7 @@ impl<'a> Backlog<'a> {
         // Work that is never committed comes back, so in a loop of rebalances only the lag shows the trend.
         let looping = scenario
             .consumers_of(queue)
-            .find(|(index, group)| group.from.len() == 1 && super::groups::rebalance_loop(run, *index).is_some());
+            .find(|(index, group)| group.from.len() == 1 && super::groups::looping(run, *index).is_some());
         let waiting = match looping {
             Some((group, _)) => run.consumer(group).column("lag").to_vec(),
             None => sum(run.all(), ["ready", "prefetched", "incoming"].map(|name| part.column(name))),
@@ -70,7 +70,9 @@ impl<'a> Backlog<'a> {
                 false => (came, created(&batches)),
             }
         };
-        let burst = steady.iter().map(|producer| producer.burst).max().unwrap_or(1) as f64;
+        // A burst passes through the stages of a pipeline.
+        let upstream = scenario.producers.iter().filter(|producer| is_fed && !producer.is_batch(scenario.duration));
+        let burst = steady.iter().copied().chain(upstream).map(|producer| producer.burst).max().unwrap_or(1) as f64;
         let burst = burst.max(largest_batch_into(run, queue));
         Some(Self { queue, part, waiting, arrivals, batched, burst, delays })
     }
@@ -106,7 +108,7 @@ impl<'a> Backlog<'a> {
         if run.scenario.consumers_of(self.queue).next().is_none() {
             return Vec::new();
         }
-        rises(&steps).into_iter().filter(is_trouble).map(|(rows, _)| rows).collect()
+        rises(run, &steps).into_iter().filter(is_trouble).map(|(rows, _)| rows).collect()
     }
 }
 
@@ -133,7 +135,7 @@ fn is_turning_loop(run: &Run, queue: usize) -> bool {
 }
 
 /// Splits a level's steps into climbs, each with its height. A climb ends once half of it has been given back.
-pub fn rises(steps: &[f64]) -> Vec<(Rows, f64)> {
+pub fn rises(run: &Run, steps: &[f64]) -> Vec<(Rows, f64)> {
     let mut rises = Vec::new();
     let (mut rows, mut level, mut height) = (0..0, 0.0, 0.0);
     for (row, step) in steps.iter().enumerate() {
@@ -146,20 +148,20 @@ pub fn rises(steps: &[f64]) -> Vec<(Rows, f64)> {
         }
     }
     rises.extend((height > 0.0).then_some((rows, height)));
-    rises.into_iter().map(|(rows, height)| (steep_part(steps, rows, height), height)).collect()
+    rises.into_iter().map(|(rows, height)| (steep_part(run, steps, rows, height), height)).collect()
 }
 
 /// Leaves out the wandering before a climb and on its plateau, which would blur its rates and its start.
-fn steep_part(steps: &[f64], mut rows: Rows, height: f64) -> Rows {
-    let gentle = height / rows.len() as f64 / 4.0;
-    let flattest = |steps: &mut dyn Iterator<Item = &f64>| {
-        let excess = steps.scan(0.0, |sum, step| {
-            *sum += step - gentle;
+fn steep_part(run: &Run, steps: &[f64], mut rows: Rows, height: f64) -> Rows {
+    let gentle = height / run.seconds(&rows) / 4.0;
+    let flattest = |order: &mut dyn Iterator<Item = usize>| {
+        let excess = order.scan(0.0, |sum, row| {
+            *sum += steps[row] - gentle * run.seconds(&(row..row + 1));
             Some(*sum)
         });
         [0.0].into_iter().chain(excess).enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(length, _)| length)
     };
-    rows.start += flattest(&mut steps[rows.clone()].iter());
-    rows.end -= flattest(&mut steps[rows.clone()].iter().rev());
+    rows.start += flattest(&mut rows.clone());
+    rows.end -= flattest(&mut rows.clone().rev());
     rows
 }

@@ -1,48 +1,57 @@
-//! Finds messages that were lost, left unsettled, held past their time or applied in the wrong order.
+//! Finds messages that were lost, parked, left unsettled, held past their time or applied in the wrong order.
 
+use super::incident::{Incident, Subject};
 use super::run::*;
 use crate::base::path::Path;
-use crate::brokers::Trouble;
+use crate::base::time::seconds;
+use crate::brokers::Cause;
 use crate::engine::metrics::ledger::Loss;
-use crate::results::Finding;
-use crate::scenario::{UNLIMITED, Write};
+use crate::scenario::UNLIMITED;
 
 /// The share of a queue's messages that must be overdue.
 const OVERDUE_SHARE: f64 = 0.05;
 
-pub fn silent_loss(run: &Run) -> Option<Finding> {
+pub fn silent_loss(run: &Run) -> Option<Incident> {
     let (total, all) = (run.part(&["total"]), run.all());
-    let silent = |name| total.gain(&format!("lost_by.{name}"), &all) - reported(run, name);
-    let mut reasons = Vec::from_iter(Loss::NAMES.map(|name| (name, silent(name))));
-    reasons.retain(|reason| reason.1 > 0.0);
-    let began =
-        reasons.iter().filter_map(|(name, _)| total.active(&format!("lost_by.{name}"))).map(|rows| rows.start).min()?;
-    let lost = reasons.iter().map(|reason| reason.1).sum();
-    reasons.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let listed: Vec<String> = reasons.iter().map(|(name, number)| format!("{name}: {}", count(*number))).collect();
-    let messages = count(run.results.value("total.messages"));
-    let evidence = format!("{} of {messages} messages vanished ({})", count(lost), listed.join(", "));
-    let advice = match reasons[0].0 {
-        reason if let Some(advice) = run.advice(Trouble::Loss(reason)) => advice,
-        "retention" => "a log deletes records read or not, so make `retention` outlast the longest lag",
-        "skipped" => {
-            "an offset moved past them; commit after the work, reset to \"earliest\", and rewind only backwards"
-        }
-        "rejected" | "expired" | "maxlen" | "delivery_limit" => "give the queue a dead-letter target that routes them",
-        "cycle" => "the broker drops a dead letter that loops with no rejection, so end the chain in a parking queue",
-        "unroutable" => "bind a queue to their key, give the exchange an `alternate`, or publish with `mandatory`",
-        "refused" => "have the producer `confirm` and `resend` what a full queue refuses, or raise the limit",
-        "swallowed" => "reject failures to a dead-letter queue, and do not ack them",
-        "auto_ack" => "turn `auto_ack` off, so that the broker keeps a message until it has been handled",
-        "restart" => restart_advice(run),
-        "purged" => "a purge dead-letters nothing, so replay the messages to another queue if they may be needed",
-        "queue_expired" => {
-            "a queue that expires dead-letters nothing, so make `expires` outlast its consumers' absence"
-        }
-        _ => "keep a durable copy of each message until it has been handled",
+    let silent = |name: &&str| total.gain(&format!("lost_by.{name}"), &all) - reported(run, name);
+    let reasons = Vec::from_iter(Loss::NAMES.into_iter().filter(|name| silent(name) > 0.0));
+    let main = *reasons.iter().max_by(|a, b| silent(a).total_cmp(&silent(b)))?;
+    let spans = || reasons.iter().filter_map(|name| total.active(&format!("lost_by.{name}")));
+    let rows = spans().map(|rows| rows.start).min()?..spans().map(|rows| rows.end).max()?;
+    let how = match main {
+        "rejected" => "were rejected, with no dead-letter target",
+        "expired" => "expired, with no dead-letter target",
+        "maxlen" => "were pushed out of a full queue, with no dead-letter target",
+        "delivery_limit" => "reached the delivery limit, with no dead-letter target",
+        "cycle" => "went round a dead-letter cycle with no rejection in it, which the broker ends by dropping them",
+        "unroutable" => "matched no binding, and their producer was not told",
+        "refused" => "were refused by a full queue, and their producer was not told",
+        "swallowed" => "failed, and were acked all the same",
+        "auto_ack" => "failed after `auto_ack` had made the broker forget them",
+        "restart" => "were lost in a restart of the broker",
+        "purged" => "were purged, which dead-letters nothing",
+        "queue_expired" => "were deleted with a queue that expired",
+        "retention" => "were deleted by `retention` before they were read",
+        "skipped" => "were passed over by their group's offset",
+        _ => "vanished for no reason that a client could see",
     };
-    let finding = run.finding("silent-loss", &total, began, evidence, advice);
-    Some(Finding { subject: Path::default(), ..finding })
+    let (evidence, totals) = (format!("Messages {how}"), vec![(Path::new(&["total", "lost"]), "messages lost")]);
+    let incident = run.incident(Cause::Lost(main), where_it_happened(run, main), &rows, evidence);
+    Some(Incident { subject: Path::default(), totals, ..incident })
+}
+
+/// The queue that dead-lettered or removed the most for this reason, or else the consumer that failed the most.
+fn where_it_happened(run: &Run, reason: &str) -> Subject {
+    let column =
+        if Loss::NAMES[..Loss::DEATHS].contains(&reason) { format!("dead.{reason}") } else { "removed".into() };
+    let queues = (0..run.scenario.queues.len()).filter(|&queue| run.scenario.consumers_of(queue).next().is_some());
+    let queues = queues.map(|queue| (Subject::Queue(queue), run.queue(queue).gain(&column, &run.all())));
+    let consumers = (0..run.scenario.consumers.len())
+        .map(|index| (Subject::Consumer(index), run.consumer(index).gain("failed", &run.all())));
+    let most = |places: Vec<(Subject, f64)>| {
+        places.into_iter().filter(|place| place.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))
+    };
+    most(queues.collect()).or_else(|| most(consumers.collect())).map_or(Subject::Run, |place| place.0)
 }
 
 /// The losses of a kind that producers heard of. One with an outbox sends those again, so they are not losses.
@@ -56,91 +65,94 @@ fn reported(run: &Run, reason: &str) -> f64 {
     producers.map(|producer| run.part(&["producer", &producer.name]).gain(heard, &run.all())).sum()
 }
 
-/// Goes by the queue that lost the most, if any did.
-fn restart_advice(run: &Run) -> &'static str {
-    let scenario = run.scenario;
-    let is_emptied =
-        |queue| scenario.events.iter().any(|e| e.purge == Some(queue) || e.replay.is_some_and(|r| r.from == queue));
-    let queues = (0..scenario.queues.len()).filter(|&queue| !is_emptied(queue));
-    let removed = queues.map(|queue| (queue, run.queue(queue).gain("removed", &run.all())));
-    let worst = removed.filter(|queue| queue.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
-    match worst.map(|(queue, _)| &scenario.queues[queue]) {
-        Some(queue) if !queue.durable => "make the queue `durable`, since even persistent messages go with it",
-        Some(queue) if !queue.quorum && scenario.producers.iter().any(|producer| !producer.persistent) => {
-            "make the messages `persistent`, or use a quorum queue"
-        }
-        Some(queue) if !queue.quorum => "a classic queue confirms before it syncs, so use a quorum queue",
-        _ if scenario.producers.iter().any(|producer| producer.resend.is_none()) => {
-            "have the producer `resend` what the broker did not confirm"
-        }
-        _ => "dead-letter from a quorum queue with `at-least-once`, so that what expires at boot is kept",
-    }
-}
-
-pub fn unacked_leak(run: &Run, index: usize) -> Option<Finding> {
-    let (consumer, queue) = (run.consumer(index), run.queue(run.scenario.consumers[index].from[0]));
-    let rows = consumer.active("forgotten")?;
-    let stalled = rows.end < run.all().end
-        && consumer.gain("attempts", &run.last(20)) == 0.0
-        && queue.mean("ready", &run.last(20)) > 0.0;
-    let evidence = format!(
-        "{} never settled {}, each of which {}{}",
-        consumer.name(),
-        some(consumer.gain("forgotten", &rows), "message"),
-        if run.scenario.consumers[index].prefetch == UNLIMITED {
-            "the broker must keep"
-        } else {
-            "keeps a prefetch slot"
-        },
-        if stalled { ", and it now gets no deliveries" } else { "" },
+pub fn healthy_parked(run: &Run) -> Option<Incident> {
+    let total = run.part(&["total"]);
+    // A replay takes parked messages back, so this count can fall.
+    let parked = total.column("healthy.parked");
+    let most = peak(parked, &run.all());
+    let rows = parked.iter().position(|&count| count > 0.0)?..parked.iter().position(|&count| count == most)? + 1;
+    let consumed = Vec::from_iter(
+        (0..run.scenario.queues.len()).filter(|&queue| run.scenario.consumers_of(queue).next().is_some()),
     );
-    let advice = "ack or reject on every path through the handler; a larger prefetch only puts off the stall";
-    Some(run.finding("unacked-leak", &consumer, rows.start, evidence, advice))
+    let died = |reason: &&str| {
+        consumed.iter().map(|&queue| run.queue(queue).gain(&format!("dead.{reason}"), &rows)).sum::<f64>()
+    };
+    let main = Loss::NAMES[..Loss::DEATHS].iter().copied().rev().max_by(|a, b| died(a).total_cmp(&died(b)))?;
+    let how = match main {
+        "expired" => "waited past their TTL",
+        "maxlen" => "were pushed out of a full queue",
+        "delivery_limit" => "used up their deliveries",
+        _ => "failed until the consumer gave up",
+    };
+    let evidence = format!("Messages that are not poison {how}, and were parked");
+    let totals = vec![
+        (Path::new(&["total", "parked"]), "messages parked"),
+        (Path::new(&["total", "healthy", "parked"]), "of them healthy"),
+    ];
+    let incident = run.incident(Cause::Parked(main), where_it_happened(run, main), &rows, evidence);
+    Some(Incident { subject: Path::default(), totals, ..incident })
+        .filter(|_| parked.last().is_some_and(|&left| left > 0.0))
 }
 
-pub fn ttl_head_blocking(run: &Run, index: usize) -> Option<Finding> {
+/// What is sent to a broker that is down waits at its producer or is lost, so no queue shows it.
+pub fn broker_outages(run: &Run) -> Vec<Incident> {
+    let restarts = run.scenario.events.iter().filter(|event| event.restart.is_some());
+    let spans = restarts.flat_map(|event| {
+        event.starts(run.scenario.duration).take(100).map(|start| (start, start.saturating_add(event.lasts)))
+    });
+    let outage = |(from, to): (u64, u64)| {
+        let row = |time| run.series.times.partition_point(|&end| end <= seconds(time));
+        let rows = row(from)..row(to).max(row(from) + 1).min(run.all().end);
+        let down = seconds(to.min(run.scenario.duration) - from);
+        let sent = run.part(&["total"]).gain("created", &rows) * down / run.seconds(&rows);
+        let incident =
+            run.incident(Cause::BrokerDown, Subject::Run, &rows, format!("The broker was down for {}", span(down)));
+        (sent >= super::backlog::TROUBLE_MESSAGES).then(|| incident.with_harm(sent * down / 2.0))
+    };
+    spans.filter(|span| span.1 != crate::base::time::NEVER).filter_map(outage).collect()
+}
+
+pub fn unacked_leak(run: &Run, index: usize) -> Option<Incident> {
+    let consumer = run.consumer(index);
+    let rows = consumer.active("forgotten")?;
+    let cost = if run.scenario.consumers[index].prefetch == UNLIMITED {
+        "The broker must keep each"
+    } else {
+        "Each keeps a prefetch slot"
+    };
+    let stalled =
+        if consumer.mean("time.prefetch_full", &run.last(20)) > 0.99 { ", and it now gets no deliveries" } else { "" };
+    let evidence = format!("{} left deliveries unsettled for good. {cost}{stalled}", consumer.name());
+    Some(
+        run.incident(Cause::UnackedLeak, Subject::Consumer(index), &rows, evidence)
+            .with_totals(&[("forgotten", "unsettled deliveries")]),
+    )
+}
+
+pub fn ttl_head_blocking(run: &Run, index: usize) -> Option<Incident> {
     let (queue, all) = (run.queue(index), run.all());
     let rows = queue.active("overdue")?;
-    let (overdue, entered) = (queue.gain("overdue", &all), queue.gain("entered", &all));
     // A message that ran out its time while unacked expires late too, but nothing blocked it.
-    (overdue - queue.gain("requeued", &all) >= OVERDUE_SHARE * entered).then(|| {
-        let evidence = format!(
-            "{} of the {} in {} stayed well past their TTL behind a later one, waiting up to {}",
-            count(overdue),
-            some(entered, "message"),
-            queue.name(),
-            span(peak(queue.column("oldest_max"), &all)),
-        );
-        let advice = "only the head of a queue expires, so use one queue for each delay, with little jitter";
-        run.finding("ttl-head-blocking", &queue, rows.start, evidence, advice)
-    })
+    (queue.gain("overdue", &all) - queue.gain("requeued", &all) >= OVERDUE_SHARE * queue.gain("entered", &all)).then(
+        || {
+            let evidence = format!(
+                "Only the head of a queue expires, so messages in {} stayed well past their TTL behind a later one",
+                queue.name()
+            );
+            let harm = queue.mean("ready", &all) * run.seconds(&all) * queue.gain("overdue", &all)
+                / queue.gain("entered", &all);
+            let incident = run.incident(Cause::TtlHeadBlocking, Subject::Queue(index), &rows, evidence);
+            incident.with_harm(harm).with_totals(&[("overdue", "overdue messages"), ("oldest_max", "the longest wait")])
+        },
+    )
 }
 
-pub fn stale_writes(run: &Run, index: usize) -> Option<Finding> {
+pub fn stale_writes(run: &Run, index: usize) -> Option<Incident> {
     let consumer = run.consumer(index);
     let stale = consumer.column("stale_keys");
-    let first = stale.iter().position(|&keys| keys > 0.0)?;
-    let evidence = format!(
-        "{} finished {} out of order, leaving up to {} with an old value, and {} at the end",
-        consumer.name(),
-        some(consumer.gain("out_of_order", &run.all()), "message"),
-        some(peak(stale, &run.all()), "row"),
-        count(consumer.gain("stale_keys", &run.all())),
-    );
-    let settings = &run.scenario.consumers[index];
-    let reshards = |&queue: &usize| run.scenario.is_changed(crate::scenario::variable::Owner::Queue, queue, "shards");
-    let advice = match settings.store.write {
-        Write::CheckThenWrite => {
-            "another write can come between the check and the write, so make them one with `if-newer`"
-        }
-        Write::CompareAndSet if settings.store.ignores_conflicts => {
-            "the write that loses a conflict may be the newer one, so retry it"
-        }
-        Write::OptimisticLock => "a lock does not compare versions, so write only if newer",
-        _ if settings.from.iter().any(reshards) => {
-            "write only if newer, or let the shards drain before changing their number"
-        }
-        _ => "write only if newer, or route each key to one consumer with one thread",
-    };
-    Some(run.finding("stale-writes", &consumer, first, evidence, advice))
+    let rows = stale.iter().position(|&keys| keys > 0.0)?..stale.iter().rposition(|&keys| keys > 0.0)? + 1;
+    let evidence =
+        format!("{} finished messages out of order, so an older value overwrote a newer one", consumer.name());
+    let totals = [("out_of_order", "messages out of order"), ("stale_keys", "stale keys at the end")];
+    Some(run.incident(Cause::StaleWrites, Subject::Consumer(index), &rows, evidence).with_totals(&totals))
 }

@@ -1,13 +1,16 @@
-//! Finds what goes wrong in the consumer groups of Kafka and RocketMQ.
+//! Finds what goes wrong in consumer groups: loops of rebalances, and partitions that fall behind alone.
 
+use super::incident::{Incident, Subject};
 use super::run::*;
-use crate::base::time::{from_nanos, seconds};
-use crate::results::Finding;
+use crate::base::time::seconds;
+use crate::brokers::{self, Cause};
 use crate::scenario::Disposal;
 
-/// A hot partition gets this multiple of the mean of the others, and holds this multiple of their mean lag.
-const HOT_RECORDS: f64 = 2.0;
-const HOT_LAG: f64 = 4.0;
+/// A hot partition holds this multiple of the others' mean backlog. It also gets this multiple of their mean records,
+/// or holds this share of the whole backlog.
+const HOT_BACKLOG: f64 = 4.0;
+const HOT_RECORDS: f64 = 1.5;
+const HOT_SHARE: f64 = 0.7;
 /// Members must drop out in so many steps to make a loop.
 const LOOP_TURNS: usize = 3;
 
@@ -24,105 +27,74 @@ pub fn busiest_partition(run: &Run, index: usize, rows: &Rows) -> Option<(usize,
     (most > even + 4.0 * even.sqrt()).then_some((number, most / total))
 }
 
-/// For a pile-up that sits in the partition which gets the most records.
-pub fn hot_partition(run: &Run, index: usize, rows: &Rows) -> Option<Finding> {
-    let (number, part) = busiest_partition(run, index, rows)?;
-    let (consumer, settings) = (run.consumer(index), run.settings_in(rows));
-    let own = &settings.consumers[index];
-    let others = settings.partitions_of(own)?.min(run.scenario.partitions_read_by(index) as f64) - 1.0;
-    let lag = consumer.column(&format!("partition.{number}.lag"))[rows.end - 1];
-    let whole = consumer.column("lag")[rows.end - 1];
-    let is_hot = part * others >= HOT_RECORDS * (1.0 - part) && lag * others >= HOT_LAG * (whole - lag) && lag > 0.0;
-    // With every thread busy, an even spread would not have helped.
-    let busy = consumer.mean("utilization", &tail(rows, 2));
-    let arriving = consumer.gain(&format!("partition.{number}.entered"), rows) / run.seconds(rows);
-    let keeps_working = consumer.gain("attempts", rows) > 0.0 && !run.breaker_is_open(index, rows);
-    let onset = rows.start..rows.start + rows.len().div_ceil(4);
-    let can_spread = run.scenario.limits_of(own).is_orderly || peak(consumer.column("instances"), rows) > 1.0;
-    (is_hot && keeps_working && can_spread && busy < 0.95 && !is_interrupted(run, index, &onset)).then(|| {
-        let evidence = format!(
-            "partition {number} of {} got {} of the records, or {}, and held {} of a lag of {}, while the threads were {} busy",
-            consumer.name(),
-            share(part),
-            rate(arriving),
-            share((lag / whole).min(1.0)),
-            count(whole),
-            share(busy),
-        );
-        let advice = "a partition has one reader, so more instances will not help; split the hot key, or speed up the handler";
-        run.finding("hot-partition", &consumer, rows.start, evidence, advice)
-    })
+/// The partition or shard that had most of the backlog to itself, and its share of that backlog.
+pub fn hot_spot(run: &Run, index: usize, queue: usize, rows: &Rows) -> Option<(String, f64)> {
+    let (consumer, settings, word) =
+        (run.consumer(index), &run.scenario.queues[queue], brokers::of(run.scenario).partition);
+    let partitions = (0..run.scenario.partitions_read_by(index)).map(|number| {
+        let column = |name| format!("partition.{number}.{name}");
+        (consumer.mean(&column("lag"), rows), consumer.gain(&column("entered"), rows))
+    });
+    let shards = (0..settings.shards_declared.unwrap_or(0)).map(|shard| {
+        let shard = run.part(&["queue", &format!("{}.{shard}", settings.name)]);
+        (shard.mean("depth", rows), shard.gain("entered", rows))
+    });
+    let lines = Vec::from_iter(partitions.chain(shards));
+    let (number, &(backlog, records)) = lines.iter().enumerate().max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
+    let (all_backlog, all_records) = lines.iter().fold((0.0, 0.0), |sum, line| (sum.0 + line.0, sum.1 + line.1));
+    let others = lines.len() as f64 - 1.0;
+    let is_hot = backlog * others > HOT_BACKLOG * (all_backlog - backlog)
+        && (records * others >= HOT_RECORDS * (all_records - records) || backlog >= HOT_SHARE * all_backlog);
+    let can_spread =
+        run.scenario.limits_of(&run.scenario.consumers[index]).is_orderly || consumer.mean("instances", rows) > 1.0;
+    (is_hot && can_spread).then(|| (format!("{word} {number}"), backlog / all_backlog))
 }
 
-/// Whether a crash, a restart or a rewind came into a stretch. Lag then follows the traffic, whatever the capacity.
-fn is_interrupted(run: &Run, index: usize, rows: &Rows) -> bool {
-    let mut crashes =
-        run.scenario.events.iter().filter(|event| event.crash.is_some_and(|crash| crash.consumer == index));
-    crashes.any(|event| starts_in(run, event, rows))
-        || is_rewound(run, index, rows)
-        || super::causes::began_in_restart(run, index, rows)
-}
-
-/// Takes in the step before, since a pile-up may show only in the next.
-fn starts_in(run: &Run, event: &crate::scenario::Event, rows: &Rows) -> bool {
-    event.starts(run.start_of(rows.end) + 1).any(|start| start >= run.start_of(rows.start.saturating_sub(1)))
-}
-
-pub fn is_rewound(run: &Run, index: usize, rows: &Rows) -> bool {
-    let mut rewinds = run.scenario.events.iter().filter(|event| event.rewind.is_some_and(|to| to.consumer == index));
-    rewinds.any(|event| starts_in(run, event, rows))
-}
-
-/// Whether a group lost time in a way that its capacity on paper leaves out.
+/// Whether a group lost time in a way that its capacity by formula leaves out.
 pub fn is_held_up(run: &Run, index: usize, rows: &Rows) -> bool {
-    let consumer = run.consumer(index);
-    run.scenario.has_topics()
-        && (consumer.gain("rebalances", rows) > 0.0
-            || is_interrupted(run, index, rows)
-            || run.scenario.limits_of(&run.scenario.consumers[index]).is_orderly && consumer.gain("failed", rows) > 0.0)
+    let (consumer, is_orderly) =
+        (run.consumer(index), run.scenario.limits_of(&run.scenario.consumers[index]).is_orderly);
+    consumer.gain("duplicates", rows) > 0.0
+        || run.thread_seconds(index, "rebalancing", rows) + run.thread_seconds(index, "down", rows) > 0.0
+        || is_orderly && consumer.gain("failed", rows) > 0.0
 }
 
 /// Whether a loop of rebalances was turning in a stretch, or the poll that began it was running.
 pub fn loops_in(run: &Run, index: usize, rows: &Rows) -> bool {
-    let consumer = run.consumer(index);
-    rebalance_loop(run, index).is_some_and(|finding| {
-        let began = from_nanos(finding.since * 1e9)
-            .saturating_sub(run.scenario.limits_of(&run.scenario.consumers[index]).poll_interval);
-        began < run.start_of(rows.end) && consumer.gain("rebalances", &(rows.start..run.all().end)) > 0.0
+    let interval = run.scenario.limits_of(&run.scenario.consumers[index]).poll_interval;
+    looping(run, index).is_some_and(|(turning, is_evicted)| {
+        let began = run.start_of(turning.start).saturating_sub(if is_evicted { interval } else { 0 });
+        began < run.start_of(rows.end) && run.consumer(index).gain("rebalances", &(rows.start..run.all().end)) > 0.0
     })
 }
 
-pub fn rebalance_loop(run: &Run, index: usize) -> Option<Finding> {
+/// When members kept dropping out, and whether by evictions or else by crashes.
+pub fn looping(run: &Run, index: usize) -> Option<(Rows, bool)> {
     let (consumer, settings) = (run.consumer(index), &run.scenario.consumers[index]);
-    let turns = |name| run.all().filter(|&row| consumer.gain(name, &(row..row + 1)) > 0.0).count();
+    let turns = |name| consumer.column(name).windows(2).filter(|pair| pair[1] > pair[0]).count();
     if turns("rebalances") < LOOP_TURNS {
         return None;
     }
-    let interval = seconds(run.scenario.limits_of(settings).poll_interval);
     // Members that one stall puts out leave within an interval of each other.
+    let interval = seconds(run.scenario.limits_of(settings).poll_interval);
     let evicted =
         consumer.active("evictions").filter(|rows| turns("evictions") >= LOOP_TURNS && run.seconds(rows) > interval);
     let crashes = [Some(settings.on_failure), settings.on_poison].contains(&Some(Disposal::Crash));
-    let (rows, cause, advice) = match evicted {
-        Some(rows) => {
-            let evictions = some(consumer.gain("evictions", &rows), "eviction");
-            let advice = match consumer.mean("retrying", &rows) > super::load::threads(run, index, &rows) / 4.0 {
-                true => "sleeps count towards the interval, so retry via \"retry-topics\" or raise `max_poll_interval`",
-                false => "an evicted member cannot commit, so lower `max_poll_records` or raise `max_poll_interval`",
-            };
-            (rows, format!("{evictions} for polls that took over {}", span(interval)), advice)
-        }
-        None => {
-            let rows = consumer.active("disconnects").filter(|_| crashes && turns("disconnects") >= LOOP_TURNS)?;
-            let cause = format!("{} crashes by a failure", count(consumer.gain("disconnects", &rows)));
-            (rows, cause, "the record that kills a member goes to the next, so reject it to a dead-letter topic")
-        }
+    let crashed = || consumer.active("disconnects").filter(|_| crashes && turns("disconnects") >= LOOP_TURNS);
+    evicted.map(|rows| (rows, true)).or_else(|| crashed().map(|rows| (rows, false)))
+}
+
+pub fn rebalance_loop(run: &Run, index: usize) -> Option<Incident> {
+    let (rows, is_evicted) = looping(run, index)?;
+    let (name, interval) =
+        (run.consumer(index).name(), run.scenario.limits_of(&run.scenario.consumers[index]).poll_interval);
+    let evidence = match is_evicted {
+        true => format!(
+            "Members of {name} were evicted for polls that took over {}. The next owner did the same work again",
+            span(seconds(interval))
+        ),
+        false => format!("A record crashed a member of {name}, and then the member that took over from it"),
     };
-    let evidence = format!(
-        "{} rebalanced {} after {cause}, and repeated {}",
-        consumer.name(),
-        some(consumer.gain("rebalances", &(rows.start..run.all().end)), "time"),
-        some(consumer.gain("duplicates", &run.all()), "finished record"),
-    );
-    Some(run.finding("rebalance-loop", &consumer, rows.start, evidence, advice))
+    let totals = [("rebalances", "rebalances"), ("evictions", "evictions"), ("duplicates", "duplicates")];
+    Some(run.incident(Cause::RebalanceLoop, Subject::Consumer(index), &rows, evidence).with_totals(&totals))
 }

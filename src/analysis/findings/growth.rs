@@ -1,57 +1,68 @@
 //! Decides whether a backlog is still growing when the run ends.
 
 use super::backlog::{Backlog, rises};
+use super::incident::{Incident, Subject};
 use super::run::*;
 use super::{load, luck};
-use crate::base::path::Path;
 use crate::base::time::{NEVER, seconds};
-use crate::results::Finding;
+use crate::brokers::Cause;
 
 /// Growth counts from so many messages, and standard deviations of the arrivals.
 const MESSAGES: f64 = 10.0;
 const DEVIATIONS: f64 = 2.5;
 
-/// Also gives the stretch over which it grew.
-pub fn of_queue(run: &Run, backlog: &Backlog) -> Option<(Rows, Finding)> {
+/// `run` must have even steps.
+pub fn all(run: &Run) -> Vec<Incident> {
+    let scenario = run.scenario;
+    let queues = (0..scenario.queues.len()).filter_map(|queue| of_queue(run, &Backlog::of(run, queue)?));
+    let services = (0..scenario.services.len()).filter_map(|service| of_service(run, service));
+    let producers = (0..scenario.producers.len()).filter_map(|producer| of_producer(run, producer));
+    let found = Vec::from_iter(queues.chain(services).chain(producers));
+    if found.is_empty() { Vec::from_iter(elsewhere(run)) } else { found }
+}
+
+fn of_queue(run: &Run, backlog: &Backlog) -> Option<Incident> {
     let measured = climb(run, &|rows| backlog.growth(rows), &|rows| backlog.noise(rows));
     let measured = measured.filter(|rows| !load::is_chance(run, backlog, rows) && !is_capped(run, backlog));
     let rows =
         if backlog.delays { filling_loop(run, backlog) } else { measured.or_else(|| slight_overload(run, backlog)) }?;
     let evidence = format!(
-        "{} for {} at the end, and the backlog grows by {} with {} arriving",
-        waits(backlog.waiting[rows.end - 1], "message"),
+        "At the end, the backlog of {} was growing by {}, with {} arriving",
         backlog.part.name(),
         rate(backlog.growth(&rows) / run.seconds(&rows)),
         rate(gain(&backlog.arrivals, &rows) / run.seconds(&rows)),
     );
-    let advice = match run.scenario.consumers_of(backlog.queue).next() {
-        Some(_) => "it will not drain by itself, so remove its cause or shed load",
-        None if backlog.delays => "give the dead-letter loop a way out, such as a `parking_lot`",
-        None if run.scenario.has_topics() => "no group reads this topic, so add a consumer or stop sending to it",
-        None => "nothing consumes this queue, so add a consumer or stop routing to it",
+    let why = match run.scenario.consumers_of(backlog.queue).next() {
+        Some(_) => "",
+        None if backlog.delays => ". The dead-letter loop has no way out",
+        None => ". Nothing reads it",
     };
-    let finding = run.finding("growing-backlog", &backlog.part, rows.start, evidence, advice);
-    Some((rows, finding))
+    let incident = run.incident(Cause::Growth, Subject::Queue(backlog.queue), &rows, evidence + why);
+    // The way out of a loop is at the consumer that rejects into it.
+    let links = crate::scenario::routing::dead_letter_links(run.scenario);
+    let source = links.iter().find(|link| backlog.delays && link.1 == backlog.queue).map(|link| link.0);
+    let consumer = source.and_then(|source| run.scenario.consumers_of(source).next()).map(|(index, _)| index);
+    let incident = Incident { queue: source.or(incident.queue), consumer: consumer.or(incident.consumer), ..incident };
+    Some(incident.with_totals(&[("depth", "messages in it at the end"), ("incoming", "more held in connections")]))
 }
 
 /// With threads to spare or calls that time out, the backlog forms at the service and the queue looks fine.
-pub fn of_service(run: &Run, index: usize) -> Option<Finding> {
+fn of_service(run: &Run, index: usize) -> Option<Incident> {
     let service = run.service(index);
     let rows = climb(run, &|rows| service.gain("waiting", rows), &|rows| service.gain("calls", rows).sqrt())?;
     (load::is_overrun(run, index, &rows) || load::is_overrun(run, index, &tail(&rows, 4))).then(|| {
         let evidence = format!(
-            "{} for {} at the end, and the line grows by {}",
-            waits(service.gain("waiting", &run.all()), "call"),
+            "At the end, the line of calls to {} was growing by {}",
             service.name(),
             rate(service.gain("waiting", &rows) / run.seconds(&rows)),
         );
-        let advice = "it will not drain by itself, so bound the line with `max_waiting` or cut the calls";
-        run.finding("growing-backlog", &service, rows.start, evidence, advice)
+        run.incident(Cause::Growth, Subject::Service(index), &rows, evidence)
+            .with_totals(&[("waiting", "calls waiting at the end")])
     })
 }
 
 /// A producer that makes more than its `rate_limit` lets it send.
-pub fn of_producer(run: &Run, index: usize) -> Option<Finding> {
+fn of_producer(run: &Run, index: usize) -> Option<Incident> {
     let settings = &run.scenario.producers[index];
     let (producer, burst) = (run.part(&["producer", &settings.name]), settings.burst as f64);
     let noise = |rows: &Rows| (producer.gain("created", rows) * burst).sqrt();
@@ -60,18 +71,17 @@ pub fn of_producer(run: &Run, index: usize) -> Option<Finding> {
     let is_chance = producer.gain("waiting", &rows) <= luck::in_any_line(producer.gain("created", &run.all()), burst);
     (then.rate >= then.rate_limit || !is_chance).then(|| {
         let evidence = format!(
-            "{} at {} at the end, behind its `rate_limit`, and the line grows by {}",
-            waits(producer.gain("waiting", &run.all()), "message"),
+            "At the end, the messages behind the `rate_limit` of {} were growing by {}",
             producer.name(),
             rate(producer.gain("waiting", &rows) / run.seconds(&rows)),
         );
-        let advice = "it will not drain by itself, so raise `rate_limit` or send less";
-        run.finding("growing-backlog", &producer, rows.start, evidence, advice)
+        run.incident(Cause::Growth, Subject::Producer(index), &rows, evidence)
+            .with_totals(&[("waiting", "messages waiting at the end")])
     })
 }
 
 /// Unfinished messages that no line holds: in an outbox, in a handler that never returns, or never settled.
-pub fn elsewhere(run: &Run) -> Option<Finding> {
+fn elsewhere(run: &Run) -> Option<Incident> {
     let (scenario, total, tenth) = (run.scenario, run.part(&["total"]), run.seconds(&run.last(10)));
     // A wait that outlasts much of the run fills up for most of it, and then stops.
     let is_filling = scenario.producers.iter().any(|producer| seconds(producer.delay) > tenth)
@@ -93,16 +103,13 @@ pub fn elsewhere(run: &Run) -> Option<Finding> {
     let is_lasting = gain(&outside, &run.last(2)) >= luck::in_any_line(total.gain("created", &run.last(2)), burst);
     let rows = climb(run, &|rows| gain(&outside, rows), &noise).filter(|_| is_lasting)?;
     let evidence = format!(
-        "{} are unfinished at the end, in outboxes or in consumers' hands, and they grow by {}",
-        some(gain(&outside, &run.all()), "message"),
+        "At the end, the unfinished messages in outboxes or in consumers' hands were growing by {}",
         rate(gain(&outside, &rows) / run.seconds(&rows)),
     );
-    let advice = "it will not drain by itself, so remove its cause or shed load";
-    Some(Finding { subject: Path::default(), ..run.finding("growing-backlog", &total, rows.start, evidence, advice) })
-}
-
-fn waits(number: f64, noun: &str) -> String {
-    format!("{} wait{}", some(number, noun), if number == 1.0 { "s" } else { "" })
+    Some(
+        run.incident(Cause::Growth, Subject::Run, &rows, evidence)
+            .with_totals(&[("unfinished", "unfinished messages")]),
+    )
 }
 
 /// The stretch up to the end over which a level has clearly grown, unless it has since flattened or turned.
@@ -115,7 +122,7 @@ fn climb(run: &Run, growth: &dyn Fn(&Rows) -> f64, noise: &dyn Fn(&Rows) -> f64)
         return Some(end - cycles * period..end).filter(|rows| is_clear(rows) && growth(&(end - period..end)) > 0.0);
     }
     let steps: Vec<f64> = run.all().map(|row| growth(&(row..row + 1))).collect();
-    let latest = rises(&steps).last()?.0.start..end;
+    let latest = rises(run, &steps).last()?.0.start..end;
     let keeps_up = |rows: &Rows, last: Rows| {
         growth(&last) + DEVIATIONS * noise(&last) >= growth(rows) * last.len() as f64 / rows.len() as f64 / 2.0
     };
@@ -153,6 +160,8 @@ fn is_capped(run: &Run, backlog: &Backlog) -> bool {
 /// Growth that chance could hide, in a queue that gets more than it can handle.
 fn slight_overload(run: &Run, backlog: &Backlog) -> Option<Rows> {
     let rows = [run.all(), run.last(2), run.last(4)].into_iter().find(|rows| backlog.growth(rows) > 0.0)?;
+    // A stage that keeps up with what reaches it has no backlog, whatever the formula says.
+    backlog.waiting.iter().rev().take(run.last(4).len()).find(|&&waiting| waiting >= 2.0 * MESSAGES)?;
     let end = run.last(4);
     let still_sending = gain(&backlog.arrivals, &run.last(20)) > 0.0;
     // An attempt that fails may skip its calls, and so take less than the settings say.

@@ -66,8 +66,8 @@ fn load_at(run: &Run, backlog: &Backlog, rows: &Rows, moment: Time) -> Option<f6
         let spare_slots = part.mean("instances", rows) * consumer.prefetch.saturating_sub(consumer.threads) as f64;
         let held_up = part.gain("forgotten", &(0..rows.end)) + backlog.part.gain("loops", rows) > 0.0
             || part.gain("disconnects", rows) > 0.0
-            || run.breaker_is_open(index, rows)
-            || super::causes::began_in_restart(run, index, rows)
+            || run.thread_seconds(index, "breaker_open", rows) > 0.0
+            || run.restarts_in(index, rows)
             || groups::is_held_up(run, index, rows)
             || via == Some(Via::Timer) && retrying > spare_slots / 2.0;
         if let Some(retry) = consumer.retry.as_ref().filter(|retry| retry.via.holds_thread()) {
@@ -154,9 +154,5 @@ fn trace_extremes(run: &Run, rows: &Rows) -> Vec<Time> {
 /// The moments within a stretch at which an event starts, ends its ramp or is undone, or a producer starts or stops.
 fn changes(run: &Run, rows: &Rows) -> Vec<Time> {
     let (from, to) = (run.start_of(rows.start), run.start_of(rows.end));
-    let producers = run.scenario.producers.iter().flat_map(|producer| [producer.start, producer.stop]);
-    let events = run.scenario.events.iter().flat_map(|event| {
-        event.starts(to).flat_map(|start| [0, event.over, event.lasts].map(|after| start.saturating_add(after)))
-    });
-    producers.chain(events).filter(|&time| from < time && time < to).take(CHANGES_MAX + 1).collect()
+    run.scenario.changes().filter(|&time| from < time && time < to).take(CHANGES_MAX + 1).collect()
 }

@@ -4,7 +4,7 @@
 //! arrivals and handler times can produce. A larger one shows that the settings do not tell the whole story.
 
 use super::backlog::Backlog;
-use super::causes;
+
 use super::run::*;
 use crate::scenario::{Consumer, Scenario};
 
@@ -34,8 +34,9 @@ pub fn in_a_queue(run: &Run, backlog: &Backlog, rows: &Rows, load: f64) -> f64 {
     let longest = libm::exp(LONGEST_ATTEMPT * shape.sqrt() - shape / 2.0);
     let held_up = settings.consumers_of(backlog.queue).map(|(index, consumer)| {
         // Only as much of that counts as the attempts really took beyond their mean.
-        let slowness = causes::attempt_seconds(run, index, rows) / settings.attempt_seconds(consumer) - 1.0;
-        let excess = slowness * run.consumer(index).gain("attempts", rows);
+        let busy: f64 =
+            ["processing", "calling", "sleeping"].iter().map(|state| run.thread_seconds(index, state, rows)).sum();
+        let excess = busy / settings.attempt_seconds(consumer) - run.consumer(index).gain("attempts", rows);
         let waits_for_it =
             if settings.limits_of(consumer).poll_records.is_finite() { consumer.threads as f64 } else { 1.0 };
         (longest * load).min(excess).max(0.0) * waits_for_it

@@ -1,62 +1,57 @@
-//! Names what went wrong in a run, from its measurements.
+//! Names what went wrong in a run, from where its capacity and its messages' time went.
+//!
+//! A pile-up is a rise in a backlog that is more than bad luck (`backlog`, `load`, `luck`). Its waiting is shared out
+//! among causes (`pile_up`) by the account of the threads' time (`capacity`). The other modules find harm that needs no
+//! pile-up. `ranking` makes findings of it all.
 
 mod backlog;
-mod causes;
+mod capacity;
 mod damage;
-mod downstream;
+mod evidence;
 mod groups;
 mod growth;
+mod incident;
 mod load;
 mod luck;
 mod moments;
+mod pile_up;
+mod pool;
 mod prefetch;
+mod ranking;
 mod repeats;
 mod run;
+mod services;
 
-use self::backlog::Backlog;
+use self::pool::Pool;
 use self::run::Run;
-use crate::results::{Finding, Results, Series};
+use crate::engine::metrics::Evidence;
+use crate::results::Finding;
 use crate::scenario::Scenario;
 
-/// What they lead to, and so what is listed after the causes.
-const EFFECTS: [&str; 3] = ["silent-loss", "stale-writes", "growing-backlog"];
+pub fn findings(scenario: &Scenario, evidence: &Evidence) -> Vec<Finding> {
+    let run = &Run::new(scenario, evidence.results, evidence.detailed);
+    let growth = growth::all(&Run::new(scenario, evidence.results, evidence.even));
+    let row_at = |time: f64| run.series.times.partition_point(|&end| end <= time).min(run.all().end - 1);
+    let in_queues = growth.iter().filter(|it| it.subject.0.first().is_some_and(|owner| owner == "queue"));
+    let growing = Vec::from_iter(in_queues.filter_map(|it| Some((it.queue?, row_at(it.since)..run.all().end))));
 
-/// `series` has the usual 160 to 400 rows, whatever the scenario's `interval`. It may lack the latency columns.
-pub fn findings(scenario: &Scenario, results: &Results, series: &Series) -> Vec<Finding> {
-    let run = &Run { scenario, results, series, moments: moments::Moments::new(scenario) };
-    let mut found = Vec::new();
-    for service in 0..scenario.services.len() {
-        found.extend(downstream::distress(run, service));
-        found.extend(growth::of_service(run, service));
-    }
+    let mut found = damage::broker_outages(run);
+    found.extend((0..scenario.services.len()).flat_map(|service| services::distress(run, service)));
     for queue in 0..scenario.queues.len() {
         found.extend(repeats::requeue_spin(run, queue));
         found.extend(damage::ttl_head_blocking(run, queue));
-        let Some(backlog) = Backlog::of(run, queue) else { continue };
-        let growing = growth::of_queue(run, &backlog);
-        for rise in backlog.troubles(run).iter().chain(growing.iter().map(|(rise, _)| rise)) {
-            found.extend(causes::explain(run, &backlog, rise));
-        }
-        found.extend(growing.map(|(_, finding)| finding));
-        found.extend(prefetch::slow_drain(run, &backlog));
     }
     for consumer in 0..scenario.consumers.len() {
         found.extend(repeats::retry_storm(run, consumer));
-        found.extend(groups::rebalance_loop(run, consumer));
+        found.extend(groups::rebalance_loop(run, consumer).or_else(|| repeats::repeated_work(run, consumer)));
         found.extend(prefetch::hoarding(run, consumer));
         found.extend(damage::unacked_leak(run, consumer));
         found.extend(damage::stale_writes(run, consumer));
     }
-    found.extend((0..scenario.producers.len()).filter_map(|producer| growth::of_producer(run, producer)));
-    if found.iter().all(|finding| finding.kind != "growing-backlog") {
-        found.extend(growth::elsewhere(run));
+    for pool in Pool::all(run) {
+        found.extend(pool.pile_ups(&growing).iter().flat_map(|rows| pile_up::explain(&pool, rows)));
+        found.extend(prefetch::slow_drain(&pool));
     }
-    found.extend(damage::silent_loss(run));
-
-    let mut seen = std::collections::BTreeSet::new();
-    found.retain(|finding| seen.insert((finding.kind, finding.subject.clone())));
-    let effect = |finding: &Finding| EFFECTS.iter().position(|kind| *kind == finding.kind);
-    let cause = |finding: &Finding| finding.kind != "producer-surge";
-    found.sort_by(|a, b| effect(a).cmp(&effect(b)).then(a.since.total_cmp(&b.since)).then(cause(a).cmp(&cause(b))));
-    found
+    found.extend(damage::silent_loss(run).into_iter().chain(damage::healthy_parked(run)).chain(growth));
+    ranking::findings(run, found)
 }

@@ -5,10 +5,13 @@ use crate::base::path::Path;
 use crate::base::time::{Time, from_nanos};
 use crate::base::units::Unit;
 pub use crate::base::units::rough_share as share;
-use crate::brokers::{self, Trouble};
+
 use crate::engine::metrics::Row;
-use crate::results::{Finding, Results, Series};
+use crate::results::{Results, Series};
 use crate::scenario::Scenario;
+
+/// No more changes of the settings than this get stretches of their own.
+const CHANGES_MAX: usize = 10_000;
 
 pub type Rows = std::ops::Range<usize>;
 
@@ -17,6 +20,7 @@ pub struct Run<'a> {
     pub results: &'a Results,
     pub series: &'a Series,
     pub moments: Moments<'a>,
+    changes: std::collections::BTreeSet<Time>,
 }
 
 /// A queue, producer, consumer or service, or the total.
@@ -26,6 +30,40 @@ pub struct Part<'a> {
 }
 
 impl<'a> Run<'a> {
+    pub fn new(scenario: &'a Scenario, results: &'a Results, series: &'a Series) -> Self {
+        let changes = scenario.changes().take(CHANGES_MAX).collect();
+        Self { scenario, results, series, moments: Moments::new(scenario), changes }
+    }
+
+    /// Whether the settings change as a row begins.
+    pub fn changes_at(&self, row: usize) -> bool {
+        let start = self.start_of(row);
+        self.changes.range(start.saturating_sub(1000)..=start + 1000).next().is_some()
+    }
+
+    /// The mean of a gauge over time, leaving out the rows that have no value.
+    pub fn mean(&self, levels: &[f64], rows: &Rows) -> f64 {
+        mean(self.series, levels, rows)
+    }
+
+    /// The thread-seconds that a consumer spent in one state.
+    pub fn thread_seconds(&self, consumer: usize, state: &str, rows: &Rows) -> f64 {
+        let consumer = self.consumer(consumer);
+        let (shares, all) = (consumer.column(&format!("time.{state}")), consumer.column("thread_time"));
+        rows.clone().map(|row| (shares[row] * gain(all, &(row..row + 1))).max(0.0)).sum()
+    }
+
+    /// Whether the broker was down in a stretch, or a consumer was not yet due to be back.
+    pub fn restarts_in(&self, consumer: usize, rows: &Rows) -> bool {
+        let reconnect = self.scenario.consumers[consumer].reconnect;
+        self.scenario.events.iter().filter(|event| event.restart.is_some()).any(|event| {
+            let latest = event.starts(self.start_of(rows.end)).last();
+            latest.is_some_and(|start| {
+                start.saturating_add(event.lasts).saturating_add(reconnect) > self.start_of(rows.start)
+            })
+        })
+    }
+
     pub fn part(&self, path: &[&str]) -> Part<'a> {
         Part { path: Path::new(path), series: self.series }
     }
@@ -70,23 +108,9 @@ impl<'a> Run<'a> {
         replays.any(|replay| replay.to == queue && self.queue(replay.from).gain("removed", rows) > 0.0)
     }
 
-    /// Whether a consumer's breaker can have been open during a stretch.
-    pub fn breaker_is_open(&self, consumer: usize, rows: &Rows) -> bool {
-        self.scenario.consumers[consumer].breaker.is_some_and(|breaker| {
-            let earliest = self.series.start_of(rows.start) - crate::base::time::seconds(breaker.open);
-            let first = self.series.times.partition_point(|&time| time < earliest);
-            self.consumer(consumer).gain("breaker_opened", &(first..rows.end)) > 0.0
-        })
-    }
-
     /// The seconds of a stretch for which the memory alarm was on.
     pub fn alarm_seconds(&self, rows: &Rows) -> f64 {
         self.part(&["total"]).gain("alarm_time", rows)
-    }
-
-    /// The broker's own remedy for a trouble, if it has one.
-    pub fn advice(&self, trouble: Trouble) -> Option<&'static str> {
-        (brokers::of(self.scenario).advice)(trouble)
     }
 
     /// The stretches of rows in which something holds without a break.
@@ -99,11 +123,6 @@ impl<'a> Run<'a> {
             }
         }
         stretches
-    }
-
-    pub fn finding(&self, kind: &'static str, about: &Part, row: usize, evidence: String, advice: &str) -> Finding {
-        let (subject, since) = (about.path.clone(), self.series.start_of(row));
-        Finding { kind, subject, since, evidence, advice: advice.into(), runs: 1 }
     }
 }
 
@@ -125,7 +144,7 @@ impl<'a> Part<'a> {
 
     /// The mean of a gauge, over the rows that have a value.
     pub fn mean(&self, name: &str, rows: &Rows) -> f64 {
-        mean(self.column(name), rows)
+        mean(self.series, self.column(name), rows)
     }
 
     /// The rows from a running total's first growth to its last.
@@ -139,9 +158,11 @@ pub fn gain(totals: &[f64], rows: &Rows) -> f64 {
     before(rows.end) - before(rows.start)
 }
 
-pub fn mean(levels: &[f64], rows: &Rows) -> f64 {
-    let known = || levels.get(rows.clone()).unwrap_or_default().iter().filter(|level| !level.is_nan());
-    known().sum::<f64>() / known().count() as f64
+fn mean(series: &Series, levels: &[f64], rows: &Rows) -> f64 {
+    let known = rows.clone().filter(|&row| levels.get(row).is_some_and(|level| !level.is_nan()));
+    let weighted = known.map(|row| (levels[row], series.times[row] - series.start_of(row)));
+    let (sum, seconds) = weighted.fold((0.0, 0.0), |sum, (level, seconds)| (sum.0 + level * seconds, sum.1 + seconds));
+    sum / seconds
 }
 
 pub fn peak(levels: &[f64], rows: &Rows) -> f64 {

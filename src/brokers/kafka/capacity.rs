@@ -12,6 +12,7 @@ pub fn group_limits(scenario: &Scenario, consumer: &Consumer) -> GroupLimits {
         poll_records: group.max_poll_records as f64,
         poll_interval: group.max_poll_interval,
         is_orderly: false,
+        sets_failures_aside: false,
         commit_seconds: match group.commit {
             Commit::Record => rtt / consumer.full_batch(),
             Commit::Batch | Commit::Before => rtt / group.max_poll_records as f64,

@@ -1,10 +1,10 @@
 //! Kafka, with the Java client and Spring Kafka.
 
-mod advice;
 mod capacity;
 pub mod client;
 mod lints;
 pub mod protocol;
+mod remedies;
 pub mod server;
 pub mod settings;
 
@@ -25,7 +25,7 @@ pub static DEFINITION: Definition = Definition {
     capacity: log::capacity::capacity,
     group_limits: capacity::group_limits,
     lints: lints::RULES,
-    advice: advice::advice,
+    remedies: remedies::remedies,
     partition: "partition",
     is_measured: false,
     live: LiveSupport::None,

@@ -3,7 +3,6 @@
 //! Each group has its own queue for a topic, and its own fork of every record. Client libraries reach the
 //! log only through [`LogProtocol`]. They share its [`member`] module.
 
-pub mod advice;
 mod append;
 pub mod capacity;
 pub mod lints;
@@ -11,6 +10,7 @@ pub mod member;
 mod operator;
 mod partition;
 mod protocol;
+pub mod remedies;
 mod rules;
 pub mod settings;
 

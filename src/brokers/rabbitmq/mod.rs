@@ -1,9 +1,9 @@
 //! RabbitMQ, with classic and quorum queues.
 
-mod advice;
 mod capacity;
 pub mod import;
 mod lints;
+mod remedies;
 
 #[cfg(feature = "amqp")]
 pub mod live;
@@ -22,7 +22,7 @@ pub static DEFINITION: Definition = Definition {
     capacity: capacity::capacity,
     group_limits: |_, _| GroupLimits::NONE,
     lints: lints::RULES,
-    advice: advice::advice,
+    remedies: remedies::remedies,
     partition: "shard",
     is_measured: true,
     #[cfg(feature = "amqp")]

@@ -1,9 +1,9 @@
 //! RocketMQ, with its classic push consumer.
 
-mod advice;
 pub mod client;
 mod lints;
 pub mod protocol;
+mod remedies;
 pub mod server;
 pub mod settings;
 
@@ -25,10 +25,11 @@ pub static DEFINITION: Definition = Definition {
     capacity: log::capacity::capacity,
     group_limits: |_, consumer| GroupLimits {
         is_orderly: consumer.own::<RocketMqGroup>().orderly,
+        sets_failures_aside: !consumer.own::<RocketMqGroup>().orderly,
         ..GroupLimits::NONE
     },
     lints: lints::RULES,
-    advice: advice::advice,
+    remedies: remedies::remedies,
     partition: "queue",
     is_measured: false,
     live: LiveSupport::None,

@@ -60,7 +60,7 @@ pub struct RunOptions<'a> {
 
 impl Default for RunOptions<'_> {
     fn default() -> Self {
-        Self { trace: None, progress: &|_| {}, diagnose: |_, _, _| Vec::new(), drains: true }
+        Self { trace: None, progress: &|_| {}, diagnose: |_, _| Vec::new(), drains: true }
     }
 }
 

@@ -96,7 +96,7 @@ impl Cohort {
 /// For each queue whether its backlog is growing or far from worked off, and whether one grows outside the queues.
 fn behind(scenario: &Scenario, measured: &Measured) -> (Vec<bool>, bool) {
     let findings = measured.findings.iter().filter(|finding| finding.kind == "growing-backlog");
-    let subjects = std::collections::BTreeSet::from_iter(findings.map(|finding| &finding.subject));
+    let subjects = std::collections::BTreeSet::from_iter(findings.flat_map(|finding| finding.places()));
     let queues = scenario.queues.iter().enumerate().map(|(index, queue)| {
         let path = Path::new(&["queue", &queue.name]);
         let acked = measured.series.at(&path.child("acked"));

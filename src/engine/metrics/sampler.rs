@@ -3,6 +3,7 @@
 use super::alerts::Watcher;
 use super::audit::Census;
 use super::cohort::{Cohort, Ending};
+use super::detail::Detail;
 use super::metric::{self, Metric};
 use super::recorder::Recorder;
 use super::recovery::Recovery;
@@ -10,7 +11,7 @@ use super::row::{Reading, ResultKind};
 use super::span::{Span, Steps};
 use crate::base::path::Path;
 use crate::base::problem::{Origin, Problem};
-use crate::base::time::{NEVER, Time};
+use crate::base::time::{MINUTE, NEVER, Time, seconds};
 use crate::base::units::Unit;
 use crate::results::{
     Distribution, FINDING_KINDS, Figure, Finding, Measured, Results, STEP_PERCENTILES, Series, find_result,
@@ -23,8 +24,17 @@ const RESULT_BYTES: usize = 550;
 /// One of two digits that reaches to a second.
 const HISTOGRAM_BYTES: usize = 24 << 10;
 
-/// Names what went wrong, from the results and the series at its usual step.
-pub type Diagnose = fn(&Scenario, &Results, &Series) -> Vec<Finding>;
+/// What the findings of a run come from. The series may lack the latency columns.
+pub struct Evidence<'a> {
+    pub results: &'a Results,
+    /// At the usual step, whatever the scenario's `interval`.
+    pub even: &'a Series,
+    /// The same, with more rows where the settings or the backlog changed.
+    pub detailed: &'a Series,
+}
+
+/// Names what went wrong.
+pub type Diagnose = fn(&Scenario, &Evidence) -> Vec<Finding>;
 
 pub struct Sampler {
     metrics: Vec<Metric>,
@@ -35,6 +45,12 @@ pub struct Sampler {
     steps: Steps,
     /// A series at the usual step, if the scenario chose another: findings must not depend on that choice.
     usual_steps: Option<Steps>,
+    /// The usual steps with the extra rows that `detail` asks for, if it may ask for any.
+    detailed_steps: Option<Steps>,
+    detail: Detail,
+    /// Stretches of a minute, or of a tenth of a shorter run, in whole rows.
+    stretches: Vec<(f64, Distribution)>,
+    stretch: Time,
     /// The latencies of each row, kept only if there are several runs to merge.
     step_latencies: Option<Vec<Distribution>>,
     next_reading: Time,
@@ -47,7 +63,7 @@ pub fn blank_results(scenario: &Scenario) -> Result<Results, Problem> {
     let lanes = Lanes::new(scenario);
     let recorder = Recorder::new(scenario, &lanes);
     let census = Census::new(scenario, &lanes, &recorder);
-    Ok(Sampler::new(scenario, &lanes)?.finish(scenario, recorder, &census, |_, _, _| Vec::new()).results)
+    Ok(Sampler::new(scenario, &lanes)?.finish(scenario, recorder, &census, |_, _| Vec::new()).results)
 }
 
 /// The column of the series that `text` names, and whether it is a running total.
@@ -70,7 +86,12 @@ impl Sampler {
         let spans = [(0, scenario.duration), (scenario.warmup, scenario.duration)].into_iter();
         let spans = spans.chain(scenario.windows.iter().map(|window| (window.from, window.to)));
         let steps = |interval, columns| Steps::new(interval, scenario.duration, &metrics, columns);
+        let detail = Detail::new(scenario, metrics.len());
         let mut sampler = Self {
+            detailed_steps: (!detail.is_idle()).then(|| steps(scenario.usual_interval, metrics.len())),
+            detail,
+            stretches: Vec::new(),
+            stretch: MINUTE.min(scenario.duration / 10).max(scenario.duration / 2000).max(1),
             spans: spans.map(|(from, to)| Span::new(from, to, &metrics)).collect(),
             steps: steps(scenario.interval, names.len()),
             usual_steps: (scenario.interval != scenario.usual_interval)
@@ -92,7 +113,7 @@ impl Sampler {
 
     fn plan_reading(&mut self, now: Time) {
         let edges = self.spans.iter().flat_map(|span| [span.from, span.to]);
-        let steps = [&self.steps].into_iter().chain(&self.usual_steps).map(Steps::next_due);
+        let steps = [&self.steps].into_iter().chain(&self.usual_steps).chain(&self.detailed_steps).map(Steps::next_due);
         let edges = edges.chain(steps).chain(self.recovery.iter().map(Recovery::trouble_starts));
         self.next_reading = edges.filter(|edge| *edge > now).min().unwrap_or(NEVER);
     }
@@ -100,7 +121,7 @@ impl Sampler {
     /// When [`Self::sample`] is next due, before anything else at that instant. The run's end is one such time.
     pub fn next_due(&self) -> Time {
         let looks = self.watchers.iter().map(Watcher::next_due).chain(self.recovery.iter().map(Recovery::next_due));
-        looks.fold(self.next_reading, Time::min)
+        looks.fold(self.next_reading.min(self.detail.next_due()), Time::min)
     }
 
     /// About how many bytes the series, the results and the histograms take by the end of the run.
@@ -115,7 +136,11 @@ impl Sampler {
 
     pub fn sample(&mut self, recorder: &mut Recorder) {
         let now = recorder.meters.now;
-        if now == self.next_reading {
+        let is_wanted = self.detail.next_due() == now && self.detail.look(&recorder.meters);
+        if let Some(steps) = self.detailed_steps.as_mut().filter(|_| is_wanted) {
+            steps.cut_at(now);
+        }
+        if now == self.next_reading || is_wanted {
             self.read(recorder);
         }
         for watcher in self.watchers.iter_mut().filter(|watcher| watcher.next_due() == now) {
@@ -130,7 +155,7 @@ impl Sampler {
     pub fn end_now(&mut self, recorder: &mut Recorder) {
         let now = recorder.meters.now;
         self.steps.end_at(now);
-        self.usual_steps.iter_mut().for_each(|steps| steps.end_at(now));
+        self.usual_steps.iter_mut().chain(&mut self.detailed_steps).for_each(|steps| steps.end_at(now));
         self.read(recorder);
     }
 
@@ -141,11 +166,23 @@ impl Sampler {
         self.recovery.iter_mut().for_each(|recovery| recovery.learn_normal(&recorder.meters));
         recorder.meters.restart_peaks();
         self.spans.iter_mut().for_each(|span| span.take(now, metrics, &readings));
-        self.usual_steps.iter_mut().for_each(|steps| _ = steps.take(now, metrics, &readings));
+        self.usual_steps
+            .iter_mut()
+            .chain(&mut self.detailed_steps)
+            .for_each(|steps| _ = steps.take(now, metrics, &readings));
         if self.steps.take(now, metrics, &readings) {
             let latencies = recorder.step_latencies.take();
             let columns = self.steps.columns[metrics.len()..].iter_mut();
             columns.zip(latencies.step_figures()).for_each(|(column, figure)| column.push(figure.1));
+            // Every run must cut its stretches at the same rows, or they could not be merged.
+            let began = self.stretches.iter().rev().nth(1).map_or(0.0, |before| before.0);
+            match self.stretches.last_mut().filter(|last| last.0 - began < seconds(self.stretch) * 0.999) {
+                Some(last) => {
+                    last.0 = seconds(now);
+                    last.1.add(&latencies);
+                }
+                None => self.stretches.push((seconds(now), latencies.clone())),
+            }
             if let Some(kept) = &mut self.step_latencies {
                 kept.push(latencies);
             }
@@ -154,7 +191,11 @@ impl Sampler {
     }
 
     pub fn finish(self, scenario: &Scenario, recorder: Recorder, census: &Census, diagnose: Diagnose) -> Measured {
-        let mut measured = Measured { step_latencies: self.step_latencies.unwrap_or_default(), ..Measured::default() };
+        let mut measured = Measured {
+            step_latencies: self.step_latencies.unwrap_or_default(),
+            stretches: self.stretches,
+            ..Measured::default()
+        };
         let results = &mut measured.results;
         for (index, metric) in self.metrics.iter().enumerate() {
             let value = self.spans[usize::from(metric.kind == ResultKind::WarmRatio)].value(index, metric.kind);
@@ -167,7 +208,10 @@ impl Sampler {
         measured.series = self.steps.into_series(&self.metrics, &self.names);
         if !measured.series.times.is_empty() {
             let usual = self.usual_steps.map(|steps| steps.into_series(&self.metrics, &self.names));
-            measured.findings = diagnose(scenario, &measured.results, usual.as_ref().unwrap_or(&measured.series));
+            let detailed = self.detailed_steps.map(|steps| steps.into_series(&self.metrics, &self.names));
+            let even = usual.as_ref().unwrap_or(&measured.series);
+            let evidence = Evidence { results: &measured.results, even, detailed: detailed.as_ref().unwrap_or(even) };
+            measured.findings = diagnose(scenario, &evidence);
         }
 
         let Recorder { meters, cohorts, .. } = recorder;

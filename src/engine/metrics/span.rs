@@ -69,6 +69,11 @@ impl Steps {
         self.current.to
     }
 
+    /// Ends the current row early. The rows after it keep to the even steps.
+    pub fn cut_at(&mut self, now: Time) {
+        self.current.to = now;
+    }
+
     pub fn end_at(&mut self, now: Time) {
         (self.duration, self.current.to) = (now, now);
     }
@@ -91,7 +96,7 @@ impl Steps {
             });
         }
         self.times.push(seconds(now));
-        (self.current.from, self.current.to) = (now, self.duration.min(now + self.interval));
+        (self.current.from, self.current.to) = (now, self.duration.min((now + 1).next_multiple_of(self.interval)));
         self.current.start.copy_from_slice(readings);
         self.current.end.fill((0.0, 0.0));
         true

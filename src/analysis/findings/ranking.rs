@@ -1,0 +1,121 @@
+//! Turns incidents into findings: each cause once, the most harmful first, with what set it off and what may cure it.
+
+use indexmap::IndexMap;
+
+use super::incident::Incident;
+use super::run::Run;
+use crate::analysis::remedies::{remedies, usual_remedies};
+use crate::brokers::Cause;
+use crate::brokers::remedy::Case;
+use crate::results::{Citation, Finding, Remedy};
+
+/// One cause at this many places is one finding.
+const PLACES_MERGED: usize = 3;
+/// A trigger can set off what begins up to this many seconds after its end, as a timeout runs out.
+const SETS_OFF_WITHIN: f64 = 65.0;
+/// The remedies of a merged finding cover at most so many of its places.
+const PLACES_CURED: usize = 200;
+
+pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
+    let mut incidents: IndexMap<_, Incident> = IndexMap::new();
+    for incident in sightings {
+        match incidents.get_mut(&(format!("{:?}", incident.cause), incident.subject.clone())) {
+            Some(known) => known.absorb(incident),
+            None => _ = incidents.insert((format!("{:?}", incident.cause), incident.subject.clone()), incident),
+        }
+    }
+    let mut by_cause: IndexMap<String, Vec<Incident>> = IndexMap::new();
+    incidents.into_iter().for_each(|((cause, _), incident)| by_cause.entry(cause).or_default().push(incident));
+    let mut groups: Vec<Vec<Incident>> = Vec::new();
+    for mut places in by_cause.into_values() {
+        places.sort_by(|a, b| b.harm.total_cmp(&a.harm));
+        match places.len() < PLACES_MERGED {
+            true => groups.extend(places.into_iter().map(|incident| vec![incident])),
+            false => groups.push(places),
+        }
+    }
+
+    let harm = |group: &[Incident]| group.iter().map(|incident| incident.harm).sum::<f64>();
+    let effect = |group: &[Incident]| Some(group[0].cause).filter(|cause| cause.is_effect());
+    // A limit shares its harm with the surge that ran into it, which comes first.
+    let weight = |group: &[Incident]| harm(group) * if group[0].is_limit_of_a_surge { 0.999 } else { 1.0 };
+    groups.sort_by(|a, b| {
+        effect(a).cmp(&effect(b)).then(weight(b).total_cmp(&weight(a))).then(a[0].since.total_cmp(&b[0].since))
+    });
+    let whole: f64 = groups.iter().filter(|group| !group[0].is_limit_of_a_surge).map(|group| harm(group)).sum();
+    let finding = |group: &Vec<Incident>| {
+        let (first, remedies) = (&group[0], cures(run, group, remedies));
+        let cited = first.totals.iter().filter_map(|(path, words)| {
+            Some(Citation { path: path.clone(), words: words.to_string(), figure: *run.results.0.get(path)? })
+        });
+        Finding {
+            kind: first.cause.kind(),
+            cause: format!("{:?}", first.cause),
+            subject: first.subject.clone(),
+            others: group[1..].iter().map(|incident| incident.subject.clone()).collect(),
+            since: group.iter().map(|incident| incident.since).fold(first.since, f64::min),
+            until: group.iter().map(|incident| incident.until).fold(first.until, f64::max),
+            explains: (!first.cause.is_effect() && whole > 0.0).then(|| (harm(group) / whole).min(1.0)),
+            follows: trigger(first, &groups).map(|trigger| (trigger.cause.kind().into(), trigger.since)),
+            is_fault: is_fault(first, &remedies),
+            evidence: first.evidence.clone(),
+            totals: cited.collect(),
+            usual_remedies: cures(run, group, usual_remedies),
+            remedies,
+            runs: 1,
+        }
+    };
+    groups.iter().map(finding).collect()
+}
+
+/// What set an incident off, if it is the kind that something does.
+fn trigger<'a>(incident: &Incident, groups: &'a [Vec<Incident>]) -> Option<&'a Incident> {
+    let fits = |trigger: &&Incident| match incident.is_limit_of_a_surge {
+        true => trigger.cause == Cause::Surge,
+        false => incident.cause.is_amplifier() && trigger.cause.is_trigger(),
+    };
+    let earlier =
+        |trigger: &&Incident| (trigger.since - 1.0..=trigger.until + SETS_OFF_WITHIN).contains(&incident.since);
+    groups.iter().flatten().filter(fits).filter(earlier).max_by(|a, b| a.since.total_cmp(&b.since))
+}
+
+/// Whether it only names something that happened to the system, and that no setting can prevent.
+fn is_fault(incident: &Incident, remedies: &[Remedy]) -> bool {
+    match incident.cause {
+        Cause::ServiceOut | Cause::ServiceDegraded | Cause::BrokerDown | Cause::Lost("purged") => true,
+        Cause::LostInstances => !incident.shortfall.is_finite() || incident.shortfall > 20.0,
+        Cause::RebalancePause => remedies.is_empty(),
+        _ => false,
+    }
+}
+
+/// The remedies for the worst place. Each also makes the like change at the other places.
+fn cures(run: &Run, group: &[Incident], propose: fn(&Case) -> Vec<Remedy>) -> Vec<Remedy> {
+    let at = |incident: &Incident| {
+        let Some((consumer, queue)) = incident.consumer.zip(incident.queue) else { return Vec::new() };
+        let (scenario, &Incident { cause, service, shortfall, since, until, .. }) = (run.scenario, incident);
+        propose(&Case {
+            scenario,
+            cause,
+            consumer: &scenario.consumers[consumer],
+            queue,
+            service,
+            shortfall,
+            seconds: until - since,
+        })
+    };
+    let mut remedies = at(&group[0]);
+    remedies.retain(|remedy| remedy.sizes.iter().all(|size| !size.is_empty()));
+    for other in group[1..].iter().take(PLACES_CURED).flat_map(at) {
+        for remedy in remedies.iter_mut().filter(|remedy| remedy.title == other.title) {
+            for (index, size) in remedy.sizes.iter_mut().enumerate() {
+                let alike = (index + other.suggested).saturating_sub(remedy.suggested).min(other.sizes.len() - 1);
+                let new = Vec::from_iter(
+                    other.sizes[alike].iter().filter(|new| size.iter().all(|known| known.path != new.path)).cloned(),
+                );
+                size.extend(new);
+            }
+        }
+    }
+    remedies
+}

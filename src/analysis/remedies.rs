@@ -1,0 +1,182 @@
+//! The remedies for each cause that any broker has, and the broker's own. The likeliest cure comes first.
+//!
+//! None changes what happens to the team: traffic, poison, events, or the time that a handler or a service takes.
+
+use crate::base::time::{NEVER, SECOND};
+use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten, sized};
+use crate::brokers::{self, Cause};
+use crate::results::Remedy;
+use crate::scenario::{Jitter, UNLIMITED, Via, Write};
+
+const COUNT_MAX: u64 = 100_000;
+
+pub fn remedies(case: &Case) -> Vec<Remedy> {
+    use Cause::*;
+    let own = |cause| (brokers::of(case.scenario).remedies)(&Case { cause, ..*case });
+    let scale = || [own(TooFewThreads), vec![case.higher_floor()]].concat();
+    let is_throttled = case.service.is_some_and(|service| case.scenario.services[service].max_waiting != UNLIMITED);
+    let remedies = match case.cause {
+        Surge | TooFewThreads | SlowerHandler | LostInstances => scale(),
+        Retries | Sleeping | Starvation | MemoryAlarm | AcksBlocked => [own(case.cause), scale()].concat(),
+        ServiceOut => Vec::new(),
+        ServiceDegraded => [vec![longer_timeout(case), larger_service(case)], scale()].concat(),
+        ServiceFull => vec![larger_service(case), longer_timeout(case)],
+        ServicePastKnee => vec![pool_at_the_knee(case), fewer_callers(case)],
+        ServiceRefuses => {
+            [vec![fewer_callers(case), waiting_line(case), higher_rate_limit(case), larger_service(case)], own(Retries)]
+                .concat()
+        }
+        RetryStorm => {
+            let relief = [budget(case), bounded_line(case), cancelled_calls(case), longer_timeout(case), breaker(case)];
+            [relief.into(), own(SpinOnFailures), vec![jitter(case), larger_service(case)]].concat()
+        }
+        BreakerOpen => vec![case.consumer.breaker.and_then(|breaker| {
+            shorten("let the breaker try again sooner", breaker.open, SECOND, |open| {
+                vec![case.own("breaker.open", open)]
+            })
+        })],
+        FillingBatches => [vec![shorter_batch_wait(case)], own(FillingBatches)].concat(),
+        RepeatedWork => [own(RepeatedWork), longer_resends(case), vec![dedup(case)]].concat(),
+        Parked(_) if is_throttled => [vec![fewer_callers(case), waiting_line(case)], own(case.cause)].concat(),
+        Lost("restart" | "refused") => [vec![resends(case)], own(case.cause)].concat(),
+        Lost("expired" | "maxlen" | "retention") | Parked("expired" | "maxlen") => [scale(), own(case.cause)].concat(),
+        StaleWrites => vec![
+            one("write only if newer, in one step", [case.own("store.write", "if-newer")])
+                .filter(|_| case.consumer.store.write != Write::IfNewer),
+        ],
+        cause => own(cause),
+    };
+    remedies.into_iter().flatten().collect()
+}
+
+/// What teams try first, whatever the cause. To know that it does not help is worth a run.
+pub fn usual_remedies(case: &Case) -> Vec<Remedy> {
+    let doubled = Case { shortfall: 1.7, ..*case };
+    [doubled.more_instances(COUNT_MAX)].into_iter().flatten().collect()
+}
+
+fn of_service(case: &Case, key: &str, value: impl ToString) -> Vec<crate::results::Assignment> {
+    Vec::from_iter(case.service.map(|service| set(&["service", &case.scenario.services[service].name], key, value)))
+}
+
+fn larger_service(case: &Case) -> Option<Remedy> {
+    let service = &case.scenario.services[case.service?];
+    let most = (service.knee as u64).min(COUNT_MAX);
+    let title = "let the service run more calls at once";
+    raise(title, service.concurrency, (case.need(), most), |count| of_service(case, "concurrency", count))
+}
+
+fn higher_rate_limit(case: &Case) -> Option<Remedy> {
+    let limit = Some(case.scenario.services[case.service?].rate_limit).filter(|limit| limit.is_finite())?;
+    let rate = |rate| of_service(case, "rate_limit", format!("{rate}/s"));
+    raise("raise the service's rate limit", limit as u64, (case.need(), UNLIMITED), rate)
+}
+
+fn pool_at_the_knee(case: &Case) -> Option<Remedy> {
+    let knee = Some(case.scenario.services[case.service?].knee).filter(|knee| knee.is_finite())?;
+    one("limit the calls in progress with a shared pool", of_service(case, "concurrency", knee.round()))
+}
+
+fn fewer_callers(case: &Case) -> Option<Remedy> {
+    let service = &case.scenario.services[case.service?];
+    let callers = (service.knee as u64).min(service.concurrency);
+    let callers = callers.min((service.rate_limit * case.scenario.attempt_seconds(case.consumer)) as u64).max(1);
+    match case.instances() {
+        1 => lower("use fewer threads", case.consumer.threads, callers, |count| vec![case.own("threads", count)]),
+        instances => {
+            let wanted = (callers / case.consumer.threads).max(1);
+            lower("run fewer instances", instances, wanted, |count| vec![case.with_instances(count)])
+        }
+    }
+}
+
+fn waiting_line(case: &Case) -> Option<Remedy> {
+    let is_bounded = case.scenario.services[case.service?].max_waiting != UNLIMITED;
+    one("let calls wait for the service", of_service(case, "max_waiting", "unlimited")).filter(|_| is_bounded)
+}
+
+/// A call that would time out in the line is better refused at once.
+fn bounded_line(case: &Case) -> Option<Remedy> {
+    let service = &case.scenario.services[case.service?];
+    let timeout = timed_call(case)?.1 as f64 / SECOND as f64;
+    let fitting = Some(service.capacity() * timeout).filter(|calls| calls.is_finite())?;
+    let lengths = [0.7, 0.5, 0.25, 0.1].map(|share| (fitting * share) as u64);
+    let shorter = lengths.into_iter().filter(|&length| length < service.max_waiting);
+    let is_enough = |length| length as f64 <= fitting / 2.0;
+    sized("bound the service's line", shorter, is_enough, |length| of_service(case, "max_waiting", length))
+}
+
+/// The position and the timeout of the call to the case's service.
+fn timed_call(case: &Case) -> Option<(usize, u64)> {
+    let mut calls = case.consumer.calls.iter().enumerate();
+    calls
+        .find(|(_, call)| Some(call.service) == case.service && call.timeout != NEVER)
+        .map(|(at, call)| (at, call.timeout))
+}
+
+fn longer_timeout(case: &Case) -> Option<Remedy> {
+    let (position, timeout) = timed_call(case)?;
+    // With every thread in the service's line, the last call waits this long.
+    let threads = case.scenario.instances_of(case.consumer) * case.consumer.threads as f64;
+    let longest = threads / case.scenario.services[case.service?].capacity() * SECOND as f64;
+    let factor = (1.2 * longest / timeout as f64).max(2.0);
+    lengthen("lengthen the call's timeout", timeout, factor, |time| {
+        case.own(&format!("calls.{position}.timeout"), time)
+    })
+}
+
+fn cancelled_calls(case: &Case) -> Option<Remedy> {
+    timed_call(case)
+        .filter(|_| case.service.is_some_and(|service| !case.scenario.services[service].cancel_on_timeout))?;
+    one("cancel calls that time out", of_service(case, "cancel_on_timeout", true))
+}
+
+fn budget(case: &Case) -> Option<Remedy> {
+    // A budget ends retries early, so it needs a place for what it gives up on.
+    let keeps = case.source().dead_letter.is_some() || case.consumer.parking_lot.is_some();
+    case.consumer.retry.as_ref().filter(|retry| retry.budget.is_none() && keeps)?;
+    one("give retries a budget", [case.own("retry.budget.tokens", 10)])
+}
+
+fn breaker(case: &Case) -> Option<Remedy> {
+    let settings = |open: u64| vec![case.own("breaker.window", 20), case.own("breaker.open", format!("{open}s"))];
+    sized("add a circuit breaker", [2, 5, 15, 60], |open| open >= 5, settings)
+        .filter(|_| case.consumer.breaker.is_none())
+}
+
+fn jitter(case: &Case) -> Option<Remedy> {
+    let waits = |via| !matches!(via, Via::Republish | Via::DeadLetter);
+    case.consumer
+        .retry
+        .as_ref()
+        .filter(|retry| retry.jitter == Jitter::None && waits(retry.via) && retry.plain_wait(1) > 0.0)?;
+    one("add jitter to the waits", [case.own("retry.jitter", "full")])
+}
+
+fn shorter_batch_wait(case: &Case) -> Option<Remedy> {
+    let wait = case.consumer.batch.as_ref()?.wait;
+    shorten("wait less for a batch to fill", wait, wait.min(SECOND) / 100, |wait| vec![case.own("batch.wait", wait)])
+}
+
+fn dedup(case: &Case) -> Option<Remedy> {
+    one("skip messages that have already succeeded", [case.own("dedup.window", "1h")])
+        .filter(|_| case.consumer.dedup.is_none())
+}
+
+fn resends(case: &Case) -> Option<Remedy> {
+    let unsure = case.scenario.producers.iter().filter(|producer| producer.resend.is_none());
+    let settings = unsure.flat_map(|producer| {
+        let setting = |key, value| set(&["producer", &producer.name], key, value);
+        (!producer.confirm).then(|| setting("confirm", "true")).into_iter().chain([setting("resend", "5s")])
+    });
+    one("send again what the broker did not confirm", Vec::from_iter(settings))
+        .filter(|remedy| !remedy.sizes[0].is_empty())
+}
+
+fn longer_resends(case: &Case) -> Vec<Option<Remedy>> {
+    let longer = |producer: &crate::scenario::Producer| {
+        let setting = |time| set(&["producer", &producer.name], "resend", time);
+        lengthen("wait longer for a confirm before sending again", producer.resend?, 5.0, setting)
+    };
+    case.scenario.producers_of(case.queue).map(longer).collect()
+}
