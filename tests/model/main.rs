@@ -2,6 +2,7 @@
 
 mod alarms;
 mod autoscalers;
+mod causes;
 mod checker;
 mod dead_letters;
 mod dispatch;
@@ -16,6 +17,7 @@ mod levers;
 mod operators;
 mod outboxes;
 mod pipelines;
+mod planted;
 mod priorities;
 mod producers;
 mod properties;

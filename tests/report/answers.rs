@@ -116,11 +116,11 @@ fn a_finding_is_in_every_output_and_its_words_stay_text() {
     let study = study(vec![base]);
     let (_dir, files) = written(&study);
     for output in [&terminal(&study), &files["report.html"], &files["report.md"]] {
-        assert!(output.contains("Requeue spin from 2m10s") && output.contains("reject poison"), "{output}");
+        assert!(output.contains("Requeue spin from 2m10s") && output.contains("Reject poison"), "{output}");
         assert!(!output.contains('\u{1b}'));
     }
     assert!(!files["report.html"].contains("<script>x") && !files["report.md"].contains("<script>x"));
-    assert!(files["results.json"].contains(r#""text": "requeue spin from 2m10s: "#));
+    assert!(files["results.json"].contains(r#""text": "requeue spin from 2m10s to 3m20s: "#));
 }
 
 #[test]
