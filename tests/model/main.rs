@@ -29,4 +29,5 @@ mod steady_load;
 mod stores;
 mod support;
 mod theory;
+mod thread_time;
 mod ttl;

@@ -202,10 +202,29 @@ fn check_identities(run: &Run) {
         assert_eq!(sum(&consumer, "succeeded duplicates"), successes as f64, "{}", run.source);
         let is_overworked = sum(&consumer, "utilization") > 1.0 + 1e-9;
         assert!(!is_overworked, "{consumer} is more than fully occupied\n{}", run.source);
+        check_shares(run, &["consumer", name], "thread_time");
     }
     for queue in queues(run) {
         let ways_out = "acked dead.rejected dead.expired dead.maxlen dead.delivery_limit removed ready unacked";
         run.has(&format!("{queue}.entered={}", sum(&queue, ways_out)));
+    }
+}
+
+/// The `time` shares of an owner add up to 1, in the results and in each row of the series that has any time.
+fn check_shares(run: &Run, owner: &[&str], total: &str) {
+    let prefix = Path::new(owner).child("time");
+    let paths = Vec::from_iter(run.results.0.keys().filter(|path| path.0.starts_with(&prefix.0)));
+    let check = |seconds: f64, shares: Vec<f64>| {
+        let adds_up = (shares.iter().sum::<f64>() - 1.0).abs() < 1e-6 && shares.iter().all(|&share| share >= 0.0);
+        assert!(adds_up || seconds < 1e-3, "{prefix} has the shares {shares:?}\n{}", run.source);
+    };
+    let total = Path::new(owner).child(total);
+    check(run.results.0[&total].value, paths.iter().map(|&path| run.results.0[path].value).collect());
+    let columns = Vec::from_iter(paths.iter().map(|path| run.series.at(path)));
+    let totals = run.series.at(&total);
+    for row in 0..totals.len() {
+        let before = row.checked_sub(1).map_or(0.0, |before| totals[before]);
+        check(totals[row] - before, columns.iter().map(|column| column[row]).collect());
     }
 }
 

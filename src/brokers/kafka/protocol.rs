@@ -2,11 +2,12 @@
 
 use crate::base::time::Time;
 use crate::brokers::log::LogProtocol;
+use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
 
 pub trait KafkaProtocol: LogProtocol {
     /// Adds a member to a consumer's group. Members are numbered from 0, across all groups.
-    fn register(&mut self, ctx: &mut RunContext, consumer: usize, instance: u32);
+    fn register(&mut self, ctx: &mut RunContext, consumer: usize, instance: u32, subscription: SubscriptionId);
     /// Starts a poll, which lets an evicted member in again. Says whether some of its partitions are meant for others.
     fn check_in(&mut self, ctx: &mut RunContext, member: usize) -> bool;
     /// Gives up those partitions.

@@ -5,7 +5,7 @@ use slab::Slab;
 use super::{Append, Destination, Fetched, LogProtocol, Sender};
 use crate::base::time::Time;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::metrics::{Census, Worker};
+use crate::engine::metrics::{Census, ThreadState, Worker};
 use crate::engine::port::{Command, Envelope, MessageId, Notice, Onward, SubscriptionId};
 use crate::engine::world::RunContext;
 
@@ -13,7 +13,7 @@ pub struct Member {
     pub consumer: usize,
     pub instance: u32,
     /// One for each topic of the consumer's `from`, numbered on from this.
-    first_subscription: SubscriptionId,
+    pub first_subscription: SubscriptionId,
     /// By receipt, with when each was handed over.
     pub in_hand: Slab<(Fetched, Time)>,
     /// Whether it is finishing what it has started, and will then leave.
@@ -67,6 +67,11 @@ pub fn window(ctx: &RunContext, consumer: usize) -> usize {
 impl Member {
     pub fn worker(&self, fetched: &Fetched) -> Worker {
         Worker { consumer: self.consumer, instance: self.instance, lane: fetched.lane }
+    }
+
+    /// Says whether `reason` now holds up its free threads.
+    pub fn waits(&self, ctx: &mut RunContext, reason: ThreadState, holds: bool) {
+        ctx.recorder.subscriber_waits(self.first_subscription, reason, holds);
     }
 
     pub fn hand_over(&mut self, ctx: &mut RunContext, broker: &mut impl LogProtocol, fetched: Fetched) {

@@ -47,6 +47,7 @@ impl Log {
                 partition.delete_before(ctx, partition.end(), Loss::Purged);
             }
         }
+        ctx.recorder.broker_down(self.restarts > 0);
         if self.restarts == 0 {
             self.flush_buffered(ctx);
         }

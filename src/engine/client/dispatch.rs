@@ -4,6 +4,7 @@ use super::fleet::{Delivery, InstanceState};
 use super::{Clients, Timer};
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::{NO_TICKET, Ticket};
+use crate::engine::metrics::ThreadState;
 use crate::engine::port::Settlement;
 use crate::engine::world::RunContext;
 
@@ -57,6 +58,7 @@ impl Clients {
         if instance.gated {
             self.resume_held_retries(ctx, index);
             while self.start_gated_work(ctx, index) {}
+            self.report_gates(ctx, index);
         } else {
             while let instance = &mut self.fleet.instances[index]
                 && instance.busy < instance.slots
@@ -69,6 +71,18 @@ impl Clients {
         let instance = &self.fleet.instances[index];
         if instance.state == InstanceState::Stopping && instance.busy == 0 {
             self.close(ctx, &[index]);
+        }
+    }
+
+    fn report_gates(&mut self, ctx: &mut RunContext, index: usize) {
+        let instance = &mut self.fleet.instances[index];
+        let is_gathering = matches!(instance.gathering, Gathering::Waiting { .. });
+        ctx.recorder.instance_waits(index, ThreadState::Batching, is_gathering);
+        if let Some((breaker, settings)) =
+            instance.breaker.as_mut().zip(ctx.settings.consumers[instance.consumer].breaker)
+        {
+            let is_open = !breaker.allows(&settings, ctx.now());
+            ctx.recorder.instance_waits(index, ThreadState::BreakerOpen, is_open);
         }
     }
 

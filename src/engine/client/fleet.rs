@@ -8,8 +8,8 @@ use super::dispatch::Gathering;
 use super::inbox::Inbox;
 use super::{Clients, Timer};
 use crate::base::time::Time;
-use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::SUBSCRIPTION_WEIGHT;
+use crate::engine::metrics::{ThreadState, Worker};
 use crate::engine::port::{Command, Envelope, Settlement, SubscriptionId};
 use crate::engine::world::RunContext;
 use crate::scenario::timeline::Occurrence;
@@ -170,6 +170,7 @@ impl InstanceSet {
             let (lane, subscription) = ((lanes.start + place % lanes.len()) as u32, self.subscriptions.len() as u32);
             let (instance, consumer, place) = (index as u32, consumer as u32, place as u32);
             self.subscriptions.push(ClientSubscription { instance, consumer, place, lane, source });
+            ctx.recorder.subscribed(index);
             ctx.command(Command::Subscribe { subscription, consumer, instance: place, lane });
         }
         self.instances[index].subscriptions = first..self.subscriptions.len() as SubscriptionId;
@@ -178,6 +179,8 @@ impl InstanceSet {
     fn launch(&mut self, ctx: &mut RunContext, consumer: usize, place: usize) -> usize {
         let threads = ctx.settings.consumers[consumer].threads as u32;
         ctx.recorder.threads_changed(consumer, threads.into());
+        ctx.recorder.launched(consumer);
+        ctx.recorder.instance_sized(self.instances.len(), threads);
         let settings = &ctx.settings.consumers[consumer];
         self.instances.push(Instance {
             consumer,
@@ -244,6 +247,16 @@ impl Clients {
             running += u64::from(instance.is_some());
         }
         ctx.recorder.instances_running(consumer, running);
+        ctx.recorder.threads_crashed(consumer, self.crashed_threads(ctx, consumer));
+    }
+
+    /// The threads that would be running but for a crash.
+    pub(super) fn crashed_threads(&self, ctx: &RunContext, consumer: usize) -> u64 {
+        let settings = &ctx.settings.consumers[consumer];
+        let (shards, served) = (ctx.settings.lanes().of(settings.from[0]).len(), self.fleet.shards_served[consumer]);
+        let wanted = self.fleet.places[consumer].iter().take(self.wanted_instances(ctx, consumer) as usize * shards);
+        let crashed = wanted.enumerate().filter(|(index, place)| place.crashes > 0 && index % shards < served);
+        crashed.count() as u64 * settings.threads
     }
 
     pub(super) fn apply_setting(&mut self, ctx: &mut RunContext, consumer: usize, key: &str) {
@@ -259,6 +272,7 @@ impl Clients {
                 let threads = ctx.settings.consumers[consumer].threads as u32;
                 for instance in running {
                     self.fleet.instances[instance].count_threads(ctx, threads);
+                    ctx.recorder.instance_sized(instance, threads);
                     self.feed(ctx, instance);
                 }
             }
@@ -298,6 +312,7 @@ impl Clients {
     fn stop(&mut self, ctx: &mut RunContext, index: usize) {
         let instance = &mut self.fleet.instances[index];
         instance.state = InstanceState::Stopping;
+        ctx.recorder.instance_sized(index, 0);
         instance
             .subscriptions
             .clone()
@@ -320,6 +335,8 @@ impl Clients {
         self.timers
             .set(ctx.now() + ctx.settings.consumers[instance.consumer].reconnect, Timer::Reconnect(index as u32));
         ctx.recorder.disconnected(instance.consumer);
+        ctx.recorder.instance_waits(index, ThreadState::Down, true);
+        ctx.recorder.instance_waits(index, ThreadState::Batching, false);
         (instance.gathering, instance.disconnected_at) = (Gathering::NotBegun, ctx.now());
         for delivery in instance.inbox.take_all() {
             self.fleet.abandon(ctx, delivery, None);
@@ -329,6 +346,7 @@ impl Clients {
     pub(super) fn reconnect(&mut self, ctx: &mut RunContext, index: usize) {
         if self.fleet.instances[index].state == InstanceState::Running {
             self.fleet.subscribe(ctx, index);
+            ctx.recorder.instance_waits(index, ThreadState::Down, false);
         }
     }
 
@@ -342,6 +360,7 @@ impl Clients {
         for &index in instances {
             let instance = &mut self.fleet.instances[index];
             instance.state = InstanceState::Gone;
+            ctx.recorder.instance_sized(index, 0);
             // The rest of a batch may be left after its first job has given the thread back.
             has_jobs |=
                 instance.busy + instance.on_timers > 0 || ctx.settings.consumers[instance.consumer].batch.is_some();

@@ -10,8 +10,8 @@ use super::{Clients, Purpose, Timer};
 use crate::base::random::Draw;
 use crate::base::time::{NEVER, Time, from_nanos};
 use crate::base::timers::{NO_TICKET, Ticket};
-use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Message;
+use crate::engine::metrics::{ThreadState, Worker};
 use crate::engine::world::RunContext;
 
 const NO_JOB: u32 = u32::MAX;
@@ -94,12 +94,27 @@ pub enum Phase {
     },
     Storing(Visit),
     Sleeping,
+    /// Has slept, and waits for the breaker.
+    Held,
     /// Holds its thread for the wait before a seek back.
     Seeking,
     /// Waits for a retry without a thread.
     OnTimer,
     /// Is in a batch, whose first job has the thread and the phase.
     Following,
+}
+
+impl Phase {
+    /// `None` if the job has no thread of its own.
+    pub fn thread_state(self) -> Option<ThreadState> {
+        match self {
+            Self::Processing => Some(ThreadState::Processing),
+            Self::Calling { .. } | Self::Storing(_) => Some(ThreadState::Calling),
+            Self::Sleeping | Self::Seeking => Some(ThreadState::Sleeping),
+            Self::Held => Some(ThreadState::Held),
+            Self::OnTimer | Self::Following => None,
+        }
+    }
 }
 
 impl Job {
@@ -147,9 +162,9 @@ impl Clients {
             self.jobs.insert(Job { phase: Phase::Following, next, ..Job::new(delivery, instance, worker, draw) }) as u32
         };
         let leader = deliveries.iter().rfold(NO_JOB, open) as usize;
-        let instance = &mut self.fleet.instances[instance];
-        instance.busy += 1;
-        ctx.recorder.thread_taken(instance.consumer);
+        self.jobs[leader].phase = Phase::Processing;
+        self.fleet.instances[instance].busy += 1;
+        ctx.recorder.thread_taken(instance);
         self.attempt(ctx, leader);
     }
 
@@ -173,10 +188,19 @@ impl Clients {
         self.wait(ctx, index, Phase::Processing, from_nanos(nanos));
     }
 
-    pub(super) fn wait(&mut self, ctx: &RunContext, index: usize, phase: Phase, span: Time) {
+    pub(super) fn set_phase(&mut self, ctx: &mut RunContext, index: usize, phase: Phase) {
         let job = &mut self.jobs[index];
-        job.phase = phase;
-        job.ticket =
+        let before = std::mem::replace(&mut job.phase, phase);
+        if let Some((from, to)) = before.thread_state().zip(phase.thread_state())
+            && from != to
+        {
+            ctx.recorder.thread_moved(job.consumer as usize, from, to);
+        }
+    }
+
+    pub(super) fn wait(&mut self, ctx: &mut RunContext, index: usize, phase: Phase, span: Time) {
+        self.set_phase(ctx, index, phase);
+        self.jobs[index].ticket =
             if span == NEVER { NO_TICKET } else { self.timers.set(ctx.now() + span, Timer::Job(index as u32)) };
     }
 
@@ -197,8 +221,8 @@ impl Clients {
     fn after_waiting(&mut self, ctx: &mut RunContext, index: usize) {
         let Job { phase, instance, .. } = self.jobs[index];
         match phase {
-            Phase::Processing | Phase::Following => {
-                unreachable!("`wake` handles processing, and a follower has no timer")
+            Phase::Processing | Phase::Following | Phase::Held => {
+                unreachable!("`wake` handles processing, and the others have no timer")
             }
             Phase::Calling { call, .. } => {
                 self.services.time_out(ctx, &mut self.timers, call as usize);
@@ -206,7 +230,10 @@ impl Clients {
             }
             Phase::Storing(visit) => self.after_hop(ctx, index, visit),
             Phase::Sleeping => match &mut self.fleet.instances[instance as usize].breaker {
-                Some(breaker) => breaker.held_retries.push_back(index as u32),
+                Some(breaker) => {
+                    breaker.held_retries.push_back(index as u32);
+                    self.set_phase(ctx, index, Phase::Held);
+                }
                 None => self.attempt(ctx, index),
             },
             Phase::Seeking => self.reject_to_retry(ctx, index),
@@ -262,7 +289,7 @@ impl Clients {
 
     /// Fails the jobs whose calls have all ended at once. One failure may crash the instance of the next.
     pub(super) fn fail_calls(&mut self, ctx: &mut RunContext, ended: &[(usize, CallResult)]) {
-        ended.iter().for_each(|&(index, _)| self.jobs[index].phase = Phase::Processing);
+        ended.iter().for_each(|&(index, _)| self.set_phase(ctx, index, Phase::Processing));
         let instances: Vec<usize> = ended.iter().map(|&(index, _)| self.jobs[index].instance as usize).collect();
         for (&(index, answer), instance) in ended.iter().zip(instances) {
             if self.fleet.instances[instance].state != InstanceState::Gone {
@@ -295,9 +322,9 @@ impl Clients {
     }
 
     fn free_thread(&mut self, ctx: &mut RunContext, job: &Job) {
-        if !matches!(job.phase, Phase::Following | Phase::OnTimer) {
+        if let Some(state) = job.phase.thread_state() {
             self.fleet.instances[job.instance as usize].busy -= 1;
-            ctx.recorder.thread_freed(job.consumer as usize);
+            ctx.recorder.thread_freed(job.instance as usize, state);
         }
     }
 

@@ -22,7 +22,7 @@ use std::collections::BTreeSet;
 
 pub use self::autoscale::Backlog;
 use self::autoscale::Scaler;
-use self::fleet::{Delivery, InstanceSet, Outage};
+use self::fleet::{Delivery, InstanceSet, InstanceState, Outage};
 use self::handler::Job;
 use self::producer::Producers;
 use self::service::Services;
@@ -31,7 +31,7 @@ use crate::base::pool::Pool;
 use crate::base::random::Draw;
 use crate::base::time::Time;
 use crate::base::timers::Timers;
-use crate::engine::metrics::Census;
+use crate::engine::metrics::{Census, ThreadState};
 use crate::engine::port::Notice;
 use crate::engine::world::RunContext;
 use crate::scenario::timeline::DueEvents;
@@ -202,11 +202,27 @@ impl Clients {
         }
     }
 
-    pub fn census(&self, census: &mut Census) {
+    pub fn census(&self, ctx: &RunContext, census: &mut Census) {
+        self.count_threads(ctx, census);
         let waiting = self.fleet.instances.iter().flat_map(|instance| instance.inbox.iter());
         census.in_transit(self.producers.copies_waiting());
         for delivery in waiting.chain(self.jobs.iter().map(|(_, job)| &job.delivery)) {
             census.near(delivery.envelope.message, self.fleet.worker(delivery.subscription).lane);
+        }
+    }
+
+    fn count_threads(&self, ctx: &RunContext, census: &mut Census) {
+        let mut busy = vec![0; self.fleet.instances.len()];
+        for (job, state) in self.jobs.iter().filter_map(|(_, job)| Some((job, job.phase.thread_state()?))) {
+            busy[job.instance as usize] += 1;
+            census.threads(job.consumer as usize, state, 1);
+        }
+        for (index, instance) in self.fleet.instances.iter().enumerate() {
+            let own = if instance.state == InstanceState::Running { instance.threads } else { 0 };
+            census.free_threads(&ctx.recorder, index, own, busy[index]);
+        }
+        for consumer in 0..self.consumers.len() {
+            census.threads(consumer, ThreadState::Down, self.crashed_threads(ctx, consumer));
         }
     }
 }

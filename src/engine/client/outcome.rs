@@ -82,7 +82,7 @@ impl Clients {
 
     pub(super) fn fail(&mut self, ctx: &mut RunContext, index: usize, failure: AttemptFailure) {
         // Any call of its own has ended, so a crash has none to leave.
-        self.jobs[index].phase = Phase::Processing;
+        self.set_phase(ctx, index, Phase::Processing);
         let instance = self.jobs[index].instance as usize;
         let reason = if let AttemptFailure::Transient(reason) = failure { reason } else { "poison" };
         let mut next = Some(index);

@@ -128,7 +128,7 @@ impl Clients {
         }
     }
 
-    fn hop(&mut self, ctx: &RunContext, index: usize, visit: Visit) {
+    fn hop(&mut self, ctx: &mut RunContext, index: usize, visit: Visit) {
         let job = &self.jobs[index];
         let draw = self.consumers[job.consumer as usize].hop.draw(job.draw, job.attempt).and(visit as u64);
         let span = ctx.settings.consumers[job.consumer as usize].store.hop.sample(draw);

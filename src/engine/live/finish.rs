@@ -53,7 +53,7 @@ impl<T: Transport> Driver<'_, T> {
     fn audit(&self, scenario: &Scenario) -> Result<(), String> {
         let (lanes, recorder) = (self.world.ctx.settings.lanes(), &self.world.ctx.recorder);
         let mut census = Census::new(scenario, lanes, recorder);
-        self.clients.census(&mut census);
+        self.clients.census(&self.world.ctx, &mut census);
         let Recount { copies, unacked } = self.transport.recount();
         census.in_transit(copies);
         for (lane, unacked) in unacked.into_iter().enumerate() {

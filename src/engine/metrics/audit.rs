@@ -1,9 +1,10 @@
-//! Recounts messages from the containers that hold them, and checks the counters against the recount.
+//! Recounts messages and threads from the containers that hold them, and checks the counters against the recount.
 
 use std::collections::BTreeSet;
 
 use super::Recorder;
 use super::ledger::{Fate, Message};
+use super::threads::{STATES, ThreadState};
 use crate::engine::port::MessageId;
 use crate::scenario::lanes::Lanes;
 use crate::scenario::{Scenario, routing};
@@ -22,6 +23,8 @@ pub struct Census {
     behind_queue: Vec<Vec<u16>>,
     /// The same for a message of each producer that has reached no queue yet.
     behind_producer: Vec<Vec<u16>>,
+    /// For each consumer, its threads in each state.
+    threads: Vec<[u64; STATES]>,
 }
 
 impl Census {
@@ -33,6 +36,7 @@ impl Census {
         });
         Self {
             copies: 0,
+            threads: vec![[0; STATES]; scenario.consumers.len()],
             depths: vec![(0, 0); lanes.all.len()],
             whereabouts: vec![NOWHERE; recorder.meters.ledger.id_limit()],
             queue_of_lane: lanes.all.iter().map(|lane| lane.queue as u16).collect(),
@@ -66,6 +70,17 @@ impl Census {
     /// Copies that have not been routed yet.
     pub fn in_transit(&mut self, copies: u64) {
         self.copies += copies;
+    }
+
+    pub fn threads(&mut self, consumer: usize, state: ThreadState, threads: u64) {
+        self.threads[consumer][state as usize] += threads;
+    }
+
+    /// Only the recorder knows what brokers have said of an instance: why it stands still, and what it has borrowed.
+    pub fn free_threads(&mut self, recorder: &Recorder, instance: usize, own: u32, busy: u32) {
+        let known = recorder.instances[instance];
+        let free = (own + u32::from(known.borrowed)).saturating_sub(busy);
+        self.threads(known.consumer.into(), known.reason(), free.into());
     }
 
     /// The queue that has a copy of a message, if any has.
@@ -103,6 +118,16 @@ impl Census {
             equal(&format!("unacked in {}", lane.name), meter.unacked, unacked)?;
             let gone = meter.acked + meter.dead.iter().sum::<u64>() + meter.removed;
             equal(&format!("entered {}", lane.name), meter.entered, gone + ready + unacked)?;
+        }
+        let now = recorder.now();
+        for (index, (meter, recounted)) in recorder.meters.consumers.iter().zip(&self.threads).enumerate() {
+            for state in ThreadState::ALL {
+                let what = format!("threads of consumer {index} in the state {state:?}");
+                equal(&what, meter.time.level(state), recounted[state as usize])?;
+            }
+            if meter.time.busy_nanos(now) != meter.busy.exact_integral(now) {
+                return Err(format!("the states of consumer {index} do not add up to its busy time"));
+            }
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use super::row::Better::*;
 use super::row::OverRuns::Merged;
 use super::row::Parts::*;
 use super::row::ResultKind::*;
-use super::row::{Reading, Row, Section};
+use super::row::{At, Reading, Row, Section};
+use super::threads::ThreadState;
 use crate::base::time::{NEVER, Time, seconds};
 use crate::base::units::Unit::*;
 use crate::scenario::UNLIMITED;
@@ -178,6 +179,69 @@ const CONSUMER: &[Row] = &[
         .reads(|m, at| (m.consumers[at.owner].attempts as f64, m.consumers[at.owner].distinct as f64)),
     Row::new("utilization", Share, WarmRatio, Neither, "The share of thread time occupied, calls and sleeps included")
         .reads(|m, at| (m.consumers[at.owner].busy.integral(m.now), m.consumers[at.owner].threads.integral(m.now))),
+    Row::new("thread_time", Seconds, Total, Neither, "The seconds of all its threads together, crashed ones included")
+        .reads(|m, at| (m.consumers[at.owner].time.seconds(m.now), 0.0)),
+    Row::new(
+        "time.processing",
+        Share,
+        WarmRatio,
+        Neither,
+        "The share of `thread_time` spent in the handler itself. The [`time` shares](#where-the-time-goes) add up to 1",
+    )
+    .reads(|m, at| threads_in(m, at, ThreadState::Processing)),
+    Row::new("time.calling", Share, WarmRatio, Neither, "In a call to a service, or on a hop to or from the store")
+        .reads(|m, at| threads_in(m, at, ThreadState::Calling)),
+    Row::new("time.sleeping", Share, WarmRatio, Less, "Waiting on the thread for a retry or a seek")
+        .reads(|m, at| threads_in(m, at, ThreadState::Sleeping)),
+    Row::new(
+        "time.down",
+        Share,
+        WarmRatio,
+        Less,
+        "Crashed, or free while the connection is lost or the broker is down",
+    )
+    .reads(|m, at| threads_in(m, at, ThreadState::Down)),
+    Row::new("time.breaker_open", Share, WarmRatio, Less, "Free, or holding a retry, behind an open breaker")
+        .reads(|m, at| threads_in(m, at, ThreadState::BreakerOpen)),
+    Row::new(
+        "time.rebalancing",
+        Share,
+        WarmRatio,
+        Less,
+        "Free while its member waits for partitions, or while some of the group's have no living owner",
+    )
+    .reads(|m, at| threads_in(m, at, ThreadState::Rebalancing)),
+    Row::new("time.batching", Share, WarmRatio, Neither, "Free while a batch gathers")
+        .reads(|m, at| threads_in(m, at, ThreadState::Batching)),
+    Row::new("time.committing", Share, WarmRatio, Less, "Free while its Kafka member waits for a commit or a seek")
+        .reads(|m, at| threads_in(m, at, ThreadState::Committing)),
+    Row::new(
+        "time.polling",
+        Share,
+        WarmRatio,
+        Less,
+        "Free while its Kafka member waits for the rest of its poll's records",
+    )
+    .reads(|m, at| threads_in(m, at, ThreadState::Polling)),
+    Row::new(
+        "time.prefetch_full",
+        Share,
+        WarmRatio,
+        Less,
+        "Free while RabbitMQ counts a full window of unacked deliveries for its instance",
+    )
+    .reads(|m, at| threads_in(m, at, ThreadState::PrefetchFull))
+    .not_live(),
+    Row::new(
+        "time.unassigned",
+        Share,
+        WarmRatio,
+        Less,
+        "Free in a member that has no partition or queue, in a settled group",
+    )
+    .reads(|m, at| threads_in(m, at, ThreadState::Unassigned)),
+    Row::new("time.idle", Share, WarmRatio, Neither, "Free, with nothing else to blame")
+        .reads(|m, at| threads_in(m, at, ThreadState::Idle)),
     Row::new("retrying", Count, Level, Less, "Messages that wait for a retry")
         .reads(|m, at| count(m.ledger.retrying[at.owner])),
     Row::new("instances", Count, Level, Neither, "Instances running at the end")
@@ -277,6 +341,11 @@ fn count(count: u64) -> Reading {
 
 fn time(time: Time) -> Reading {
     (if time == NEVER { f64::INFINITY } else { seconds(time) }, 0.0)
+}
+
+fn threads_in(meters: &Meters, at: At, state: ThreadState) -> Reading {
+    let time = &meters.consumers[at.owner].time;
+    (time.seconds_in(state, meters.now), time.seconds(meters.now))
 }
 
 fn of_consumers(meters: &Meters, read: fn(&ConsumerMeter) -> u64) -> u64 {

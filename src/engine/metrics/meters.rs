@@ -3,6 +3,7 @@
 //! A `_peak` covers the time since the sampler last read it.
 
 use super::ledger::{Ledger, Loss};
+use super::threads::ThreadTime;
 use crate::base::time::{MILLISECOND, MINUTE, NEVER, SECOND, Time};
 
 /// A message that is requeued after so many attempts is in a loop, and not just unlucky.
@@ -152,6 +153,7 @@ pub struct ConsumerMeter {
     pub scalings: u64,
     pub threads: Occupancy,
     pub busy: Occupancy,
+    pub time: ThreadTime,
     pub lag: u64,
     pub lag_peak: u64,
     pub rebalances: u64,
@@ -234,6 +236,18 @@ impl Occupancy {
 
     /// In level-seconds.
     pub fn integral(&self, now: Time) -> f64 {
-        (self.offset + i128::from(self.level) * i128::from(now)) as f64 / SECOND as f64
+        self.exact_integral(now) as f64 / SECOND as f64
+    }
+
+    /// In level-nanoseconds.
+    pub fn exact_integral(&self, now: Time) -> i128 {
+        self.offset + i128::from(self.level) * i128::from(now)
+    }
+
+    /// Returns the exact integral, and starts it again from 0.
+    pub fn take_integral(&mut self, now: Time) -> i128 {
+        let integral = self.exact_integral(now);
+        self.offset -= integral;
+        integral
     }
 }

@@ -13,6 +13,7 @@ mod recovery;
 mod row;
 mod sampler;
 mod span;
+mod threads;
 mod trace;
 
 pub use audit::Census;
@@ -20,4 +21,5 @@ pub use catalogue::SECTIONS;
 pub use recorder::{Recorder, Worker};
 pub use row::{Better, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Sampler, blank_results, result_over_time};
+pub use threads::ThreadState;
 pub use trace::TraceWriter;

@@ -176,11 +176,11 @@ impl<L: ClientLibrary> Engine<L> {
         }
         let deliveries = world.notices().in_flight().filter(|notice| matches!(notice, Notice::Deliver { .. }));
         census.in_transit(deliveries.count() as u64);
-        clients.census(&mut census);
+        clients.census(&world.ctx, &mut census);
         connection.node.census(&mut census);
         library.census(&mut census);
         census.audit(&world.ctx.recorder, world.ctx.settings.lanes()).map_err(|account| Stopped {
-            cause: format!("the counts of messages do not balance ({account})"),
+            cause: format!("the counts do not balance ({account})"),
             fix: "this is a fault in queuelab; please report it with the scenario".into(),
         })?;
         let unwritable = |error| Stopped { cause: format!("cannot write the trace: {error}"), fix: String::new() };

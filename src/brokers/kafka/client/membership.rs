@@ -10,7 +10,7 @@ use crate::engine::world::RunContext;
 
 impl KafkaClient {
     pub(super) fn admit(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, member: Member) {
-        broker.register(ctx, member.consumer, member.instance);
+        broker.register(ctx, member.consumer, member.instance, member.first_subscription);
         self.pollers.push(Poller {
             member,
             polled: Default::default(),
@@ -36,7 +36,7 @@ impl KafkaClient {
         }
         let is_graceful = poller.member.stopping && poller.member.in_hand.is_empty();
         let retry_threads = poller.member.in_hand.len() - poller.working;
-        ctx.recorder.threads_changed(poller.member.consumer, -(retry_threads as i64));
+        ctx.recorder.threads_borrowed(poller.member.first_subscription, -(retry_threads as i32));
         poller.member.take_back_all(ctx, broker);
         std::mem::take(&mut poller.polled).into_iter().for_each(|fetched| fetched.discard(ctx));
         if is_graceful {

@@ -8,6 +8,7 @@ use crate::brokers::kafka::settings::Commit;
 use crate::brokers::kafka::settings::KafkaGroup;
 use crate::brokers::log::member::window;
 use crate::brokers::log::{Fetched, Seek};
+use crate::engine::metrics::ThreadState;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::Settlement;
 use crate::engine::world::RunContext;
@@ -21,6 +22,7 @@ impl KafkaClient {
         if ctx.now() < poller.paused_until || poller.member.closed || poller.member.stopping {
             return;
         }
+        poller.member.waits(ctx, ThreadState::Committing, false);
         if poller.polled_at.is_none() {
             self.poll(ctx, broker, index);
         }
@@ -36,6 +38,7 @@ impl KafkaClient {
             poller.member.hand_over(ctx, broker, fetched);
         }
         if poller.working == 0 && poller.polled_at.take().is_some() {
+            poller.member.waits(ctx, ThreadState::Polling, false);
             give_back_room(&mut poller.polled);
             let commit = ctx.settings.consumers[poller.member.consumer].own::<KafkaGroup>().commit;
             if matches!(commit, Commit::Batch | Commit::Record) {
@@ -50,6 +53,7 @@ impl KafkaClient {
 
     fn pause(&mut self, ctx: &mut RunContext, until: Time, index: usize) {
         self.pollers[index].paused_until = until;
+        self.pollers[index].member.waits(ctx, ThreadState::Committing, true);
         self.timers.set_ranked(until, ctx.new_rank(), Timer::Step(index as u32));
     }
 
@@ -82,6 +86,7 @@ impl KafkaClient {
             return;
         }
         poller.polled_at = Some(ctx.now());
+        poller.member.waits(ctx, ThreadState::Polling, true);
         if !std::mem::replace(&mut poller.watched, true) && settings.max_poll_interval != NEVER {
             self.timers.set_ranked(
                 ctx.now() + settings.max_poll_interval,
@@ -147,7 +152,7 @@ impl KafkaClient {
             self.seek_back(ctx, broker, fetched);
         }
         if is_retry {
-            return self.finish_retry(ctx, broker, consumer, fetched.partition, is_current);
+            return self.finish_retry(ctx, broker, index, fetched.partition, is_current);
         }
         self.pollers[index].working -= 1;
         if seeks_back {

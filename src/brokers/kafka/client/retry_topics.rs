@@ -54,7 +54,7 @@ impl KafkaClient {
             && let Some(fetched) = broker.fetch(ctx, partition)
         {
             topic.is_busy = true;
-            ctx.recorder.threads_changed(owner.consumer, 1);
+            ctx.recorder.threads_borrowed(owner.first_subscription, 1);
             owner.hand_over(ctx, broker, fetched);
         }
     }
@@ -64,11 +64,11 @@ impl KafkaClient {
         &mut self,
         ctx: &mut RunContext,
         broker: &impl KafkaProtocol,
-        consumer: usize,
+        index: usize,
         partition: usize,
         is_current: bool,
     ) {
-        ctx.recorder.threads_changed(consumer, -1);
+        ctx.recorder.threads_borrowed(self.pollers[index].member.first_subscription, -1);
         self.retry_topics.entry(partition).or_default().is_busy &= !is_current;
         self.timers.set_ranked(ctx.now() + broker.round_trip(), ctx.new_rank(), Timer::Retry(partition as u32));
     }

@@ -13,7 +13,9 @@ use crate::base::time::{NEVER, SECOND, Time};
 use crate::brokers::kafka::protocol::{Departure, Notification};
 use crate::brokers::kafka::settings::Assignor;
 use crate::brokers::kafka::settings::KafkaGroup;
+use crate::engine::metrics::ThreadState;
 use crate::engine::metrics::ledger::Loss;
+use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
 
 const CLASSIC_HEARTBEAT: Time = 3 * SECOND;
@@ -33,6 +35,13 @@ pub struct Group {
     /// Heartbeats are counted from here.
     synced_at: Time,
     heartbeat_set: bool,
+    pub review_set: bool,
+}
+
+impl Group {
+    pub fn is_in_round(&self) -> bool {
+        self.round.is_some()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,10 +66,17 @@ fn heartbeat_interval(ctx: &RunContext, consumer: usize) -> Time {
 }
 
 impl Kafka {
-    pub(super) fn register(&mut self, ctx: &mut RunContext, consumer: usize, instance: u32) {
+    pub(super) fn register(
+        &mut self,
+        ctx: &mut RunContext,
+        consumer: usize,
+        instance: u32,
+        subscription: SubscriptionId,
+    ) {
         self.members.push(GroupMember {
             consumer,
             instance,
+            subscription,
             state: MemberState::New,
             partitions: Vec::new(),
             joined: false,
@@ -71,6 +87,7 @@ impl Kafka {
 
     fn enter(&mut self, ctx: &mut RunContext, index: usize) {
         let GroupMember { consumer, instance, .. } = self.members[index];
+        self.plan_review(ctx, consumer);
         let group = &mut self.groups[consumer];
         group.members.insert(group.members.partition_point(|&other| self.members[other].instance <= instance), index);
         (self.members[index].state, self.members[index].joined) = (MemberState::New, false);
@@ -83,6 +100,7 @@ impl Kafka {
 
     /// A member that stops leaves the group. One that crashes keeps its partitions until its session ends.
     pub(super) fn leave(&mut self, ctx: &mut RunContext, index: usize, how: Departure) {
+        self.plan_review(ctx, self.members[index].consumer);
         let member = &mut self.members[index];
         match how {
             Departure::PollTimeout => self.remove(ctx, index, MemberState::Evicted),
@@ -118,6 +136,8 @@ impl Kafka {
 
     pub(super) fn remove(&mut self, ctx: &mut RunContext, index: usize, state: MemberState) {
         let consumer = self.members[index].consumer;
+        ctx.recorder.subscriber_waits(self.members[index].subscription, ThreadState::Rebalancing, true);
+        self.plan_review(ctx, consumer);
         self.revoke(ctx, index, |_| true);
         (self.members[index].state, self.members[index].must_revoke) = (state, false);
         let group = &mut self.groups[consumer];
@@ -146,6 +166,7 @@ impl Kafka {
     }
 
     pub(super) fn start_rebalance(&mut self, ctx: &mut RunContext, consumer: usize) {
+        self.plan_review(ctx, consumer);
         let group = &self.groups[consumer];
         if group.round.is_some() || group.members.is_empty() {
             return;
@@ -200,6 +221,7 @@ impl Kafka {
 
     pub(super) fn revoke_moved(&mut self, ctx: &mut RunContext, index: usize) {
         let consumer = self.members[index].consumer;
+        self.plan_review(ctx, consumer);
         self.revoke(ctx, index, |target| target != Some(index));
         match assignor(ctx, consumer) {
             Assignor::Uniform => self.plan_heartbeat(ctx, consumer),
@@ -216,6 +238,7 @@ impl Kafka {
 
     pub(super) fn join(&mut self, ctx: &mut RunContext, index: usize, is_eager: bool) {
         let consumer = self.members[index].consumer;
+        self.plan_review(ctx, consumer);
         self.members[index].joined = true;
         self.groups[consumer].round.iter_mut().for_each(|round| round.awaited -= 1);
         if is_eager {
@@ -274,6 +297,7 @@ impl Kafka {
 
     /// Tells the members that are `told` what they are to have: they take what is free, and will give up what is not theirs.
     fn hand_out(&mut self, ctx: &mut RunContext, consumer: usize, is_told: impl Fn(&GroupMember) -> bool) {
+        self.plan_review(ctx, consumer);
         let resets_to_latest = ctx.settings.consumers[consumer].own::<KafkaGroup>().resets_to_latest;
         for number in self.log.read_by(ctx, consumer).flatten().copied().collect::<Vec<_>>() {
             let claim = &mut self.claims[number];

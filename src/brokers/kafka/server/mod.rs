@@ -3,6 +3,7 @@
 mod assignor;
 mod group;
 mod protocol;
+mod standing;
 
 use std::collections::VecDeque;
 
@@ -14,6 +15,7 @@ use crate::brokers::log::{Log, LogNode, ProducerRules};
 use crate::engine::broker::Node;
 use crate::engine::client::Backlog;
 use crate::engine::metrics::Census;
+use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
 use crate::scenario::timeline::DueEvents;
 use crate::scenario::variable::Owner;
@@ -34,6 +36,8 @@ pub struct Kafka {
 struct GroupMember {
     consumer: usize,
     instance: u32,
+    /// Its name to the recorder.
+    subscription: SubscriptionId,
     state: MemberState,
     partitions: Vec<usize>,
     /// Whether it has asked to join the rebalance that is under way.
@@ -72,6 +76,8 @@ enum Timer {
     Heartbeat(u32),
     /// A group's rebalance may be able to complete.
     Sync(u32),
+    /// A group has changed, and the recorder has yet to hear of it.
+    Review(u32),
 }
 
 impl Kafka {
@@ -136,6 +142,7 @@ impl Node for Kafka {
             Some(Timer::RoundEnds(consumer)) => self.drop_latecomers(ctx, consumer as usize),
             Some(Timer::Heartbeat(consumer)) => self.heartbeat(ctx, consumer as usize),
             Some(Timer::Sync(consumer)) => self.complete_rebalance(ctx, consumer as usize),
+            Some(Timer::Review(consumer)) => self.review(ctx, consumer as usize),
             None => {}
         }
     }

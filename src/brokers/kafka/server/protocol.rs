@@ -4,11 +4,12 @@ use super::Kafka;
 use crate::base::time::Time;
 use crate::brokers::kafka::protocol::{Departure, KafkaProtocol, Notification};
 use crate::engine::broker::Connection;
+use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
 
 impl KafkaProtocol for Connection<Kafka> {
-    fn register(&mut self, ctx: &mut RunContext, consumer: usize, instance: u32) {
-        self.node.register(ctx, consumer, instance);
+    fn register(&mut self, ctx: &mut RunContext, consumer: usize, instance: u32, subscription: SubscriptionId) {
+        self.node.register(ctx, consumer, instance, subscription);
     }
 
     fn check_in(&mut self, ctx: &mut RunContext, member: usize) -> bool {

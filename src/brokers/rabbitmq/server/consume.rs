@@ -30,6 +30,8 @@ pub struct Subscription {
     auto_ack: bool,
     /// Whether its connection has published during a memory alarm, so that the broker reads nothing more from it.
     pub blocked: bool,
+    /// Whether the recorder was last told that its window is full.
+    was_full: bool,
     deliveries: u64,
     /// By receipt.
     pub unacked: Pool<Unacked>,
@@ -65,6 +67,7 @@ impl Subscription {
             closed: true,
             timed_out: false,
             blocked: false,
+            was_full: false,
         }
     }
 
@@ -78,6 +81,14 @@ impl Subscription {
 
     pub fn has_room(&self) -> bool {
         self.unacked.len() < self.window as usize
+    }
+
+    fn report_window(&mut self, ctx: &mut RunContext, id: SubscriptionId) {
+        let is_full = self.window > 0 && !self.has_room();
+        if is_full != self.was_full {
+            self.was_full = is_full;
+            ctx.recorder.window_changed(id, is_full);
+        }
     }
 
     pub fn free_slots(&self) -> u64 {
@@ -102,6 +113,7 @@ impl LaneState {
         } else {
             subscription.unacked.insert(Unacked { taken, tag, delivered: now }) as u32
         };
+        subscription.report_window(ctx, id);
         // A quorum queue notices a full consumer at once, and a classic one only when its turn comes.
         if !self.quorum || subscription.has_room() {
             self.turns.join(subscriptions, id);
@@ -177,6 +189,8 @@ impl RabbitMq {
         }
         self.line_up(id);
         self.dispatch(ctx, worker.lane);
+        // Only now, because under load the next delivery has filled the window again.
+        self.subscriptions[id as usize].report_window(ctx, id);
     }
 
     fn settle_negatively(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
@@ -233,6 +247,7 @@ impl RabbitMq {
         self.stop_consuming(ctx, id);
         let subscription = &mut self.subscriptions[id as usize];
         let (lane, was_active) = (subscription.worker().lane, std::mem::take(&mut subscription.window) > 0);
+        subscription.report_window(ctx, id);
         let waits_for_close = closing || !self.lanes[lane].quorum && ctx.settings.broker.version == Version::V3_13;
         if !(was_active && waits_for_close) {
             self.leave_candidates(lane, id);
@@ -272,6 +287,7 @@ impl RabbitMq {
         self.stop_consuming(ctx, id);
         let subscription = &mut self.subscriptions[id as usize];
         (subscription.window, subscription.closed, subscription.blocked) = (0, true, false);
+        subscription.report_window(ctx, id);
         let worker = subscription.worker();
         let mut unacked: Vec<Unacked> =
             std::mem::take(&mut subscription.unacked).iter().map(|entry| *entry.1).collect();

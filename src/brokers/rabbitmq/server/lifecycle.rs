@@ -30,6 +30,7 @@ impl RabbitMq {
             downtime.restarts += 1;
             return;
         }
+        ctx.recorder.broker_down(true);
         if how != Restart::Clean {
             ctx.drop_confirms_in_flight();
         }
@@ -75,6 +76,7 @@ impl RabbitMq {
     pub(super) fn boot(&mut self, ctx: &mut RunContext) {
         self.downtime.iter_mut().for_each(|downtime| downtime.restarts -= 1);
         let Some(downtime) = self.downtime.take_if(|downtime| downtime.restarts == 0) else { return };
+        ctx.recorder.broker_down(false);
         self.timers = downtime.timers;
         self.booting = true;
         (0..self.lanes.len()).for_each(|lane| self.dispatch(ctx, lane));

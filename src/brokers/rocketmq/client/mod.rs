@@ -166,10 +166,10 @@ impl ClientLibrary for RocketMqClient {
         for variable in
             events.changed.iter().filter(|variable| (variable.owner, variable.key()) == (Owner::Topic, "partitions"))
         {
-            ctx.settings
-                .groups_of(variable.index)
-                .into_iter()
-                .for_each(|consumer| self.plan_periodic_rebalance(ctx.now(), consumer));
+            for consumer in ctx.settings.groups_of(variable.index) {
+                self.plan_periodic_rebalance(ctx.now(), consumer);
+                self.report_owners(ctx, broker, consumer);
+            }
         }
         for occurrence in &events.started {
             if let Some(rewind) = ctx.settings.events[occurrence.event].rewind {

@@ -8,6 +8,7 @@ use crate::brokers::log::in_blocks;
 use crate::brokers::log::member::Member;
 use crate::brokers::rocketmq::protocol::RocketMqProtocol;
 use crate::brokers::rocketmq::settings::RocketMqGroup;
+use crate::engine::metrics::ThreadState;
 use crate::engine::world::RunContext;
 
 /// Clients rebalance, and renew their locks, this often.
@@ -15,8 +16,9 @@ const PERIOD: Time = 20 * SECOND;
 const LEAST_GAP: Time = SECOND;
 
 impl RocketMqClient {
-    pub(super) fn admit(&mut self, ctx: &RunContext, broker: &mut impl RocketMqProtocol, member: Member) {
+    pub(super) fn admit(&mut self, ctx: &mut RunContext, broker: &mut impl RocketMqProtocol, member: Member) {
         let consumer = member.consumer;
+        member.waits(ctx, ThreadState::Rebalancing, true);
         broker.register(consumer, member.instance, self.clients.len());
         self.clients.push(PushConsumer {
             member,
@@ -50,6 +52,7 @@ impl RocketMqClient {
             }
         }
         broker.unregister(consumer, index);
+        self.report_owners(ctx, broker, consumer);
         self.announce_change(ctx.now(), consumer);
     }
 
@@ -67,6 +70,7 @@ impl RocketMqClient {
         if let Some(consumer) = broker.describe(queue).consumer.filter(|_| self.buffers[queue].moving) {
             self.save_offset(ctx, broker, queue);
             self.release_queue(ctx, broker, queue);
+            self.report_owners(ctx, broker, consumer);
             self.plan_periodic_rebalance(ctx.now(), consumer);
         }
     }
@@ -103,6 +107,22 @@ impl RocketMqClient {
         if has_moved && self.begun {
             ctx.recorder.rebalanced(consumer);
         }
+        let queues = broker.partitions_of(ctx, consumer).concat();
+        let is_moving = queues.iter().any(|&queue| self.buffers[queue].moving);
+        let mut owners: Vec<usize> = queues.iter().filter_map(|&queue| self.buffers[queue].owner).collect();
+        owners.sort_unstable();
+        for index in members {
+            let (member, has_none) = (&self.clients[index].member, owners.binary_search(&index).is_err());
+            member.waits(ctx, ThreadState::Rebalancing, has_none && is_moving);
+            member.waits(ctx, ThreadState::Unassigned, has_none);
+        }
+        self.report_owners(ctx, broker, consumer);
+    }
+
+    /// Tells the recorder whether any queue is without an owner. Retry queues do not count.
+    pub(super) fn report_owners(&self, ctx: &mut RunContext, broker: &impl RocketMqProtocol, consumer: usize) {
+        let mut queues = broker.partitions_of(ctx, consumer).into_iter().flatten();
+        ctx.recorder.group_unsettled(consumer, queues.any(|queue| self.buffers[queue].owner.is_none()));
     }
 
     /// Says whether the queue has a new owner.

@@ -33,14 +33,6 @@ impl Recorder {
         self.meters.consumers[consumer].threads.add(change, self.meters.now);
     }
 
-    pub fn thread_taken(&mut self, consumer: usize) {
-        self.meters.consumers[consumer].busy.add(1, self.meters.now);
-    }
-
-    pub fn thread_freed(&mut self, consumer: usize) {
-        self.meters.consumers[consumer].busy.add(-1, self.meters.now);
-    }
-
     pub fn disconnected(&mut self, consumer: usize) {
         self.meters.consumers[consumer].disconnects += 1;
     }

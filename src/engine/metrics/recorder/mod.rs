@@ -4,11 +4,13 @@ mod clients;
 mod copies;
 mod observations;
 mod services;
+mod threads;
 
 use super::cohort::Cohort;
 use super::latency::{Latencies, StepLatencies};
 use super::ledger::{Dropped, Fate, Ledger, Loss, Message};
 use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter, decrement};
+use super::threads::InstanceThreads;
 use super::trace::{Detail, TraceWriter};
 use crate::base::time::{NEVER, Time};
 use crate::engine::port::{Envelope, MessageId};
@@ -24,6 +26,10 @@ pub struct Recorder {
     pub(super) cohorts: Vec<Cohort>,
     /// Of the messages that succeeded in the current step of the series.
     pub(super) step_latencies: StepLatencies,
+    /// Every instance ever started.
+    pub(super) instances: Vec<InstanceThreads>,
+    /// For each subscription, its instance.
+    subscribers: Vec<u32>,
     /// Not yet in the histograms.
     successes: Vec<Success>,
     trace: Option<Box<TraceWriter>>,
@@ -99,6 +105,8 @@ impl Recorder {
             meters,
             cohorts: spans.map(cohort).collect(),
             step_latencies: StepLatencies::new(),
+            instances: Vec::new(),
+            subscribers: Vec::new(),
             successes: Vec::new(),
             trace: None,
         }
