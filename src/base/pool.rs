@@ -58,6 +58,10 @@ impl<T> Pool<T> {
         self.live as usize
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// One more than the highest index ever used.
     pub fn index_limit(&self) -> usize {
         self.items.len()

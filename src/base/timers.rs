@@ -87,6 +87,10 @@ impl<T: Copy> Timers<T> {
         self.heap.len() - usize::from(self.root_fired)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn retain(&mut self, wanted: impl Fn(Ticket, T) -> bool) {
         if self.root_fired {
             self.close_hole();

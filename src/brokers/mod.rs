@@ -53,8 +53,11 @@ pub enum Trouble {
 /// Whether scenarios can run on a real broker of this kind.
 pub enum LiveSupport {
     None,
-    /// This build leaves out the Cargo feature of this name.
-    NeedsFeature(&'static str),
+    /// This build leaves out the Cargo feature that handles URLs of these schemes.
+    NeedsFeature {
+        feature: &'static str,
+        schemes: &'static [&'static str],
+    },
     Built(&'static LiveMode),
 }
 
@@ -64,6 +67,16 @@ pub static ALL: &[&Definition] = &[&rabbitmq::DEFINITION, &kafka::DEFINITION, &r
 /// A scenario that was not read from a file has no kind, and gets the default.
 pub fn of(scenario: &Scenario) -> &'static Definition {
     ALL.iter().find(|broker| broker.dialect.kind == scenario.broker.kind).unwrap_or(&ALL[0])
+}
+
+/// How the URLs of real brokers begin, whether or not this build can connect to them.
+pub fn url_schemes() -> impl Iterator<Item = &'static str> {
+    let schemes = ALL.iter().flat_map(|broker| match broker.live {
+        LiveSupport::None => &[],
+        LiveSupport::NeedsFeature { schemes, .. } => schemes,
+        LiveSupport::Built(mode) => mode.schemes,
+    });
+    schemes.copied()
 }
 
 pub fn dialects() -> Dialects {

@@ -1,6 +1,7 @@
 //! Turns the shared options into scenarios.
 
 use queuelab::base::problem::Problem;
+use queuelab::brokers;
 use queuelab::scenario::{BASE, Override, ScenarioFile};
 
 use super::args::Shared;
@@ -52,7 +53,7 @@ pub fn stray_url() -> Option<Problem> {
         std::env::args_os().map(|argument| argument.to_string_lossy().to_lowercase()).collect();
     let is_stray = |pair: &[String]| {
         let in_place = arguments[1] == "live" && (pair[0] == "--url" || pair[1].starts_with("--url="));
-        !in_place && (pair[1].contains("amqp://") || pair[1].contains("amqps://"))
+        !in_place && brokers::url_schemes().any(|scheme| pair[1].contains(scheme))
     };
     let problem = Problem::new("a broker's URL goes after --url").help("write queuelab live SCENARIO --url URL");
     arguments.windows(2).any(is_stray).then_some(problem)

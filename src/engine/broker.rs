@@ -14,7 +14,7 @@ use crate::engine::world::RunContext;
 use crate::scenario::timeline::DueEvents;
 
 /// One simulated server.
-pub trait Node {
+pub trait BrokerNode {
     const BACKLOG: Backlog = Backlog::Depth;
 
     /// The first subscriptions have been made, and time is about to start.
@@ -72,14 +72,14 @@ impl<N> Connection<N> {
 
 /// What runs in the clients' processes, and turns their commands into a broker's protocol.
 pub trait ClientLibrary {
-    type Node: Node;
+    type Node: BrokerNode;
 
     /// How long commands and notices take. In one process that is no time.
     fn delays(_connection: &Connection<Self::Node>) -> (Time, Time) {
         (0, 0)
     }
 
-    /// Follows [`Node::begin`].
+    /// Follows [`BrokerNode::begin`].
     fn begin(&mut self, _ctx: &mut RunContext, _connection: &mut Connection<Self::Node>) {}
 
     fn handle_command(&mut self, ctx: &mut RunContext, connection: &mut Connection<Self::Node>, command: Command);
@@ -91,14 +91,14 @@ pub trait ClientLibrary {
         NEVER
     }
 
-    /// As [`Node::next_rank`]. By default its timers go after the node's.
+    /// As [`BrokerNode::next_rank`]. By default its timers go after the node's.
     fn next_rank(&self) -> u64 {
         u64::MAX
     }
 
     fn fire(&mut self, _ctx: &mut RunContext, _connection: &mut Connection<Self::Node>) {}
 
-    /// Follows [`Node::apply_events`].
+    /// Follows [`BrokerNode::apply_events`].
     fn apply_events(&mut self, _ctx: &mut RunContext, _connection: &mut Connection<Self::Node>, _events: &DueEvents) {}
 
     /// Reports every copy of a message that it holds.
@@ -106,7 +106,7 @@ pub trait ClientLibrary {
 }
 
 /// A node whose protocol is the clients' own commands and notices, as AMQP is.
-pub trait CommandNode: Node {
+pub trait CommandNode: BrokerNode {
     fn handle_command(&mut self, ctx: &mut RunContext, command: Command);
 }
 

@@ -167,6 +167,10 @@ impl<T> DelayLine<T> {
         self.rest.len() + usize::from(self.first.is_some())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn in_flight(&self) -> impl Iterator<Item = &T> {
         self.first.iter().chain(self.rest.iter().map(|entry| &entry.1))
     }

@@ -12,13 +12,13 @@ pub struct Condition {
     pub text: String,
     /// What stands left of the comparison.
     pub subject: String,
-    pub comparison: Comparison,
+    pub operator: Operator,
     operand: String,
     pub origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
+pub enum Operator {
     Below,
     AtMost,
     Equal,
@@ -42,33 +42,33 @@ impl Bounds {
 
 impl Condition {
     pub fn parse(node: &Node) -> Result<Self, Problem> {
-        use Comparison::*;
+        use Operator::*;
         let text = values::text(node)?.trim().to_string();
         let lower = text.to_ascii_lowercase();
         let symbols = [("<=", AtMost), (">=", AtLeast), ("==", Equal), ("<", Below), (">", Above), (" in ", Within)];
         // The last comparison in the text is the real one: a quoted name may hold these signs, and a value cannot.
         let found =
-            symbols.iter().rev().filter_map(|&(symbol, comparison)| Some((lower.rfind(symbol)?, symbol, comparison)));
-        let Some((at, symbol, comparison)) = found.max_by_key(|found| found.0) else {
+            symbols.iter().rev().filter_map(|&(symbol, operator)| Some((lower.rfind(symbol)?, symbol, operator)));
+        let Some((at, symbol, operator)) = found.max_by_key(|found| found.0) else {
             let problem = node.problem(format!("`{text}` is not a condition"));
             return Err(problem.help("write PATH < V, <=, ==, >= or >, or PATH in A..B, as in \"total.lost == 0\""));
         };
         let (subject, operand) = (text[..at].trim().into(), text[at + symbol.len()..].trim().into());
-        Ok(Self { text, subject, comparison, operand, origin: node.origin.clone() })
+        Ok(Self { text, subject, operator, operand, origin: node.origin.clone() })
     }
 
     pub fn bounds(&self, unit: Unit) -> Result<Bounds, Problem> {
         let value = || self.value(&self.operand, unit);
-        let (low, high) = match self.comparison {
-            Comparison::Below => (f64::NEG_INFINITY, value()?.next_down()),
-            Comparison::AtMost => (f64::NEG_INFINITY, value()?),
-            Comparison::Equal => (value()?, value()?),
-            Comparison::AtLeast => (value()?, f64::INFINITY),
-            Comparison::Above if value()?.is_infinite() => {
+        let (low, high) = match self.operator {
+            Operator::Below => (f64::NEG_INFINITY, value()?.next_down()),
+            Operator::AtMost => (f64::NEG_INFINITY, value()?),
+            Operator::Equal => (value()?, value()?),
+            Operator::AtLeast => (value()?, f64::INFINITY),
+            Operator::Above if value()?.is_infinite() => {
                 return Err(self.origin.problem("nothing is later than never"));
             }
-            Comparison::Above => (value()?.next_up(), f64::INFINITY),
-            Comparison::Within => {
+            Operator::Above => (value()?.next_up(), f64::INFINITY),
+            Operator::Within => {
                 let ends = self.operand.split_once("..").ok_or_else(|| self.origin.problem("write a range as A..B"))?;
                 (self.value(ends.0, unit)?, self.value(ends.1, unit)?)
             }

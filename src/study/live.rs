@@ -17,7 +17,7 @@ pub fn mode_for(url: &str) -> Result<&'static LiveMode, Problem> {
     for definition in brokers::ALL {
         match definition.live {
             LiveSupport::Built(mode) => modes.push(mode),
-            LiveSupport::NeedsFeature(feature) => features.push(feature),
+            LiveSupport::NeedsFeature { feature, .. } => features.push(feature),
             LiveSupport::None => {}
         }
     }

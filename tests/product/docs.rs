@@ -1,10 +1,7 @@
 //! Holds the docs against the product.
 
-use std::collections::BTreeSet;
-
 use queuelab::brokers;
-use queuelab::engine::metrics::blank_results;
-use queuelab::scenario::{ScenarioFile, reference};
+use queuelab::scenario::reference;
 
 use crate::support::*;
 
@@ -71,66 +68,6 @@ fn the_scenario_reference_has_every_key_with_its_default() {
     }
     let difference = written.lines().zip(expected.lines()).find(|(written, expected)| written != expected);
     assert!(written == expected, "run this test with UPDATE_DOCS=1 to rewrite docs/scenario.md: {difference:#?}");
-}
-
-/// The words in code style under one heading of the results reference.
-fn documented_under(reference: &str, owner: &str) -> BTreeSet<String> {
-    let is_owners = |section: &&str| [".", "`"].iter().any(|end| section.starts_with(&format!("`{owner}{end}")));
-    let section = reference.split("\n## ").find(is_owners).unwrap_or_else(|| panic!("no section on `{owner}`"));
-    section.split('`').skip(1).step_by(2).map(String::from).collect()
-}
-
-/// Has the results that depend on a setting which few scenarios use.
-const RARE: &str = r#"breaker = {}
-store.write = "compare-and-set"
-[broker]
-memory_limit = "1GiB"
-[producer.keyed]
-to = "jobs"
-rate = "1/s"
-keys = 10
-"#;
-
-#[test]
-fn the_results_reference_has_every_result_of_every_broker() {
-    let mut files = Vec::from_iter(queuelab::scenario::examples::ALL.iter().map(|example| example.text.to_string()));
-    files.push(format!("{SMALL}{RARE}"));
-    let (mut kinds, mut results) = (BTreeSet::new(), BTreeSet::new());
-    for file in files.iter().map(|text| ScenarioFile::parse(text).unwrap()) {
-        for scenario in file.variants().iter().map(|variant| file.scenario(variant, &[]).unwrap()) {
-            kinds.insert(scenario.broker.kind.product());
-            for path in blank_results(&scenario).unwrap().0.into_keys() {
-                let path = &path.0[if path.0[0] == "window" { 2 } else { 0 }..];
-                let name = &path[if ["total", "finding"].contains(&&*path[0]) { 1 } else { 2 }..];
-                let name = name.iter().map(|part| if part.parse::<u32>().is_ok() { "N" } else { part });
-                results.insert((path[0].clone(), Vec::from_iter(name).join(".")));
-            }
-        }
-    }
-    assert_eq!(kinds.len(), brokers::ALL.len());
-
-    let (reference, findings) = (page("docs/results.md"), page("docs/findings.md"));
-    let in_total = documented_under(&reference, "total");
-    let is_documented = |(owner, name): &&(String, String)| {
-        let words = documented_under(&reference, owner);
-        // The parts of `latency`, `lost_by` and `dead` are listed once, under `total`.
-        let by_parts =
-            name.split_once('.').is_some_and(|(whole, part)| words.contains(whole) && in_total.contains(part));
-        words.contains(name) || by_parts || owner == "finding" && findings.contains(&format!("`{name}`"))
-    };
-    let missing = Vec::from_iter(results.iter().filter(|result| !is_documented(result)));
-    assert!(missing.is_empty(), "not documented: {missing:?}");
-
-    for owner in ["total", "producer", "queue", "consumer", "service"] {
-        let section = reference.split("\n## `").find(|section| section.starts_with(owner)).unwrap();
-        let rows = section.split("\n## ").next().unwrap().lines().filter_map(|row| row.split('|').nth(1));
-        for name in rows.flat_map(|cell| cell.split('`').skip(1).step_by(2)) {
-            let exists = results
-                .iter()
-                .any(|result| result.0 == owner && format!("{}.", result.1).starts_with(&format!("{name}.")));
-            assert!(exists, "no scenario has the result `{name}` under `{owner}`");
-        }
-    }
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! The catalogue of results, against the reference and against what runs give.
 
 use queuelab::engine::metrics::{Row, SECTIONS, blank_results};
-use queuelab::results::Measured;
+use queuelab::results::{FINDING_KINDS, Measured};
 use queuelab::scenario::{Scenario, ScenarioFile, examples};
 use queuelab::study::{Summary, Watch, simulate};
 
 use crate::support::*;
 
-/// The first table under a section's heading is made from its rows. `QUEUELAB_UPDATE_DOCS=1` writes it again.
+/// The first table under a section's heading is made from its rows. `UPDATE_DOCS=1` writes it again.
 #[test]
 fn the_reference_has_every_row() {
     let path = repository().join("docs/results.md");
@@ -25,10 +25,18 @@ fn the_reference_has_every_row() {
         let end = start + page[start - 1..].find("\n\n").unwrap();
         page.replace_range(start..end, &table);
     }
-    if std::env::var_os("QUEUELAB_UPDATE_DOCS").is_some() {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &page).unwrap();
     } else {
-        assert!(page == written, "docs/results.md is out of date; run this test with QUEUELAB_UPDATE_DOCS=1");
+        assert!(page == written, "docs/results.md is out of date; run this test with UPDATE_DOCS=1");
+    }
+}
+
+#[test]
+fn every_kind_of_finding_is_documented() {
+    let page = std::fs::read_to_string(repository().join("docs/findings.md")).unwrap();
+    for kind in FINDING_KINDS {
+        assert!(page.contains(&format!("`{kind}`")), "docs/findings.md lacks `{kind}`");
     }
 }
 

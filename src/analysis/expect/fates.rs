@@ -7,7 +7,7 @@ use crate::base::units::{Unit, rough_share};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Better, Row};
 use crate::results::{Objection, Outcome, PERCENTILES, rank};
-use crate::scenario::condition::Comparison::{Above, AtLeast, AtMost, Below};
+use crate::scenario::condition::Operator::{Above, AtLeast, AtMost, Below};
 
 /// What became of a healthy message that did not succeed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Fate {
 /// Why a gate that the figure meets must fail all the same. It is judged again with each of those messages as slower
 /// than any bound, unless `all` has a condition on its fate.
 pub fn objection(gate: &Expectation, all: &[Expectation], outcome: &Outcome) -> Option<Objection> {
-    let (owner, fates): (&[String], &[Fate]) = match (&gate.path.0[..], gate.comparison) {
+    let (owner, fates): (&[String], &[Fate]) = match (&gate.path.0[..], gate.operator) {
         ([owner @ .., latency, _], Below | AtMost) if latency == "latency" => {
             (owner, &[Fate::Lost, Fate::Parked, Fate::Stuck])
         }

@@ -9,7 +9,7 @@ use crate::engine::metrics::{OverRuns, Row};
 use crate::results::{Check, Outcome, Results, find_result};
 
 use crate::base::units::Unit;
-use crate::scenario::condition::{Bounds, Comparison, Condition};
+use crate::scenario::condition::{Bounds, Condition, Operator};
 
 /// A condition whose path and values are known to make sense.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct Expectation {
     pub text: String,
     pub path: Path,
     pub bounds: Bounds,
-    comparison: Comparison,
+    operator: Operator,
     /// Whether each run must meet it, and not the 95% interval of their mean.
     in_every_run: bool,
 }
@@ -37,8 +37,8 @@ impl Expectation {
             return Err(condition.origin.problem(format!("`{}` cannot fail, so it checks nothing", condition.text)));
         }
         let is_maximum = Row::of(&path).is_some_and(|row| row.runs == OverRuns::EveryRun);
-        let in_every_run = condition.comparison == Comparison::Equal || is_maximum;
-        Ok(Self { text: condition.text.clone(), path, bounds, comparison: condition.comparison, in_every_run })
+        let in_every_run = condition.operator == Operator::Equal || is_maximum;
+        Ok(Self { text: condition.text.clone(), path, bounds, operator: condition.operator, in_every_run })
     }
 
     /// `all` are the scenario's conditions, which may allow for lost, parked or stuck messages.

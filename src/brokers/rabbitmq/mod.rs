@@ -14,6 +14,8 @@ use super::{Definition, GroupLimits, LiveSupport};
 use crate::engine::broker::PassThrough;
 use crate::engine::sim::simulate;
 
+const URL_SCHEMES: &[&str] = &["amqp://", "amqps://"];
+
 pub static DEFINITION: Definition = Definition {
     dialect: &settings::DIALECT,
     simulate: |scenario, watch, diagnose| {
@@ -28,6 +30,6 @@ pub static DEFINITION: Definition = Definition {
     #[cfg(feature = "amqp")]
     live: LiveSupport::Built(&live::MODE),
     #[cfg(not(feature = "amqp"))]
-    live: LiveSupport::NeedsFeature("amqp"),
+    live: LiveSupport::NeedsFeature { feature: "amqp", schemes: URL_SCHEMES },
     import: Some(import::import),
 };

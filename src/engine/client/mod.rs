@@ -26,7 +26,7 @@ use self::fleet::{Delivery, InstanceSet, Outage};
 use self::handler::Job;
 use self::producer::Producers;
 use self::service::Services;
-use self::store::Store;
+use self::store::StoreRows;
 use crate::base::pool::Pool;
 use crate::base::random::Draw;
 use crate::base::time::Time;
@@ -42,7 +42,7 @@ pub struct Clients {
     consumers: Vec<handler::Handler>,
     fleet: InstanceSet,
     jobs: Pool<Job>,
-    rows: Store,
+    rows: StoreRows,
     services: Services,
     timers: Timers<Timer>,
     /// How many timers may be set before the stale ones are swept out.
@@ -109,7 +109,7 @@ impl Clients {
             consumers: (0..ctx.settings.consumers.len()).map(|index| handler::Handler::new(ctx, index)).collect(),
             fleet: InstanceSet::new(ctx),
             jobs: Pool::default(),
-            rows: Store::default(),
+            rows: StoreRows::default(),
             services: Services::new(ctx),
             timers: Timers::default(),
             sweep_at: 0,

@@ -31,7 +31,7 @@ pub type RowId = (u32, u32);
 
 /// The rows of all consumers that can still affect a result.
 #[derive(Default)]
-pub struct Store {
+pub struct StoreRows {
     rows: FxHashMap<RowId, StoreRow>,
     /// How many the last sweep left.
     kept: usize,
@@ -51,7 +51,7 @@ impl StoreRow {
     }
 }
 
-impl Store {
+impl StoreRows {
     pub fn len(&self) -> usize {
         self.rows.len()
     }

@@ -103,7 +103,7 @@ const LATENCY: &[Row] = &[
 const PRODUCER: &[Row] = &[
     Row::new("created", Count, Total, Neither, "Messages that it made")
         .reads(|m, at| count(m.producers[at.owner].created)),
-    Row::new("refused", Count, Total, Less, "Publishes that a full queue changed down")
+    Row::new("refused", Count, Total, Less, "Publishes that a full queue turned down")
         .reads(|m, at| count(m.producers[at.owner].refused)),
     Row::new("unroutable", Count, Total, Less, "Publishes that reached no queue")
         .reads(|m, at| count(m.producers[at.owner].unroutable)),

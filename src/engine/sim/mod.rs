@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::watchdog::Watchdog;
 use crate::base::failure::Stopped;
 use crate::base::time::Time;
-use crate::engine::broker::{ClientLibrary, Connection, Node};
+use crate::engine::broker::{BrokerNode, ClientLibrary, Connection};
 use crate::engine::client::Clients;
 use crate::engine::metrics::{Census, Diagnose, Sampler, TraceWriter};
 use crate::engine::port::{Command, Notice};

@@ -3,7 +3,7 @@
 use super::Stopped;
 use crate::base::time::{NEVER, Time, seconds};
 use crate::base::units::{Unit, show_time};
-use crate::engine::broker::Node;
+use crate::engine::broker::BrokerNode;
 use crate::engine::client::{Clients, Footprint};
 use crate::engine::metrics::ledger::{COPIES_MAX, HELD_MAX, SUBSCRIPTION_WEIGHT};
 use crate::engine::world::{NOTICES_MAX, RunContext, World};
@@ -73,7 +73,13 @@ impl Watchdog {
         }
     }
 
-    pub fn check(&mut self, run: &mut World, clients: &Clients, broker: &impl Node, steps: u64) -> Result<(), Stopped> {
+    pub fn check(
+        &mut self,
+        run: &mut World,
+        clients: &Clients,
+        broker: &impl BrokerNode,
+        steps: u64,
+    ) -> Result<(), Stopped> {
         let (commands, notices, next_event) = (run.commands().len(), run.notices().len(), run.next_event());
         let ctx = &mut run.ctx;
         self.check_copies(ctx, commands)?;

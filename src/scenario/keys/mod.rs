@@ -1,6 +1,6 @@
 //! The keys that every broker has. A broker's own are in its folder.
 //!
-//! After changing a row, run `UPDATE_DOCS=1 cargo test --test product docs::` to rewrite the reference.
+//! After changing a row, run `UPDATE_DOCS=1 cargo test --test product reference` to rewrite the reference.
 
 mod consumers;
 mod events;

@@ -11,7 +11,7 @@ use crate::base::time::Time;
 use crate::base::timers::Timers;
 use crate::brokers::kafka::protocol::Notification;
 use crate::brokers::log::{Log, LogNode, ProducerRules};
-use crate::engine::broker::Node;
+use crate::engine::broker::BrokerNode;
 use crate::engine::client::Backlog;
 use crate::engine::metrics::Census;
 use crate::engine::world::RunContext;
@@ -111,7 +111,7 @@ impl LogNode for Kafka {
     }
 }
 
-impl Node for Kafka {
+impl BrokerNode for Kafka {
     const BACKLOG: Backlog = Backlog::Lag;
 
     fn begin(&mut self, ctx: &mut RunContext) {

@@ -15,7 +15,7 @@ use crate::engine::live::LiveMode;
 
 pub static MODE: LiveMode = LiveMode {
     product: "RabbitMQ",
-    schemes: &["amqp://", "amqps://"],
+    schemes: super::URL_SCHEMES,
     obstacle: support::obstacle,
     connector: |url, authorities| {
         let endpoint = Endpoint::new(url, authorities)?;

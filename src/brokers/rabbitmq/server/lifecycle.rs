@@ -4,7 +4,7 @@ use super::consume::Subscription;
 use super::{RabbitMq, Timer};
 use crate::base::time::NEVER;
 use crate::base::timers::Timers;
-use crate::engine::broker::Node;
+use crate::engine::broker::BrokerNode;
 use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::{Command, Notice, Settlement, SubscriptionId};

@@ -30,7 +30,7 @@ use self::ready::{Entry, Taken};
 use self::router::{Router, Target};
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::Timers;
-use crate::engine::broker::{CommandNode, Node};
+use crate::engine::broker::{BrokerNode, CommandNode};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Census, Worker};
 use crate::engine::port::{Command, Settlement};
@@ -140,7 +140,7 @@ impl CommandNode for RabbitMq {
     }
 }
 
-impl Node for RabbitMq {
+impl BrokerNode for RabbitMq {
     fn next_due(&self) -> Time {
         self.timers.next_due()
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::base::time::{SECOND, Time};
 use crate::brokers::log::{Append, Destination, Fetched, Log, LogNode, LogProtocol, ProducerRules, Sender};
 use crate::brokers::rocketmq::protocol::RocketMqProtocol;
-use crate::engine::broker::{Connection, Node};
+use crate::engine::broker::{BrokerNode, Connection};
 use crate::engine::client::Backlog;
 use crate::engine::metrics::Census;
 use crate::engine::world::RunContext;
@@ -78,7 +78,7 @@ impl LogNode for RocketMq {
     }
 }
 
-impl Node for RocketMq {
+impl BrokerNode for RocketMq {
     const BACKLOG: Backlog = Backlog::Lag;
 
     fn next_due(&self) -> Time {
