@@ -1,6 +1,9 @@
 //! Everything that is known about each kind of broker.
 
 mod capacity;
+#[cfg(test)]
+#[path = "../../tests/fourth_broker/mod.rs"]
+mod fifo;
 pub mod import;
 pub mod kafka;
 pub mod lint;
@@ -62,7 +65,13 @@ pub enum LiveSupport {
 }
 
 /// Every kind of broker. The first is the default.
-pub static ALL: &[&Definition] = &[&rabbitmq::DEFINITION, &kafka::DEFINITION, &rocketmq::DEFINITION];
+pub static ALL: &[&Definition] = &[
+    &rabbitmq::DEFINITION,
+    &kafka::DEFINITION,
+    &rocketmq::DEFINITION,
+    #[cfg(test)]
+    &fifo::DEFINITION,
+];
 
 /// A scenario that was not read from a file has no kind, and gets the default.
 pub fn of(scenario: &Scenario) -> &'static Definition {
