@@ -22,6 +22,7 @@ impl<T> Default for Pool<T> {
 }
 
 impl<T> Pool<T> {
+    #[inline(always)]
     pub fn insert(&mut self, item: T) -> usize {
         self.live += 1;
         let index = match std::mem::replace(&mut self.spare, NONE) {
@@ -40,6 +41,7 @@ impl<T> Pool<T> {
         self.items.len() as u32 - 1
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, index: usize) -> T {
         let item = self.items[index].take().expect("an item is removed only once");
         self.live -= 1;
@@ -52,6 +54,10 @@ impl<T> Pool<T> {
 
     pub fn get(&self, index: usize) -> Option<&T> {
         self.items.get(index)?.as_ref()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub fn len(&self) -> usize {

@@ -44,6 +44,7 @@ impl Draw {
     }
 
     /// Exponential with mean 1.
+    #[inline(always)]
     pub fn exponential(self) -> f64 {
         -quick_log(self.uniform())
     }
@@ -95,6 +96,7 @@ const fn log_by_series(number: f64) -> f64 {
 }
 
 /// The logarithm of a number between 0 and 1, to within 1e-11. Every message needs two, and this is thrice as quick.
+#[inline(always)]
 fn quick_log(number: f64) -> f64 {
     let bits = number.to_bits();
     let (inverse, log) = LOG_TABLE[(bits >> (52 - LOG_TABLE_BITS)) as usize % (1 << LOG_TABLE_BITS)];
@@ -138,10 +140,15 @@ impl TimeTaken {
         )
     }
 
+    #[inline(always)]
     pub fn nanos(&self, draw: Draw) -> f64 {
+        if let Self::Exponential(mean) = self { mean * draw.exponential() } else { self.nanos_from_shape(draw) }
+    }
+
+    fn nanos_from_shape(&self, draw: Draw) -> f64 {
         match self {
             Self::Fixed(time) => *time as f64,
-            Self::Exponential(mean) => mean * draw.exponential(),
+            Self::Exponential(_) => self.nanos(draw),
             Self::Uniform(low, high) => low + (high - low) * draw.uniform(),
             Self::LogNormal(knots) => {
                 let z = draw.normal();

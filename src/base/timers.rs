@@ -38,10 +38,16 @@ impl<T> Default for Timers<T> {
 }
 
 impl<T: Copy> Timers<T> {
+    #[inline(always)]
     pub fn set(&mut self, due: Time, timer: T) -> Ticket {
         self.issued += 1;
         self.set_ranked(due, self.issued, timer);
         self.issued
+    }
+
+    /// What the next [`Self::set`] will return.
+    pub fn next_ticket(&self) -> Ticket {
+        self.issued + 1
     }
 
     /// The ticket or rank of the timer that fires next.
@@ -51,6 +57,7 @@ impl<T: Copy> Timers<T> {
     }
 
     /// For owners with a tie rule of their own: the lower `rank` fires first.
+    #[inline(always)]
     pub fn set_ranked(&mut self, due: Time, rank: u64, timer: T) {
         let entry = Entry { due, ticket: rank, timer };
         self.next_due = self.next_due.min(due);
@@ -70,6 +77,7 @@ impl<T: Copy> Timers<T> {
         self.next_due
     }
 
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<(Ticket, T)> {
         if self.root_fired {
             self.close_hole();
@@ -81,6 +89,10 @@ impl<T: Copy> Timers<T> {
         };
         self.root_fired = true;
         Some((ticket, timer))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub fn len(&self) -> usize {
@@ -99,6 +111,7 @@ impl<T: Copy> Timers<T> {
         self.next_due = self.heap.first().map_or(NEVER, |entry| entry.due);
     }
 
+    #[inline(never)]
     fn close_hole(&mut self) {
         self.root_fired = false;
         if let Some(last) = self.heap.pop().filter(|_| !self.heap.is_empty()) {
@@ -109,6 +122,7 @@ impl<T: Copy> Timers<T> {
 }
 
 /// Moves a hole at the root down to a leaf, where most new timers belong.
+#[inline(always)]
 fn sink_hole<T: Copy>(heap: &mut [Entry<T>]) -> usize {
     let earlier = |a: (u128, usize), b: (u128, usize)| std::hint::select_unpredictable(b.0 < a.0, b, a);
     let mut hole = 0;
@@ -125,6 +139,7 @@ fn sink_hole<T: Copy>(heap: &mut [Entry<T>]) -> usize {
     hole
 }
 
+#[inline(always)]
 fn raise<T: Copy>(heap: &mut [Entry<T>], mut hole: usize, entry: Entry<T>) {
     while hole > 0 && entry.key() < heap[(hole - 1) / 4].key() {
         heap[hole] = heap[(hole - 1) / 4];

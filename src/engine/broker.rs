@@ -127,6 +127,7 @@ impl<N: CommandNode> ClientLibrary for PassThrough<N> {
         (there, connection.round_trip - there)
     }
 
+    #[inline(always)]
     fn handle_command(&mut self, ctx: &mut RunContext, connection: &mut Connection<N>, command: Command) {
         connection.node.handle_command(ctx, command);
     }

@@ -119,6 +119,7 @@ impl<T> DelayLine<T> {
         Self { delay: 0, next_due: NEVER, first: None, rest: VecDeque::new() }
     }
 
+    #[inline(always)]
     pub fn send(&mut self, now: Time, item: T) {
         if self.next_due == NEVER {
             (self.next_due, self.first) = (now + self.delay, Some(item));
@@ -135,6 +136,7 @@ impl<T> DelayLine<T> {
         &self.first
     }
 
+    #[inline(always)]
     pub fn drop_first(&mut self) {
         if self.rest.is_empty() {
             (self.next_due, self.first) = (NEVER, None);
@@ -143,6 +145,7 @@ impl<T> DelayLine<T> {
         }
     }
 
+    #[inline(never)]
     fn move_up(&mut self) {
         if let Some((due, next)) = self.rest.pop_front() {
             (self.next_due, self.first) = (due.max(self.next_due), Some(next));
@@ -150,6 +153,7 @@ impl<T> DelayLine<T> {
         }
     }
 
+    #[inline(never)]
     pub fn receive(&mut self) -> Option<T> {
         let item = self.first.take();
         self.drop_first();
@@ -161,6 +165,10 @@ impl<T> DelayLine<T> {
         if self.first.as_ref().is_some_and(|first| !wanted(first)) {
             self.receive();
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub fn len(&self) -> usize {

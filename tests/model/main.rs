@@ -25,6 +25,7 @@ mod retries;
 mod rocketmq;
 mod routing;
 mod services;
+mod shortcuts;
 mod steady_load;
 mod stores;
 mod support;

@@ -16,6 +16,7 @@ pub enum Gathering {
 }
 
 impl Clients {
+    #[inline(always)]
     pub(super) fn hand_to(&mut self, ctx: &mut RunContext, delivery: Delivery) {
         let index = self.fleet.instance_of(delivery.subscription);
         let instance = &self.fleet.instances[index];
@@ -24,12 +25,13 @@ impl Clients {
             && instance.busy < instance.slots
             && instance.inbox.is_empty()
         {
-            self.start_jobs(ctx, index, &[delivery]);
+            self.start_job(ctx, index, delivery);
         } else {
             self.hold(ctx, index, delivery);
         }
     }
 
+    #[inline(never)]
     fn hold(&mut self, ctx: &mut RunContext, index: usize, delivery: Delivery) {
         let source = self.fleet.source(delivery.subscription);
         let instance = &mut self.fleet.instances[index];
@@ -46,7 +48,20 @@ impl Clients {
     }
 
     /// Gives free threads their next deliveries, and closes a stopping instance that has finished.
+    #[inline(always)]
     pub(super) fn feed(&mut self, ctx: &mut RunContext, index: usize) {
+        let instance = &self.fleet.instances[index];
+        let is_idle = instance.inbox.is_empty()
+            && instance.state == InstanceState::Running
+            && instance.leaving == 0
+            && !instance.gated;
+        if !(is_idle && ctx.takes_shortcuts()) {
+            self.work_off_inbox(ctx, index);
+        }
+    }
+
+    #[inline(never)]
+    fn work_off_inbox(&mut self, ctx: &mut RunContext, index: usize) {
         let instance = &mut self.fleet.instances[index];
         if instance.state == InstanceState::Gone {
             return;
@@ -63,7 +78,7 @@ impl Clients {
                 && !instance.inbox.is_empty()
                 && let Some(delivery) = instance.inbox.pop(ctx.settings.consumers[instance.consumer].picks_in_order)
             {
-                self.start_jobs(ctx, index, &[delivery]);
+                self.start_job(ctx, index, delivery);
             }
         }
         let instance = &self.fleet.instances[index];

@@ -12,7 +12,9 @@ use crate::base::time::{NEVER, Time, from_nanos};
 use crate::base::timers::{NO_TICKET, Ticket};
 use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Message;
+use crate::engine::port::Settlement;
 use crate::engine::world::RunContext;
+use crate::scenario::dial::Owner;
 
 const NO_JOB: u32 = u32::MAX;
 
@@ -27,9 +29,12 @@ pub struct Handler {
     pub missed_ack: Purpose,
     pub backoff: Backoff,
     pub dedup: Dedup,
+    /// Whether nothing but an ack ever follows the processing of a message with no key.
+    only_acks: bool,
 }
 
 impl Handler {
+    #[inline(always)]
     fn failure_of(&self, ctx: &mut RunContext, job: &Job) -> Option<AttemptFailure> {
         let (settings, id) = (&ctx.settings.consumers[job.consumer as usize], job.delivery.envelope.message);
         let falls_in =
@@ -48,7 +53,12 @@ impl Handler {
             let repeats = settings.calls[..position].iter().filter(|earlier| earlier.service == call.service).count();
             purpose(&["call", &ctx.settings.services[call.service].name, &repeats.to_string()])
         });
+        let ever_changes = |key| ctx.settings.is_turned(Owner::Consumer, index, key);
+        let misses_acks = settings.missed_acks > 0.0 || ever_changes("missed_acks");
+        let has_budget = settings.retry.as_ref().is_some_and(|retry| retry.budget.is_some());
+        let has_more_steps = !settings.calls.is_empty() || !settings.store.hop.is_zero() || ever_changes("store.hop");
         Self {
+            only_acks: !(settings.is_gated() || settings.to.is_some() || misses_acks || has_budget || has_more_steps),
             dedup: Dedup::default(),
             overhead: purpose(&["overhead"]),
             missed_ack: purpose(&["missed ack"]),
@@ -122,6 +132,7 @@ impl Job {
     }
 
     /// Counts an attempt that the recorder has seen start, and returns the nanoseconds that its processing takes.
+    #[inline(always)]
     fn begin(&mut self, ctx: &RunContext, message: &Message, shared: &Handler) -> f64 {
         (self.attempt, self.delivery.tries) = (message.attempts, self.delivery.tries.saturating_add(1));
         let nanos = ctx.settings.consumers[self.consumer as usize]
@@ -136,7 +147,40 @@ impl Job {
 }
 
 impl Clients {
+    /// A shortcut for [`Self::start_jobs`] with one delivery and no batching.
+    #[inline(always)]
+    pub(super) fn start_job(&mut self, ctx: &mut RunContext, instance: usize, delivery: Delivery) {
+        if !ctx.takes_shortcuts() {
+            return self.start_jobs(ctx, instance, &[delivery]);
+        }
+        let worker = self.fleet.worker(delivery.subscription);
+        if delivery.tries == 0 {
+            ctx.recorder.left_prefetch(worker.lane);
+        }
+        self.fleet.instances[instance].busy += 1;
+        ctx.recorder.thread_taken(worker.consumer);
+        let message = ctx.recorder.started(worker, delivery.envelope.message);
+        let mut job = Job::new(delivery, instance, worker, self.producers.draw_of(&message));
+        let due = ctx.now() + from_nanos(job.begin(ctx, &message, &self.consumers[worker.consumer]));
+        job.ticket = self.timers.next_ticket();
+        self.timers.set(due, Timer::Job(self.jobs.insert(job) as u32));
+    }
+
+    /// A shortcut from the end of processing to the ack, for a handler that only acks.
+    #[inline(always)]
+    fn finish_by_shortcut(&mut self, ctx: &mut RunContext, index: usize, job: &Job) {
+        if let Some(failure) = self.consumers[job.consumer as usize].failure_of(ctx, job) {
+            return self.fail(ctx, index, failure);
+        }
+        self.jobs.remove(index);
+        self.free_thread(ctx, job);
+        ctx.recorder.succeeded(job.worker(&self.fleet), job.delivery.envelope, true);
+        job.delivery.settle(ctx, Settlement::Ack);
+        ctx.recorder.release(job.delivery.envelope.message);
+    }
+
     /// Gives a thread to one delivery, or to a batch of them.
+    #[inline(never)]
     pub(super) fn start_jobs(&mut self, ctx: &mut RunContext, instance: usize, deliveries: &[Delivery]) {
         let open = |next, &delivery: &Delivery| {
             let worker = self.fleet.worker(delivery.subscription);
@@ -180,12 +224,18 @@ impl Clients {
             if span == NEVER { NO_TICKET } else { self.timers.set(ctx.now() + span, Timer::Job(index as u32)) };
     }
 
+    #[inline(always)]
     pub(super) fn wake(&mut self, ctx: &mut RunContext, index: usize, ticket: Ticket) {
-        let Some(&Job { phase, instance, .. }) = self.jobs.get(index).filter(|job| job.ticket == ticket) else {
+        let Some(&job @ Job { phase, instance, .. }) = self.jobs.get(index).filter(|job| job.ticket == ticket) else {
             return;
         };
         if phase != Phase::Processing {
             self.after_waiting(ctx, index);
+        } else if self.consumers[job.consumer as usize].only_acks
+            && ctx.takes_shortcuts()
+            && ctx.recorder.message(job.delivery.envelope.message).key().is_none()
+        {
+            self.finish_by_shortcut(ctx, index, &job);
         } else if let Some(failure) = self.failure_of_batch(ctx, index) {
             self.fail(ctx, index, failure);
         } else {
@@ -194,6 +244,7 @@ impl Clients {
         self.feed(ctx, instance as usize);
     }
 
+    #[inline(never)]
     fn after_waiting(&mut self, ctx: &mut RunContext, index: usize) {
         let Job { phase, instance, .. } = self.jobs[index];
         match phase {
@@ -232,6 +283,7 @@ impl Clients {
     }
 
     /// Makes the consumer's call number `position`, or after the last goes on to the store.
+    #[inline(never)]
     fn call(&mut self, ctx: &mut RunContext, index: usize, position: usize) {
         let job = &self.jobs[index];
         let settings = &ctx.settings.consumers[job.consumer as usize];
@@ -247,6 +299,7 @@ impl Clients {
         }
     }
 
+    #[inline(never)]
     pub(super) fn handle_call_result(&mut self, ctx: &mut RunContext, index: usize, answer: CallResult) {
         let Job { phase: Phase::Calling { position, .. }, instance, .. } = self.jobs[index] else {
             unreachable!("a job that leaves its call is no longer the caller");
@@ -294,6 +347,7 @@ impl Clients {
         job
     }
 
+    #[inline(always)]
     fn free_thread(&mut self, ctx: &mut RunContext, job: &Job) {
         if !matches!(job.phase, Phase::Following | Phase::OnTimer) {
             self.fleet.instances[job.instance as usize].busy -= 1;

@@ -127,6 +127,7 @@ impl Clients {
         self.timers.next_due()
     }
 
+    #[inline(always)]
     pub fn fire(&mut self, ctx: &mut RunContext) {
         let Some((ticket, timer)) = self.timers.pop() else { return };
         match timer {
@@ -150,6 +151,7 @@ impl Clients {
         }
     }
 
+    #[inline(always)]
     pub fn handle_notice(&mut self, ctx: &mut RunContext, notice: Notice) {
         match notice {
             Notice::Deliver { subscription, receipt, envelope } => {

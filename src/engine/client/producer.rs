@@ -42,6 +42,7 @@ struct ProducerState {
 }
 
 impl ProducerState {
+    #[inline(always)]
     fn create(&mut self, settings: &scenario::Producer, index: usize, created: Time) -> Message {
         self.created += 1;
         let draw = || self.draws.and(self.created);
@@ -53,6 +54,7 @@ impl ProducerState {
         Message::new(created, index, self.created as u32, key, poison)
     }
 
+    #[inline(always)]
     fn schedule(&mut self, settings: &scenario::Producer, index: usize, timers: &mut Timers<ProducerTimer>) {
         self.due = self.arrivals.due();
         if self.due < self.horizon && self.created < settings.count {
@@ -89,6 +91,7 @@ impl Producers {
     }
 
     /// Takes up the rate that a trace has at `now`, if there is one, and schedules the next arrival.
+    #[inline(never)]
     fn step(&mut self, ctx: &RunContext, index: usize, now: Time) {
         let (producer, settings) = (&mut self.all[index], &ctx.settings.producers[index]);
         if let Some(trace) = &settings.trace {
@@ -111,6 +114,7 @@ impl Producers {
         self.timers.next_due()
     }
 
+    #[inline(always)]
     fn schedule(&mut self, ctx: &RunContext, index: usize) {
         self.all[index].schedule(&ctx.settings.producers[index], index, &mut self.timers);
     }
@@ -134,6 +138,7 @@ impl Producers {
         self.all.iter().flat_map(|producer| &producer.outbox).map(|outbox| outbox.copies_waiting()).sum()
     }
 
+    #[inline(never)]
     fn flush_outbox(&mut self, ctx: &mut RunContext, index: usize, since: Time) {
         let producer = &mut self.all[index];
         let due = producer.outbox.as_mut().map_or(NEVER, |outbox| outbox.send(ctx, index, since));
@@ -144,6 +149,7 @@ impl Producers {
     }
 
     /// Plays the next arrival. Messages count as created when they were due, even if a real clock has run past that.
+    #[inline(always)]
     pub fn fire(&mut self, ctx: &mut RunContext) {
         let due = self.timers.next_due();
         let Some((index, timer)) = self.timers.pop().map(|(rank, timer)| (rank as usize, timer)) else { return };
@@ -159,6 +165,9 @@ impl Producers {
         }
         if producer.outbox.is_some() {
             self.fill_outbox(ctx, index, due)
+        } else if ctx.settings.producers[index].burst == 1 && ctx.takes_shortcuts() {
+            let first = self.create(ctx, index, due);
+            ctx.command(Command::Publish { producer: index as u32, first, count: 1 });
         } else {
             self.send_burst(ctx, index, due)
         }
@@ -166,6 +175,7 @@ impl Producers {
         self.schedule(ctx, index);
     }
 
+    #[inline(never)]
     fn fill_outbox(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
         let settings = &ctx.settings.producers[index];
         for _ in 0..settings.burst.min(settings.count - self.all[index].created) {
@@ -178,6 +188,7 @@ impl Producers {
         self.flush_outbox(ctx, index, due);
     }
 
+    #[inline(never)]
     fn send_burst(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
         let settings = &ctx.settings.producers[index];
         let burst = settings.burst.min(settings.count - self.all[index].created);
@@ -200,6 +211,7 @@ impl Producers {
         ctx.command(Command::Publish { producer, first, count });
     }
 
+    #[inline(always)]
     fn create(&mut self, ctx: &mut RunContext, index: usize, created: Time) -> u32 {
         ctx.recorder.created(self.all[index].create(&ctx.settings.producers[index], index, created))
     }

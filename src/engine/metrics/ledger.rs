@@ -294,6 +294,7 @@ impl Ledger {
         self.messages.index_limit()
     }
 
+    #[inline(always)]
     pub fn open(&mut self, message: Message) -> MessageId {
         self.total += 1;
         self.fates.unfinished += 1;
@@ -372,6 +373,20 @@ impl Ledger {
         self.change(id, |message| message.active = message.active.checked_sub(1).expect("it has a copy to release"))
     }
 
+    /// Does a [`Self::release`] that cannot change the message's fate, and says whether this was one.
+    #[inline(always)]
+    pub fn release_by_shortcut(&mut self, id: MessageId) -> bool {
+        let message = &mut self.messages[id as usize];
+        if message.active > 1 {
+            message.active -= 1;
+        } else if message.marks & (SUCCEEDED | TRIED_BY_SEVERAL | PINNED) == SUCCEEDED && message.parked == 0 {
+            self.messages.remove(id as usize);
+        } else {
+            return false;
+        }
+        true
+    }
+
     /// Notes why the message will have been lost, unless another copy fares better.
     pub fn note_loss(&mut self, id: MessageId, loss: Loss) {
         let marks = &mut self.messages[id as usize].marks;
@@ -441,6 +456,7 @@ impl Ledger {
     }
 
     /// Counts an attempt, and says whether it is this consumer's first at the message.
+    #[inline(always)]
     pub fn attempt(&mut self, id: MessageId, consumer: usize) -> (Message, bool) {
         let message = &mut self.messages[id as usize];
         message.stop_retrying(&mut self.retrying);
@@ -453,6 +469,7 @@ impl Ledger {
         }
     }
 
+    #[inline(never)]
     fn change_consumer(&mut self, id: MessageId, last: NonZeroU16, next: NonZeroU16) -> bool {
         self.messages[id as usize].marks |= TRIED_BY_SEVERAL;
         let earlier = self.earlier_consumers.entry(id).or_default();
@@ -472,6 +489,7 @@ impl Ledger {
 
     /// Counts a success of a copy at `stage`; the `last` finishes it. For the first there, returns when the message was
     /// created and by whom.
+    #[inline(always)]
     pub fn succeed(&mut self, id: MessageId, stage: u8, last: bool) -> Option<(Time, usize)> {
         let message = &mut self.messages[id as usize];
         message.stop_retrying(&mut self.retrying);

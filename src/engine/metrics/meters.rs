@@ -28,10 +28,12 @@ pub struct Meters {
 
 impl Meters {
     /// Applies a change to a lane's meter, and to the meter that adds up its queue's shards.
+    #[inline(always)]
     pub fn queue(&mut self, lane: usize, change: impl Fn(&mut QueueMeter)) {
         let meter = &mut self.queues[lane];
         change(meter);
         if let Some(sum) = meter.sum {
+            std::hint::cold_path();
             change(&mut self.queues[sum as usize]);
         }
     }

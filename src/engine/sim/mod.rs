@@ -124,6 +124,7 @@ impl<L: ClientLibrary> Engine<L> {
     }
 
     /// Plays what is due before `horizon`, for at most one round. Returns the steps taken.
+    #[inline(never)]
     fn run_until(&mut self, horizon: Time) -> u64 {
         let Self { world, clients, library, connection } = self;
         let mut steps = 0;

@@ -55,6 +55,7 @@ impl RunContext {
         self.recorder.now()
     }
 
+    #[inline(always)]
     pub fn command(&mut self, command: Command) {
         self.commands.send(self.now(), command);
     }
@@ -64,6 +65,7 @@ impl RunContext {
         self.now() + self.commands.delay
     }
 
+    #[inline(always)]
     pub fn notify(&mut self, notice: Notice) {
         self.notices.send(self.now(), notice);
     }
@@ -76,6 +78,13 @@ impl RunContext {
     pub fn new_rank(&mut self) -> u64 {
         self.ranks += 1;
         self.ranks
+    }
+
+    /// Whether the commonest cases may skip their general code, which more than doubles the speed of a simple run.
+    /// A traced run never does, so a test can compare the two.
+    #[inline(always)]
+    pub fn takes_shortcuts(&self) -> bool {
+        !self.recorder.is_tracing()
     }
 
     /// A message's size in bytes.

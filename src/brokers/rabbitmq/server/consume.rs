@@ -87,6 +87,7 @@ impl Subscription {
 
 impl LaneState {
     /// Sends a message that has left the ready ones to a subscription whose turn it is.
+    #[inline(always)]
     pub fn deliver(
         &mut self,
         ctx: &mut RunContext,
@@ -123,6 +124,7 @@ fn forget_delivered(ctx: &mut RunContext, memory: &mut Memory, worker: Worker, m
 }
 
 impl RabbitMq {
+    #[inline(never)]
     pub(super) fn subscribe(&mut self, ctx: &mut RunContext, worker: Worker) {
         let id = self.subscriptions.len() as SubscriptionId;
         self.declare(ctx, worker.lane);
@@ -150,6 +152,7 @@ impl RabbitMq {
         self.dispatch(ctx, worker.lane);
     }
 
+    #[inline(always)]
     fn line_up(&mut self, id: SubscriptionId) {
         let subscription = &self.subscriptions[id as usize];
         if subscription.has_room() {
@@ -157,6 +160,7 @@ impl RabbitMq {
         }
     }
 
+    #[inline(always)]
     pub(super) fn settle(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
         let subscription = &mut self.subscriptions[id as usize];
         // A closed channel has nothing left to settle.
@@ -179,6 +183,7 @@ impl RabbitMq {
         self.dispatch(ctx, worker.lane);
     }
 
+    #[inline(never)]
     fn settle_negatively(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
         if matches!(outcome, Settlement::Nack | Settlement::Requeue) {
             // A real queue fills every free slot before it reads the next requeue. So what only `queue_rate` has held
@@ -229,6 +234,7 @@ impl RabbitMq {
 
     /// The next single active consumer takes over at once, except on a 3.13 classic queue. It also waits for the close
     /// that follows a crash, so that it gets the returned messages first.
+    #[inline(never)]
     pub(super) fn cancel(&mut self, ctx: &mut RunContext, id: SubscriptionId, closing: bool) {
         self.stop_consuming(ctx, id);
         let subscription = &mut self.subscriptions[id as usize];
@@ -261,6 +267,7 @@ impl RabbitMq {
         }
     }
 
+    #[inline(never)]
     pub(super) fn close(&mut self, ctx: &mut RunContext, id: SubscriptionId, how: Settlement) {
         let lane = self.take_back_all(ctx, id, how);
         self.leave_candidates(lane, id);

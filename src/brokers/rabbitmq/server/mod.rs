@@ -35,9 +35,9 @@ use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Census, Worker};
 use crate::engine::port::{Command, Settlement};
 use crate::engine::world::RunContext;
-use crate::scenario::Event;
 use crate::scenario::dial::Owner;
 use crate::scenario::timeline::DueEvents;
+use crate::scenario::{Event, Place};
 
 pub struct RabbitMq {
     lanes: Vec<LaneState>,
@@ -88,7 +88,12 @@ impl RabbitMq {
             .map(|(index, producer)| {
                 let sender = if producer.resend.is_some() { Publisher::Outbox } else { Publisher::Producer };
 
-                Origin { route: router.route(scenario, &producer.routing_key, index), sender: sender(index.into()) }
+                let lanes = if let Place::Queue(queue) = producer.to { ctx.settings.lanes().of(queue) } else { 0..0 };
+                Origin {
+                    lane: (lanes.len() == 1).then_some(lanes.start as u32),
+                    route: router.route(scenario, &producer.routing_key, index),
+                    sender: sender(index.into()),
+                }
             })
             .collect();
         let mut broker = Self {
@@ -113,6 +118,7 @@ impl RabbitMq {
     }
 
     /// Finishes what a command or a timer has set off.
+    #[inline(always)]
     fn finish_step(&mut self, ctx: &mut RunContext) {
         self.route_dead_letters(ctx);
         if self.memory.alarm {
@@ -122,6 +128,7 @@ impl RabbitMq {
 }
 
 impl CommandNode for RabbitMq {
+    #[inline(always)]
     fn handle_command(&mut self, ctx: &mut RunContext, command: Command) {
         if self.downtime.is_some() {
             return self.handle_while_down(ctx, command);
@@ -145,6 +152,7 @@ impl Node for RabbitMq {
         self.timers.next_due()
     }
 
+    #[inline(never)]
     fn fire(&mut self, ctx: &mut RunContext) {
         match self.timers.pop().map(|(_, timer)| timer) {
             Some(Timer::Dispatch(lane)) => self.dispatch_on_timer(ctx, lane as usize),

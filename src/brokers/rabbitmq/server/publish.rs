@@ -21,6 +21,8 @@ const PLUGIN_DELAY_MAX: Time = u32::MAX as Time * MILLISECOND;
 pub struct Origin {
     pub route: u32,
     pub sender: Publisher,
+    /// If they all go straight to one.
+    pub lane: Option<u32>,
 }
 
 pub struct Delayed {
@@ -36,8 +38,20 @@ enum Cause {
 }
 
 impl RabbitMq {
+    #[inline(always)]
     pub(super) fn publish(&mut self, ctx: &mut RunContext, producer: u32, first: MessageId, count: u32) {
-        let Origin { route, sender } = self.origins[producer as usize];
+        let Origin { route, sender, lane } = self.origins[producer as usize];
+        if let (Some(lane), Publisher::Producer(_), 1) = (lane, sender, count)
+            && let state = &mut self.lanes[lane as usize]
+            && state.takes_any_publish(ctx.now())
+            && !self.memory.alarm
+            && ctx.takes_shortcuts()
+        {
+            let settings = &ctx.settings.producers[producer as usize];
+            let entry = Entry { envelope: Envelope::new(first), route, enqueued: ctx.now(), deadline: settings.ttl };
+            state.intake.free_at = ctx.now() + state.spacing;
+            return self.enqueue(ctx, lane as usize, entry, settings.confirm);
+        }
         for id in first..first + count {
             if id != first {
                 self.route_dead_letters(ctx);
@@ -51,6 +65,7 @@ impl RabbitMq {
         }
     }
 
+    #[inline(never)]
     pub(super) fn republish(
         &mut self,
         ctx: &mut RunContext,
@@ -90,6 +105,7 @@ impl RabbitMq {
     }
 
     /// Sends the entry to the first place that it reaches from `start`, and a fork of it to each further one.
+    #[inline(never)]
     fn route(&mut self, ctx: &mut RunContext, start: (Place, bool), entry: Entry, cause: Cause) {
         let key = ctx.recorder.message(entry.envelope.message).key();
         let Place::Queue(queue) = start.0 else {
@@ -263,12 +279,14 @@ impl RabbitMq {
         }
     }
 
+    #[inline(always)]
     pub(super) fn route_dead_letters(&mut self, ctx: &mut RunContext) {
         while !self.dying.is_empty() && self.router.size() <= ROUTES_MAX && !ctx.recorder.is_full() {
             self.route_dead_letter(ctx);
         }
     }
 
+    #[inline(never)]
     fn route_dead_letter(&mut self, ctx: &mut RunContext) {
         let Some((lane, entry, reason)) = self.dying.pop_front() else { return };
         let Some(dead_letter) = &ctx.settings.queue_of(lane).dead_letter else {

@@ -32,6 +32,8 @@ pub struct LaneState {
     weighs: bool,
     /// Whether any of its messages has had a deadline.
     expires: bool,
+    /// Whether it parks, refuses, or has a limit at any time in the run.
+    has_rules: bool,
 
     pub intake: Intake,
     /// The least time between two publishes, and between two deliveries.
@@ -70,6 +72,11 @@ impl LaneState {
             (_, false) => Some(Refusal::AtOnce),
         };
         let weighs = settings.max_bytes != UNLIMITED || scenario.is_turned(Owner::Queue, queue, "max_bytes");
+        let has_rules = weighs
+            || settings.parks
+            || refusal.is_some()
+            || settings.max_length != UNLIMITED
+            || scenario.is_turned(Owner::Queue, queue, "max_length");
         let is_killed = scenario.events.iter().any(|event| event.restart.is_some_and(|how| how != Restart::Clean));
         Self {
             write_buffer: (is_killed && !settings.quorum).then(Box::default),
@@ -83,6 +90,7 @@ impl LaneState {
             bytes: 0,
             weighs,
             expires: false,
+            has_rules,
             intake: Intake::default(),
             spacing: from_nanos(SECOND as f64 / settings.rate),
             next_delivery: 0,
@@ -117,6 +125,11 @@ impl LaneState {
             return 0;
         }
         ctx.size_of(entry.envelope.message)
+    }
+
+    /// Whether a publish that came now would neither wait nor risk being refused.
+    pub fn takes_any_publish(&self, now: Time) -> bool {
+        self.intake.is_empty() && self.intake.free_at <= now && !self.gone && self.refusal.is_none()
     }
 
     pub fn refuses(&mut self, ctx: &RunContext, entry: &Entry) -> bool {
@@ -158,6 +171,7 @@ impl LaneState {
         self.parks && (entry.deadline == NEVER || ctx.settings.queues[self.queue].dead_letter.is_none())
     }
 
+    #[inline(always)]
     pub fn push(&mut self, ctx: &mut RunContext, entry: Entry) {
         self.bytes += self.weight(ctx, &entry);
         self.ready.push(entry, ctx.recorder.ledger());
@@ -189,6 +203,7 @@ impl LaneState {
 
 impl RabbitMq {
     /// The entry's `deadline` comes in as its own TTL.
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, ctx: &mut RunContext, lane: usize, entry: Entry, is_confirmed: bool) {
         let (state, now) = (&mut self.lanes[lane], ctx.now());
         if let Some(buffer) = &mut state.write_buffer {
@@ -219,7 +234,26 @@ impl RabbitMq {
     }
 
     /// Expires, delivers and drops until the queue is at rest.
+    #[inline(always)]
     pub(super) fn dispatch(&mut self, ctx: &mut RunContext, lane: usize) {
+        let state = &mut self.lanes[lane];
+        if state.has_rules || state.expires || !state.ready.is_one_line() || !ctx.takes_shortcuts() {
+            return self.dispatch_by_rules(ctx, lane);
+        }
+        while state.ready.length > 0 && !state.turns.is_empty() {
+            if state.next_delivery > ctx.now() || ctx.is_flooded() {
+                return self.dispatch_by_rules(ctx, lane);
+            }
+            let Some(id) = state.turns.next(&mut self.subscriptions) else { break };
+            let taken = state.ready.pop_fresh().expect("the queue is not empty");
+            ctx.recorder.left_ready(lane, taken.entry.enqueued);
+            state.deliver(ctx, (&mut self.subscriptions, &mut self.memory), id, taken);
+        }
+        ctx.recorder.read_gauges(lane);
+    }
+
+    #[inline(never)]
+    fn dispatch_by_rules(&mut self, ctx: &mut RunContext, lane: usize) {
         let mut wake_at = NEVER;
         while self.lanes[lane].ready.length > 0 {
             let state = &mut self.lanes[lane];

@@ -118,6 +118,7 @@ impl Ready {
         self.lower.iter().chain([&self.top])
     }
 
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry, ledger: &Ledger) {
         self.length += 1;
         let fresh = &mut self.level_for(&entry, ledger).fresh;
@@ -193,6 +194,21 @@ impl Ready {
 
     pub fn pop(&mut self, ledger: &Ledger) -> Option<Taken> {
         self.pop_assigned().or_else(|| self.pop_from(self.next_level(ledger)))
+    }
+
+    /// Whether there are no priorities, and no returned or assigned messages to go first.
+    pub fn is_one_line(&self) -> bool {
+        self.lower.is_empty() && self.top.returned.is_empty() && self.assigned.is_empty()
+    }
+
+    /// A shortcut for [`Self::pop`] while [`Self::is_one_line`].
+    #[inline(always)]
+    pub fn pop_fresh(&mut self) -> Option<Taken> {
+        let entry = *self.top.fresh.front()?;
+        self.top.fresh.pop_front();
+        give_back_room(&mut self.top.fresh);
+        self.length -= 1;
+        Some(self.pass_through(entry))
     }
 
     /// The first deadline that the queue would notice, and its level unless it is assigned. Only a head can expire.

@@ -25,6 +25,7 @@ impl Turns {
     }
 
     /// Puts a subscription at the back, unless it is in line already.
+    #[inline(always)]
     pub fn join(&mut self, subscriptions: &mut [Subscription], id: SubscriptionId) {
         let link = &mut subscriptions[id as usize].link;
         if link.in_line {
@@ -49,6 +50,7 @@ impl Turns {
     }
 
     /// Takes the next subscription that has room out of the line. Those that a message finds full lose their place.
+    #[inline(always)]
     pub fn next(&mut self, subscriptions: &mut [Subscription]) -> Option<SubscriptionId> {
         while let Some(subscription) = subscriptions.get_mut(self.first as usize) {
             let id = std::mem::replace(&mut self.first, subscription.link.behind);

@@ -108,6 +108,10 @@ impl Recorder {
         self.trace = trace.map(Box::new);
     }
 
+    pub fn is_tracing(&self) -> bool {
+        self.trace.is_some()
+    }
+
     pub fn finish_trace(&mut self) -> std::io::Result<()> {
         self.trace.take().map_or(Ok(()), |trace| trace.finish())
     }
@@ -133,12 +137,14 @@ impl Recorder {
         &self.meters.ledger[id]
     }
 
+    #[inline(always)]
     fn trace(&mut self, event: &str, id: MessageId, detail: impl FnOnce(&Message) -> Detail) {
         if self.trace.is_some() {
             self.write_trace(event, id, detail);
         }
     }
 
+    #[cold]
     fn write_trace(&mut self, event: &str, id: MessageId, detail: impl FnOnce(&Message) -> Detail) {
         if let Some(trace) = &mut self.trace {
             let message = &self.meters.ledger[id];
@@ -146,6 +152,7 @@ impl Recorder {
         }
     }
 
+    #[inline(always)]
     pub fn created(&mut self, message: Message) -> MessageId {
         self.meters.producers[usize::from(message.producer)].created += 1;
         self.meters.ledger.open(message)
@@ -155,6 +162,7 @@ impl Recorder {
         self.trace("publish", id, move |_| Detail::default());
     }
 
+    #[inline(always)]
     pub fn entered(&mut self, lane: usize, id: MessageId) {
         self.meters.queue(lane, |queue| {
             queue.entered += 1;
@@ -164,12 +172,14 @@ impl Recorder {
     }
 
     /// A message that had been ready since `enqueued` is about to be delivered, dropped or removed.
+    #[inline(always)]
     pub fn left_ready(&mut self, lane: usize, enqueued: Time) {
         let age = self.meters.now - enqueued;
         self.meters.queue(lane, |queue| queue.leave_ready(age));
     }
 
     /// The consumer gets a copy of its own, and the broker keeps the unacked one.
+    #[inline(always)]
     pub fn delivered(&mut self, worker: Worker, id: MessageId) {
         self.meters.ledger.copy(id);
         self.meters.queue(worker.lane, QueueMeter::deliver);
@@ -177,6 +187,7 @@ impl Recorder {
     }
 
     /// A delivery no longer waits at the consumer: it has been started or dropped.
+    #[inline(always)]
     pub fn left_prefetch(&mut self, lane: usize) {
         let now = self.meters.now;
         self.meters.queue(lane, |queue| {
@@ -185,6 +196,7 @@ impl Recorder {
         });
     }
 
+    #[inline(always)]
     pub fn acked(&mut self, worker: Worker, id: MessageId) {
         self.meters.queue(worker.lane, |queue| {
             decrement(&mut queue.unacked);
@@ -233,13 +245,22 @@ impl Recorder {
         self.trace("dead", id, move |_| Detail { reason: Some(reason.name()), ..at(lane) });
     }
 
+    #[inline(always)]
     pub fn read_gauges(&mut self, lane: usize) {
         let now = self.meters.now;
         self.meters.queue(lane, |queue| queue.read_gauges(now));
     }
 
     /// Drops a copy that has done its job or has been replaced by another.
+    #[inline(always)]
     pub fn release(&mut self, id: MessageId) {
+        if self.is_tracing() || !self.meters.ledger.release_by_shortcut(id) {
+            self.release_and_trace(id);
+        }
+    }
+
+    #[inline(never)]
+    fn release_and_trace(&mut self, id: MessageId) {
         let message = self.meters.ledger.release(id);
         if let Some(trace) = &mut self.trace
             && let Fate::Lost(loss) = message.fate()
@@ -260,6 +281,7 @@ impl Recorder {
     }
 
     /// Returns the message as it now stands.
+    #[inline(always)]
     pub fn started(&mut self, worker: Worker, id: MessageId) -> Message {
         let (message, first) = self.meters.ledger.attempt(id, worker.consumer);
         let meter = &mut self.meters.consumers[worker.consumer];
@@ -280,6 +302,7 @@ impl Recorder {
     }
 
     /// Says whether this is the message's first success at its stage. The `last` stage finishes the message.
+    #[inline(always)]
     pub fn succeeded(&mut self, worker: Worker, envelope: Envelope, last: bool) -> bool {
         let id = envelope.message;
         self.trace("succeed", id, move |message| Detail { attempt: Some(message.attempts), ..worker.detail() });
@@ -308,6 +331,7 @@ impl Recorder {
     }
 
     /// Brings the histograms up to date.
+    #[inline(never)]
     pub(super) fn record_latencies(&mut self) {
         self.successes
             .iter()
