@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::watchdog::Watchdog;
 use crate::base::failure::Stopped;
 use crate::base::time::Time;
-use crate::engine::broker::{ClientLibrary, Connection, Node};
+use crate::engine::broker::{BrokerNode, ClientLibrary, Connection};
 use crate::engine::client::Clients;
 use crate::engine::metrics::{Census, Diagnose, Sampler, TraceWriter};
 use crate::engine::port::{Command, Notice};
@@ -124,6 +124,7 @@ impl<L: ClientLibrary> Engine<L> {
     }
 
     /// Plays what is due before `horizon`, for at most one round. Returns the steps taken.
+    #[inline(never)]
     fn run_until(&mut self, horizon: Time) -> u64 {
         let Self { world, clients, library, connection } = self;
         let mut steps = 0;

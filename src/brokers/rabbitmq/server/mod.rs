@@ -30,14 +30,14 @@ use self::ready::{Entry, Taken};
 use self::router::{Router, Target};
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::Timers;
-use crate::engine::broker::{CommandNode, Node};
+use crate::engine::broker::{BrokerNode, CommandNode};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Census, Worker};
 use crate::engine::port::{Command, Settlement};
 use crate::engine::world::RunContext;
-use crate::scenario::Event;
 use crate::scenario::timeline::DueEvents;
 use crate::scenario::variable::Owner;
+use crate::scenario::{Event, Place};
 
 pub struct RabbitMq {
     lanes: Vec<LaneState>,
@@ -88,7 +88,12 @@ impl RabbitMq {
             .map(|(index, producer)| {
                 let sender = if producer.resend.is_some() { Publisher::Outbox } else { Publisher::Producer };
 
-                Origin { route: router.route(scenario, &producer.routing_key, index), sender: sender(index.into()) }
+                let lanes = if let Place::Queue(queue) = producer.to { ctx.settings.lanes().of(queue) } else { 0..0 };
+                Origin {
+                    lane: (lanes.len() == 1).then_some(lanes.start as u32),
+                    route: router.route(scenario, &producer.routing_key, index),
+                    sender: sender(index.into()),
+                }
             })
             .collect();
         let mut broker = Self {
@@ -113,6 +118,7 @@ impl RabbitMq {
     }
 
     /// Finishes what a command or a timer has set off.
+    #[inline(always)]
     fn finish_step(&mut self, ctx: &mut RunContext) {
         self.route_dead_letters(ctx);
         if self.memory.alarm {
@@ -122,6 +128,7 @@ impl RabbitMq {
 }
 
 impl CommandNode for RabbitMq {
+    #[inline(always)]
     fn handle_command(&mut self, ctx: &mut RunContext, command: Command) {
         if self.downtime.is_some() {
             return self.handle_while_down(ctx, command);
@@ -140,11 +147,12 @@ impl CommandNode for RabbitMq {
     }
 }
 
-impl Node for RabbitMq {
+impl BrokerNode for RabbitMq {
     fn next_due(&self) -> Time {
         self.timers.next_due()
     }
 
+    #[inline(never)]
     fn fire(&mut self, ctx: &mut RunContext) {
         match self.timers.pop().map(|(_, timer)| timer) {
             Some(Timer::Dispatch(lane)) => self.dispatch_on_timer(ctx, lane as usize),
