@@ -352,7 +352,7 @@ const ORDERLY: &str = "broker.kind = rocketmq; consumer.c = { orderly = true, th
 fn group_finds(kinds: &str, settings: &[&str]) -> String {
     let found = findings_in(GROUP, settings);
     assert_eq!(Vec::from_iter(found.iter().map(|finding| finding.kind)).join(" "), kinds, "{settings:?}\n{found:#?}");
-    let advice = Vec::from_iter(found.into_iter().map(|finding| finding.advice)).join("\n");
+    let advice = Vec::from_iter(found.into_iter().map(|finding| finding.advice())).join("\n");
     assert!(["prefetch", "ttl", "delivery limit", "delay-tiers"].iter().all(|word| !advice.contains(word)), "{advice}");
     advice
 }

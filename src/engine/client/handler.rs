@@ -173,7 +173,7 @@ impl Clients {
             ctx.recorder.left_prefetch(worker.lane);
         }
         self.fleet.instances[instance].busy += 1;
-        ctx.recorder.thread_taken(worker.consumer);
+        ctx.recorder.thread_taken(instance);
         let message = ctx.recorder.started(worker, delivery.envelope.message);
         let mut job = Job::new(delivery, instance, worker, self.producers.draw_of(&message));
         let due = ctx.now() + from_nanos(job.begin(ctx, &message, &self.consumers[worker.consumer]));
