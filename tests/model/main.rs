@@ -13,6 +13,7 @@ mod handlers;
 mod kafka;
 mod length_limits;
 mod levers;
+mod message_time;
 mod operators;
 mod outboxes;
 mod pipelines;

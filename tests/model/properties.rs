@@ -194,6 +194,7 @@ fn check_identities(run: &Run) {
     run.has(&format!("total.messages={}", sum("total", "succeeded parked lost unfinished")));
     let losses = run.results.0.iter().filter(|(path, _)| path.0[..2] == ["total", "lost_by"]);
     run.has(&format!("total.lost={}", losses.map(|(_, figure)| figure.value).sum::<f64>()));
+    check_shares(run, &["total"], "message_time");
     run.has(&format!("total.attempts={}", run.events("start").count()));
     run.has(&format!("total.delivered={}", run.events("deliver").count()));
     for path in run.results.0.keys().filter(|path| path.0[0] == "consumer" && path.0[2] == "attempts") {

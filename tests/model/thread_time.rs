@@ -30,10 +30,10 @@ fn log(kind: &str, topic: &str, settings: &str) -> Run {
 #[test]
 fn a_busy_thread_processes_calls_or_sleeps() {
     spends(&rabbitmq(""), 10.0, "processing=1");
-    spends(&rabbitmq("service.db.latency='2s'; consumer.c.calls=['db']"), 10.0, "processing=1 calling=2");
+    spends(&rabbitmq("service.db.latency='2s'; consumer.c.calls=[{service='db'}]"), 10.0, "processing=1 calling=2");
     spends(&rabbitmq("consumer.c.store.hop='1s'"), 10.0, "processing=1 calling=2");
     let fails = "consumer.c.failure='100%'; consumer.c.on_failure='reject'";
-    let retry = |via| rabbitmq(&format!("{fails}; consumer.c.retry={{via='{via}', attempts=2, delay='3s'}}"));
+    let retry = |via| rabbitmq(&format!("{fails}; consumer.c.retry={{via='{via}', attempts=2, delays=['3s']}}"));
     spends(&retry("sleep"), 10.0, "processing=2 sleeping=3");
     spends(&retry("timer"), 10.0, "processing=2");
 }
@@ -57,7 +57,7 @@ fn crashed_threads_are_down_and_removed_ones_are_gone() {
 fn a_breaker_holds_free_threads_and_sleepers() {
     let run = rabbitmq(
         "consumer.c.threads=2; consumer.c.failure='100%'; event.e={at='3s', set.consumer.c.failure=0}
-        ; consumer.c.retry={via='sleep', attempts=2, delay='1s'}; consumer.c.on_failure='reject'
+        ; consumer.c.retry={via='sleep', attempts=2, delays=['1s']}; consumer.c.on_failure='reject'
         ; consumer.c.breaker={window=1, failures='100%', open='4s', probes=1}",
     );
     spends(&run, 20.0, "processing=2 sleeping=1 breaker_open=8");

@@ -11,7 +11,7 @@ use crate::base::random::Draw;
 use crate::base::time::{NEVER, Time, from_nanos};
 use crate::base::timers::{NO_TICKET, Ticket};
 use crate::engine::metrics::ledger::Message;
-use crate::engine::metrics::{ThreadState, Worker};
+use crate::engine::metrics::{MessagePlace, ThreadState, Worker};
 use crate::engine::world::RunContext;
 
 const NO_JOB: u32 = u32::MAX;
@@ -195,6 +195,11 @@ impl Clients {
             && from != to
         {
             ctx.recorder.thread_moved(job.consumer as usize, from, to);
+            let mut next = Some(index).filter(|_| to == ThreadState::Calling);
+            while let Some(job) = next.map(|index| &self.jobs[index]) {
+                ctx.recorder.moved(job.delivery.envelope.message, MessagePlace::Calling);
+                next = job.follower();
+            }
         }
     }
 
@@ -241,6 +246,7 @@ impl Clients {
                 self.fleet.instances[instance as usize].on_timers -= 1;
                 let delivery = self.jobs[index].delivery;
                 self.jobs.remove(index);
+                ctx.recorder.moved(delivery.envelope.message, MessagePlace::Prefetched);
                 self.hand_to(ctx, delivery);
             }
         }

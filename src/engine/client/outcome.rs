@@ -4,6 +4,7 @@ use super::fleet::{Delivery, InstanceState};
 use super::handler::{Job, Phase};
 use super::{Clients, Timer};
 use crate::base::time::{NEVER, Time};
+use crate::engine::metrics::MessagePlace;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::{Command, Envelope, Onward, Settlement};
 use crate::engine::world::RunContext;
@@ -181,6 +182,7 @@ impl Clients {
             }
             (Disposal::Forget, _) => {
                 ctx.recorder.forgot_ack(job.consumer as usize);
+                ctx.recorder.moved(job.delivery.envelope.message, MessagePlace::Prefetched);
                 None
             }
             (Disposal::Crash, _) => return self.crash_by_failure(ctx, job.instance as usize),

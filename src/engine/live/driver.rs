@@ -28,6 +28,7 @@ pub fn run<T: Transport>(
     connect: impl FnOnce(&RunContext) -> Result<T, String>,
 ) -> Result<LiveRun<Measured>, String> {
     let mut world = World::new(scenario);
+    world.ctx.recorder.go_live();
     world.ctx.recorder.trace_to(options.trace);
     let sampler = Sampler::new(scenario, world.ctx.settings.lanes()).map_err(|problem| problem.message)?;
     let transport = connect(&world.ctx)?;

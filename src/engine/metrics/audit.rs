@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Recorder;
 use super::ledger::{Fate, Message};
+use super::places::MessagePlace;
 use super::threads::{STATES, ThreadState};
 use crate::engine::port::MessageId;
 use crate::scenario::lanes::Lanes;
@@ -111,6 +112,13 @@ impl Census {
             self.copies + ledger.copies_in_outboxes(),
         )?;
         equal("unfinished messages", fates.unfinished, with_fate(Fate::Unfinished))?;
+        let mut places = [0; MessagePlace::ALL.len()];
+        let unfinished = ledger.messages().filter(|(_, message)| message.fate() == Fate::Unfinished);
+        unfinished.for_each(|(_, message)| places[message.place() as usize] += 1);
+        for place in MessagePlace::ALL {
+            equal(&format!("messages in the place {place:?}"), ledger.time.level(place), places[place as usize])?;
+        }
+        equal("messages in all places", fates.unfinished, places.iter().sum())?;
         equal("parked messages", fates.parked, with_fate(Fate::Parked))?;
         equal("messages", ledger.total, fates.succeeded + fates.parked + fates.lost() + fates.unfinished)?;
         for ((lane, meter), &(ready, unacked)) in lanes.all.iter().zip(&recorder.meters.queues).zip(&self.depths) {

@@ -1,6 +1,7 @@
 //! Every result, one row each. The reference's tables are made from these rows.
 
 use super::meters::{ConsumerMeter, Meters, QueueMeter};
+use super::places::MessagePlace;
 use super::row::Better::*;
 use super::row::OverRuns::Merged;
 use super::row::Parts::*;
@@ -76,6 +77,22 @@ const TOTAL: &[Row] = &[
     Row::new("dead.*", Count, Total, Less, "As for a queue, over all queues but those in which retries wait")
         .reads(|m, at| count(of_queues(m, at.owner, |q| q.dead[at.part])))
         .for_each(Deaths),
+    Row::new("message_time", Seconds, Total, Neither, "The seconds that all messages together have spent unfinished")
+        .reads(|m, _| (m.ledger.time.seconds(), 0.0)),
+    Row::new("time.sending", Share, WarmRatio, Neither, "The share of `message_time` spent at the producer, on the network, in a connection or in a delayed exchange. The [`time` shares](#where-the-time-goes) add up to 1")
+        .reads(|m, _| messages_in(m, MessagePlace::Sending)).not_live(),
+    Row::new("time.ready", Share, WarmRatio, Neither, "In a queue or topic that a consumer reads")
+        .reads(|m, _| messages_in(m, MessagePlace::Ready)),
+    Row::new("time.prefetched", Share, WarmRatio, Neither, "Delivered, and not with a thread")
+        .reads(|m, _| messages_in(m, MessagePlace::Prefetched)),
+    Row::new("time.processing", Share, WarmRatio, Neither, "In the handler itself")
+        .reads(|m, _| messages_in(m, MessagePlace::Processing)),
+    Row::new("time.calling", Share, WarmRatio, Neither, "In a call to a service, or on a hop to or from the store")
+        .reads(|m, _| messages_in(m, MessagePlace::Calling)),
+    Row::new("time.retrying", Share, WarmRatio, Neither, "Waiting for a retry, wherever that is")
+        .reads(|m, _| messages_in(m, MessagePlace::Retrying)),
+    Row::new("time.delayed", Share, WarmRatio, Neither, "In a queue that no consumer reads")
+        .reads(|m, _| messages_in(m, MessagePlace::Delayed)).not_live(),
     Row::new(
         "recovery_time",
         Seconds,
@@ -341,6 +358,10 @@ fn count(count: u64) -> Reading {
 
 fn time(time: Time) -> Reading {
     (if time == NEVER { f64::INFINITY } else { seconds(time) }, 0.0)
+}
+
+fn messages_in(meters: &Meters, place: MessagePlace) -> Reading {
+    (meters.ledger.time.seconds_in(place), meters.ledger.time.seconds())
 }
 
 fn threads_in(meters: &Meters, at: At, state: ThreadState) -> Reading {

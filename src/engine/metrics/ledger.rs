@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use rustc_hash::FxHashMap;
 
 use super::meters::decrement;
+use super::places::{MessagePlace, MessageTime};
 
 use crate::base::pool::Pool;
 use crate::base::time::Time;
@@ -112,7 +113,7 @@ pub struct Message {
     key: u32,
     /// All attempts so far, by any consumer.
     pub attempts: u32,
-    /// The copies that are on their way to a consumer or in its hands.
+    /// In units of [`COPY`], the copies that are on their way to a consumer or in its hands. Its place is below that.
     active: u32,
     parked: u16,
     pub producer: u16,
@@ -123,6 +124,9 @@ pub struct Message {
 }
 
 const _: () = assert!(size_of::<Option<Message>>() == 32);
+
+const COPY: u32 = 8;
+const _: () = assert!(MessagePlace::ALL.len() <= COPY as usize, "every place must fit its bits");
 
 const POISON: u16 = 1;
 const SUCCEEDED: u16 = 2;
@@ -147,7 +151,7 @@ impl Message {
             number,
             key: key.unwrap_or(NO_KEY),
             attempts: 0,
-            active: 1,
+            active: COPY,
             parked: 0,
             producer: producer as u16,
             last_tried_by: NOBODY,
@@ -172,12 +176,24 @@ impl Message {
         self.marks & RETRYING != 0
     }
 
+    pub fn place(&self) -> MessagePlace {
+        MessagePlace::ALL[(self.active % COPY) as usize]
+    }
+
+    fn move_to(&mut self, place: MessagePlace, time: &mut MessageTime) {
+        if self.fate() == Fate::Unfinished {
+            time.add(self.place(), -1);
+            time.add(place, 1);
+        }
+        self.active = self.active / COPY * COPY + place as u32;
+    }
+
     pub fn version(&self) -> MessageVersion {
         (self.created, self.producer, self.number)
     }
 
     pub fn fate(&self) -> Fate {
-        match (self.marks & SUCCEEDED, self.active, self.parked) {
+        match (self.marks & SUCCEEDED, self.active / COPY, self.parked) {
             (SUCCEEDED, ..) => Fate::Succeeded,
             (_, 1.., _) => Fate::Unfinished,
             (_, _, 1..) => Fate::Parked,
@@ -199,7 +215,7 @@ impl Message {
 
     /// The copies that exist anywhere.
     pub fn copies(&self) -> u64 {
-        u64::from(self.active) + u64::from(self.parked)
+        u64::from(self.active / COPY) + u64::from(self.parked)
     }
 }
 
@@ -229,6 +245,7 @@ pub struct Ledger {
     /// Those created, and those forked for a further queue.
     pub total: u64,
     pub fates: Fates,
+    pub time: MessageTime,
     /// How many of the parked and of the lost were not poison.
     pub healthy_parked: u64,
     pub healthy_lost: u64,
@@ -281,7 +298,7 @@ impl Ledger {
 
     /// The copies beyond each message's own and its outbox's.
     pub fn spare_copies(&self) -> usize {
-        self.messages().map(|(_, message)| message.active.saturating_sub(2) as usize).sum()
+        self.messages().map(|(_, message)| (message.active / COPY).saturating_sub(2) as usize).sum()
     }
 
     /// Every message that still has a copy.
@@ -297,6 +314,7 @@ impl Ledger {
     pub fn open(&mut self, message: Message) -> MessageId {
         self.total += 1;
         self.fates.unfinished += 1;
+        self.time.add(message.place(), 1);
         self.unfinished_peak = self.unfinished_peak.max(self.fates.unfinished);
         self.messages.insert(message) as MessageId
     }
@@ -305,7 +323,7 @@ impl Ledger {
     pub fn fork(&mut self, id: MessageId, stage: u8) -> MessageId {
         let original = self[id];
         let marks = original.marks & POISON | u16::from(stage) << STAGE_SHIFT;
-        self.open(Message { active: 1, parked: 0, last_tried_by: NOBODY, marks, ..original })
+        self.open(Message { active: COPY, parked: 0, last_tried_by: NOBODY, marks, ..original })
     }
 
     /// The message that stands for `id` in the `position`-th further place that a publish of it reaches, with a copy for that
@@ -340,7 +358,7 @@ impl Ledger {
 
     /// Adds a copy of a message that has an active one.
     pub fn copy(&mut self, id: MessageId) {
-        self.messages[id as usize].active += 1;
+        self.messages[id as usize].active += COPY;
     }
 
     /// Keeps the message in the ledger after its last copy has gone, because it may turn up again.
@@ -363,13 +381,13 @@ impl Ledger {
 
     /// Adds a copy of a message that may have had no active one.
     pub fn revive(&mut self, id: MessageId) {
-        self.change(id, |message| message.active += 1);
+        self.change(id, |message| message.active += COPY);
         self.unfinished_peak = self.unfinished_peak.max(self.fates.unfinished);
     }
 
     /// Drops a copy that has done its job or has been replaced by another. Returns the message as that leaves it.
     pub fn release(&mut self, id: MessageId) -> Message {
-        self.change(id, |message| message.active = message.active.checked_sub(1).expect("it has a copy to release"))
+        self.change(id, |message| message.active = message.active.checked_sub(COPY).expect("it has a copy to release"))
     }
 
     /// Notes why the message will have been lost, unless another copy fares better.
@@ -384,6 +402,15 @@ impl Ledger {
         std::mem::replace(marks, *marks | LOOPING) & LOOPING == 0
     }
 
+    pub fn move_to(&mut self, id: MessageId, place: MessagePlace) {
+        self.messages[id as usize].move_to(place, &mut self.time);
+    }
+
+    /// The same for a place on the way to a consumer's queue. For a message that awaits a retry it is part of the wait.
+    pub fn pass_through(&mut self, id: MessageId, place: MessagePlace) {
+        self.move_to(id, if self[id].is_retrying() { MessagePlace::Retrying } else { place });
+    }
+
     pub fn find_poison(&mut self, id: MessageId) {
         self.messages[id as usize].marks |= FOUND_POISON;
     }
@@ -391,13 +418,13 @@ impl Ledger {
     /// The count wraps after 65,535 parked copies of one message, which the closing audit would report.
     pub fn park(&mut self, id: MessageId) {
         self.change(id, |message| {
-            (message.active, message.parked) = (message.active - 1, message.parked.wrapping_add(1))
+            (message.active, message.parked) = (message.active - COPY, message.parked.wrapping_add(1))
         });
     }
 
     pub fn unpark(&mut self, id: MessageId) {
         self.change(id, |message| {
-            (message.active, message.parked) = (message.active + 1, message.parked.wrapping_sub(1))
+            (message.active, message.parked) = (message.active + COPY, message.parked.wrapping_sub(1))
         });
     }
 
@@ -426,6 +453,7 @@ impl Ledger {
         let message = &self.messages[id as usize];
         decrement(self.fates.of(before));
         *self.fates.of(after) += 1;
+        self.time.add(message.place(), i64::from(after == Fate::Unfinished) - i64::from(before == Fate::Unfinished));
         if !message.is_healthy() {
             return;
         }
@@ -444,6 +472,7 @@ impl Ledger {
     pub fn attempt(&mut self, id: MessageId, consumer: usize) -> (Message, bool) {
         let message = &mut self.messages[id as usize];
         message.stop_retrying(&mut self.retrying);
+        message.move_to(MessagePlace::Processing, &mut self.time);
         message.attempts = message.attempts.wrapping_add(1);
         let consumer = NonZeroU16::MIN.saturating_add(consumer as u16);
         match std::mem::replace(&mut message.last_tried_by, consumer) {
@@ -464,6 +493,7 @@ impl Ledger {
 
     pub fn start_retrying(&mut self, id: MessageId) {
         let message = &mut self.messages[id as usize];
+        message.move_to(MessagePlace::Retrying, &mut self.time);
         if message.marks & (RETRYING | SUCCEEDED) == 0 {
             message.marks |= RETRYING;
             self.retrying[usize::from(message.last_tried_by.get() - 1)] += 1;
@@ -481,6 +511,7 @@ impl Ledger {
         if last {
             message.marks |= SUCCEEDED;
             decrement(&mut self.fates.unfinished);
+            self.time.add(message.place(), -1);
             self.fates.succeeded += 1;
         } else {
             message.marks = message.marks.checked_add(1 << STAGE_SHIFT).unwrap_or(message.marks);

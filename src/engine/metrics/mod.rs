@@ -8,6 +8,7 @@ mod latency;
 pub mod ledger;
 pub mod meters;
 mod metric;
+mod places;
 mod recorder;
 mod recovery;
 mod row;
@@ -18,6 +19,7 @@ mod trace;
 
 pub use audit::Census;
 pub use catalogue::SECTIONS;
+pub use places::MessagePlace;
 pub use recorder::{Recorder, Worker};
 pub use row::{Better, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Sampler, blank_results, result_over_time};

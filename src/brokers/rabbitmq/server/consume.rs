@@ -9,8 +9,8 @@ use super::turns::TurnLink;
 use super::{RabbitMq, Timer};
 use crate::base::pool::Pool;
 use crate::base::time::{MILLISECOND, MINUTE, NEVER, Time};
-use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Loss;
+use crate::engine::metrics::{MessagePlace, Worker};
 use crate::engine::port::{Command, MessageId, NO_RECEIPT, Notice, Settlement, SubscriptionId};
 use crate::engine::world::RunContext;
 use crate::scenario::{UNLIMITED, Version};
@@ -231,6 +231,7 @@ impl RabbitMq {
             self.destroy(ctx, lane, Loss::QueueExpired, |_, _| true);
         } else if let Some((least, most)) = delayed_retry {
             let wait = least.saturating_mul(taken.failures.max(1).into()).min(most);
+            ctx.recorder.moved(taken.entry.envelope.message, MessagePlace::Retrying);
             self.lanes[lane].begin_delay(ctx, &taken.entry);
             self.timers.set(ctx.now() + wait, Timer::RetryDue(self.delayed_retries.insert((lane, taken)) as u32));
         } else if self.lanes[lane].quorum && limit == UNLIMITED && is_before_4_3 && how != Settlement::GiveBack {

@@ -32,7 +32,7 @@ use crate::base::time::{NEVER, Time};
 use crate::base::timers::Timers;
 use crate::engine::broker::{CommandNode, Node};
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::metrics::{Census, Worker};
+use crate::engine::metrics::{Census, MessagePlace, Worker};
 use crate::engine::port::{Command, Settlement};
 use crate::engine::world::RunContext;
 use crate::scenario::Event;
@@ -152,6 +152,7 @@ impl Node for RabbitMq {
             Some(Timer::Delayed(index)) => self.release_delayed(ctx, index as usize),
             Some(Timer::RetryDue(index)) => {
                 let (lane, taken) = self.delayed_retries.remove(index as usize);
+                ctx.recorder.moved(taken.entry.envelope.message, MessagePlace::Ready);
                 self.lanes[lane].end_delay(ctx, &taken.entry);
                 self.lanes[lane].put_back(ctx, taken);
                 self.dispatch(ctx, lane);

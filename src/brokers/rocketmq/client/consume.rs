@@ -6,6 +6,7 @@ use crate::brokers::log::Fetched;
 use crate::brokers::log::member::window;
 use crate::brokers::rocketmq::protocol::RocketMqProtocol;
 use crate::brokers::rocketmq::settings::RocketMqGroup;
+use crate::engine::metrics::MessagePlace;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::Settlement;
 use crate::engine::world::RunContext;
@@ -137,6 +138,7 @@ impl RocketMqClient {
         fetched.keep(ctx);
         ctx.recorder.start_retrying(envelope.message);
         self.clients[index].member.take_back(ctx, broker, fetched);
+        ctx.recorder.moved(envelope.message, MessagePlace::Retrying);
         let buffer = &mut self.buffers[queue];
         buffer.running = false;
         buffer.in_line.push_front(Fetched { reconsumed: fetched.reconsumed.saturating_add(1), ..fetched });

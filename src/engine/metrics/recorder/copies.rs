@@ -1,6 +1,7 @@
 //! Copies of messages, and the memory that they take. The ledger says what each verb means.
 
 use super::Recorder;
+use crate::engine::metrics::MessagePlace;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::MessageId;
 
@@ -49,6 +50,11 @@ impl Recorder {
 
     pub fn find_poison(&mut self, id: MessageId) {
         self.meters.ledger.find_poison(id);
+    }
+
+    /// For a move that no other verb implies.
+    pub fn moved(&mut self, id: MessageId, place: MessagePlace) {
+        self.meters.ledger.move_to(id, place);
     }
 
     pub fn start_retrying(&mut self, id: MessageId) {

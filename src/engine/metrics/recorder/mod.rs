@@ -10,12 +10,13 @@ use super::cohort::Cohort;
 use super::latency::{Latencies, StepLatencies};
 use super::ledger::{Dropped, Fate, Ledger, Loss, Message};
 use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter, decrement};
+use super::places::MessagePlace;
 use super::threads::InstanceThreads;
 use super::trace::{Detail, TraceWriter};
 use crate::base::time::{NEVER, Time};
 use crate::engine::port::{Envelope, MessageId};
-use crate::scenario::Scenario;
 use crate::scenario::lanes::Lanes;
+use crate::scenario::{Queue, Scenario};
 
 /// With more histograms than this, they keep two digits and not three, to bound their memory.
 const FINE_HISTOGRAMS_MAX: usize = 32;
@@ -26,6 +27,8 @@ pub struct Recorder {
     pub(super) cohorts: Vec<Cohort>,
     /// Of the messages that succeeded in the current step of the series.
     pub(super) step_latencies: StepLatencies,
+    /// For each lane, the place of a message that waits in it.
+    lane_places: Vec<MessagePlace>,
     /// Every instance ever started.
     pub(super) instances: Vec<InstanceThreads>,
     /// For each subscription, its instance.
@@ -62,6 +65,14 @@ impl Worker {
 
 fn at(lane: usize) -> Detail {
     Detail { lane: Some(lane), ..Detail::default() }
+}
+
+fn lane_places(scenario: &Scenario, lanes: &Lanes) -> Vec<MessagePlace> {
+    let unread = |queue: &Queue| if queue.waits_for.is_some() { MessagePlace::Retrying } else { MessagePlace::Delayed };
+    let mut places = Vec::from_iter(scenario.queues.iter().map(unread));
+    let read = scenario.consumers.iter().flat_map(|consumer| &consumer.from);
+    read.for_each(|&queue| places[queue] = MessagePlace::Ready);
+    lanes.all.iter().map(|lane| places[lane.queue]).collect()
 }
 
 impl Recorder {
@@ -105,6 +116,7 @@ impl Recorder {
             meters,
             cohorts: spans.map(cohort).collect(),
             step_latencies: StepLatencies::new(),
+            lane_places: lane_places(scenario, lanes),
             instances: Vec::new(),
             subscribers: Vec::new(),
             successes: Vec::new(),
@@ -126,7 +138,7 @@ impl Recorder {
 
     pub(in crate::engine) fn set_clock(&mut self, now: Time) {
         assert!(now >= self.meters.now, "time never goes back");
-        self.meters.now = now;
+        (self.meters.now, self.meters.ledger.time.now) = (now, now);
     }
 
     pub fn meters(&self) -> &Meters {
@@ -160,6 +172,7 @@ impl Recorder {
     }
 
     pub fn published(&mut self, id: MessageId) {
+        self.meters.ledger.pass_through(id, MessagePlace::Sending);
         self.trace("publish", id, move |_| Detail::default());
     }
 
@@ -168,6 +181,10 @@ impl Recorder {
             queue.entered += 1;
             queue.ready += 1;
         });
+        match self.lane_places[lane] {
+            MessagePlace::Ready => self.moved(id, MessagePlace::Ready),
+            place => self.meters.ledger.pass_through(id, place),
+        }
         self.trace("enqueue", id, move |_| at(lane));
     }
 
@@ -181,6 +198,7 @@ impl Recorder {
     pub fn delivered(&mut self, worker: Worker, id: MessageId) {
         self.meters.ledger.copy(id);
         self.meters.queue(worker.lane, QueueMeter::deliver);
+        self.moved(id, MessagePlace::Prefetched);
         self.trace("deliver", id, move |_| worker.detail());
     }
 
@@ -212,6 +230,7 @@ impl Recorder {
             queue.ready += 1;
             queue.requeued += 1;
         });
+        self.moved(id, MessagePlace::Ready);
         self.trace("requeue", id, move |_| worker.detail());
     }
 
@@ -238,6 +257,7 @@ impl Recorder {
 
     pub fn died(&mut self, lane: usize, id: MessageId, reason: Loss) {
         self.meters.queue(lane, |queue| queue.dead[reason as usize] += 1);
+        self.meters.ledger.pass_through(id, MessagePlace::Sending);
         self.trace("dead", id, move |_| Detail { reason: Some(reason.name()), ..at(lane) });
     }
 
@@ -280,6 +300,10 @@ impl Recorder {
 
     pub fn failed(&mut self, worker: Worker, id: MessageId, reason: &'static str) {
         self.meters.consumers[worker.consumer].failed += 1;
+        // Its nack has yet to reach the broker, unless the broker has already taken it back.
+        if matches!(self.message(id).place(), MessagePlace::Processing | MessagePlace::Calling) {
+            self.moved(id, MessagePlace::Sending);
+        }
         self.trace("fail", id, move |message| Detail {
             attempt: Some(message.attempts),
             reason: Some(reason),

@@ -27,6 +27,11 @@ impl Recorder {
         self.meters.queue(lane, |queue| queue.note_if_overdue(now, enqueued, deadline));
     }
 
+    /// The broker is a real one, which does not say when a message reaches a queue.
+    pub fn go_live(&mut self) {
+        self.meters.ledger.time.is_live = true;
+    }
+
     /// A real broker has said how many messages are ready.
     pub fn saw_ready(&mut self, lane: usize, ready: u64) {
         let before = self.meters.queues[lane].ready;
