@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 
+use super::chart::{THREAD_STATES, label};
 use super::sweep;
 use super::table::{Cell, Column, Row, Table, Tone, busiest};
 use super::text::{clip, printable};
@@ -12,6 +13,7 @@ use crate::base::units::show_time;
 use crate::results::{Check, Inquiry, Outcome, Results, Study};
 
 const SERVICES_SHOWN: usize = 4;
+const CONSUMERS_SHOWN: usize = 3;
 
 /// Where the messages went, how long they took, and the work that they caused; or a sweep's one table.
 pub fn tables(study: &Study) -> Vec<Table> {
@@ -19,6 +21,14 @@ pub fn tables(study: &Study) -> Vec<Table> {
         return vec![sweep::table(study, grid)];
     }
     let mut tables = vec![fates(study), speed(study), work(study), groups(study)];
+    let consumers = busiest(study, "consumer", "attempts");
+    tables.extend(consumers.iter().take(CONSUMERS_SHOWN).enumerate().map(|(rank, name)| {
+        let mut table = threads(study, name);
+        if consumers.len() > CONSUMERS_SHOWN {
+            table.title += &format!(" (number {} of {} by attempts)", rank + 1, consumers.len());
+        }
+        table
+    }));
     let services = busiest(study, "service", "calls");
     tables.extend(services.iter().take(SERVICES_SHOWN).enumerate().map(|(rank, name)| {
         let mut table = service(study, name);
@@ -135,6 +145,16 @@ fn work(study: &Study) -> Table {
         .if_any("stale keys", Count, of_consumers("stale_keys"))
         .words("dead letters", |results| causes(results, "dead"))
         .titled("Work done by consumers", "Every run of a handler is an attempt, whether a first try or a repeat.")
+}
+
+fn threads(study: &Study, consumer: &str) -> Table {
+    let add = |table, (state, _)| {
+        Builder::if_any(table, &label(state), Share, reading(Path::new(&["consumer", consumer, "time", state])))
+    };
+    THREAD_STATES.into_iter().fold(Builder::new(study), add).titled(
+        &format!("Threads of {}", clip(consumer, 60)),
+        "The share of their time in each state. Idle threads were free, with nothing else to blame.",
+    )
 }
 
 fn service(study: &Study, name: &str) -> Table {

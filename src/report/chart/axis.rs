@@ -44,6 +44,11 @@ impl Axis {
         Self::stepped(most * 1.08, step, unit)
     }
 
+    /// From 0 to exactly 100%.
+    pub fn whole() -> Self {
+        Self::stepped(1.0, 0.5, Unit::Share)
+    }
+
     /// Percentiles, placed by [`Axis::nines`] so that the tail gets most of the room.
     pub fn percentiles(quantiles: &[f64]) -> Self {
         let last = quantiles.iter().copied().fold(0.9, f64::max);

@@ -2,7 +2,7 @@
 
 use super::axis::Axis;
 use super::marks::marks;
-use super::{Chart, Line, Panel, Reading, bands, lag};
+use super::{Chart, Line, Panel, Reading, bands, lag, stacked};
 use crate::base::path::Path;
 use crate::base::time::seconds;
 use crate::base::units::Unit;
@@ -53,6 +53,11 @@ pub fn catalogue(study: &Study) -> Vec<Chart> {
         |name: &&str| among(lag::by_partition(study, name), CONSUMERS_CHARTED, groups.len(), "groups with most lag");
     charts.extend(groups.iter().take(CONSUMERS_CHARTED).map(lag));
     charts.extend(working.iter().map(queue));
+    let consumers = busiest(study, "consumer", "attempts");
+    let threads =
+        |name: &&str| among(stacked::threads(study, name), CONSUMERS_CHARTED, consumers.len(), "busiest consumers");
+    charts.extend(consumers.iter().take(CONSUMERS_CHARTED).map(threads));
+    charts.push(stacked::messages(study));
     charts.extend([instances(study), rates(study)]);
     charts.extend(calm.iter().map(service));
     charts.extend([latency(study), distribution(study), dead_letters(study)]);

@@ -58,8 +58,11 @@ pub fn draw(chart: &Chart) -> Drawing {
 }
 
 fn draw_panel(x: &Axis, panel: &Panel, size: (i32, i32)) -> Markup {
+    let marks = html! { @for mark in &panel.marks { (draw_mark(x, mark, size)) } };
+    // A stack would hide marks beneath it.
+    let is_stack = panel.lines.iter().any(|line| !line.layer.is_empty());
     html! {
-        @for mark in &panel.marks { (draw_mark(x, mark, size)) }
+        @if !is_stack { (marks) }
         text y="-9" font-weight="600" {
             (printable(&panel.title))
             tspan font-weight="400" fill=(MUTED) {
@@ -75,6 +78,7 @@ fn draw_panel(x: &Axis, panel: &Panel, size: (i32, i32)) -> Markup {
                 }
             }
         }
+        @if is_stack { (marks) }
         (draw_knees(x, panel, size))
         rect.plot width=(size.0) height=(size.1) fill="none" pointer-events="all" {}
     }
@@ -202,6 +206,14 @@ fn draw_axes(plot: &mut Plot) {
         .expect(INFALLIBLE);
 }
 
+/// Leaves out the points in the middle of a flat stretch.
+fn corners(run: &[(f64, f64)]) -> Vec<(f64, f64)> {
+    let on_a_flat = |index: usize| {
+        index > 0 && run.get(index + 1).is_some_and(|next| next.1 == run[index].1 && next.1 == run[index - 1].1)
+    };
+    (0..run.len()).filter(|&index| !on_a_flat(index)).map(|index| run[index]).collect()
+}
+
 fn draw_line(plot: &mut Plot, line: &Line, floor: f64) {
     let colour = rgb(line.pen.colour);
     let stroke = colour.stroke_width(if line.pen == Pen::LIMIT { ZOOM } else { ZOOM * 7 / 4 } as u32);
@@ -211,15 +223,19 @@ fn draw_line(plot: &mut Plot, line: &Line, floor: f64) {
             run.iter().map(|point| (point.0, point.2)).chain(run.iter().rev().map(|point| (point.0, point.1)));
         plot.draw_series([Polygon::new(outline.collect::<Vec<_>>(), colour.mix(0.2))]).expect(INFALLIBLE);
     }
+    if line.layer.iter().any(|point| point.1 < point.2) {
+        let edge = |height: fn(&(f64, f64, f64)) -> f64| {
+            corners(&Vec::from_iter(line.layer.iter().map(|point| (point.0, height(point)))))
+        };
+        let outline = edge(|point| point.2).into_iter().chain(edge(|point| point.1).into_iter().rev());
+        plot.draw_series([Polygon::new(outline.collect::<Vec<_>>(), colour.filled())]).expect(INFALLIBLE);
+    }
     if line.dotted && line.points.len() <= DOTS {
         let known = line.points.iter().filter(|point| point.1.is_finite());
         plot.draw_series(known.map(|&point| Circle::new(point, ZOOM * 11 / 4, colour.filled()))).expect(INFALLIBLE);
     }
     for run in line.points.split(|point| !point.1.is_finite()).filter(|run| !run.is_empty()) {
-        let on_a_flat = |index: usize| {
-            index > 0 && run.get(index + 1).is_some_and(|next| next.1 == run[index].1 && next.1 == run[index - 1].1)
-        };
-        let corners = (0..run.len()).filter(|&index| !on_a_flat(index)).map(|index| run[index]);
+        let corners = corners(run);
         match run {
             [lone] => plot.draw_series([Circle::new(*lone, ZOOM * 7 / 4, colour.filled())]),
             _ if line.filled => {

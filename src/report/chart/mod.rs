@@ -9,9 +9,11 @@ mod lag;
 mod marks;
 mod overlay;
 mod readings;
+mod stacked;
 
 pub use catalogue::catalogue;
 pub use draw::draw;
+pub use stacked::{THREAD_STATES, label};
 
 use super::svg::{Drawing, Pen};
 use super::sweep::{Metric, metrics};
@@ -89,6 +91,8 @@ struct Line {
     points: Vec<(f64, f64)>,
     /// The 95% interval, as (x, low, high).
     band: Vec<(f64, f64, f64)>,
+    /// Its part of a stack, in the same form.
+    layer: Vec<(f64, f64, f64)>,
     /// What the pointer reads out, ascending in x.
     readings: Vec<Reading>,
     knee: Option<((f64, f64), String)>,
@@ -111,7 +115,18 @@ impl Line {
         };
         let band = readings.chunks(readings.len().div_ceil(STRETCHES).max(1)).filter_map(envelope).collect();
         let label = label.map(String::from);
-        Self { label, pen, variant: None, filled: false, dotted: false, points, band, readings, knee: None }
+        Self {
+            label,
+            pen,
+            variant: None,
+            filled: false,
+            dotted: false,
+            points,
+            band,
+            layer: Vec::new(),
+            readings,
+            knee: None,
+        }
     }
 
     /// The values that an axis should cover. A band may reach far beyond its line, and is then cut off.
