@@ -9,6 +9,7 @@ mod latency;
 pub mod ledger;
 pub mod meters;
 mod metric;
+mod places;
 mod recorder;
 mod recovery;
 mod row;
@@ -19,6 +20,7 @@ mod trace;
 
 pub use audit::Census;
 pub use catalogue::SECTIONS;
+pub use places::MessagePlace;
 pub use recorder::{Recorder, Worker};
 pub use row::{Better, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Evidence, Sampler, blank_results, result_over_time};
