@@ -128,14 +128,20 @@ impl ScenarioFile {
 
     /// Finds where a setting of one variant was written, or else the nearest table around it.
     pub fn locator(&self, variant: &str, overrides: &[Override]) -> Result<impl Fn(&Path) -> Option<Origin>, Problem> {
+        let root = self.edited(variant, overrides)?;
+        Ok(move |path: &Path| {
+            let nearest = (1..=path.0.len()).rev().find_map(|length| root.at(&path.0[..length]));
+            nearest.map(|node| node.key_origin.clone())
+        })
+    }
+
+    /// The tree of one variant, with `overrides` applied after it.
+    pub(super) fn edited(&self, variant: &str, overrides: &[Override]) -> Result<Node, Problem> {
         let mut edit = Edit { root: self.root.clone(), key_names: self.key_names.clone(), changed: Vec::new() };
         let table = self.root.get(top::VARIANT.name).and_then(|variants| variants.get(variant));
         table.map_or(Ok(()), |table| edit.apply_variant(table))?;
         overrides.iter().try_for_each(|change| edit.apply_override(change))?;
-        Ok(move |path: &Path| {
-            let nearest = (1..=path.0.len()).rev().find_map(|length| edit.root.at(&path.0[..length]));
-            nearest.map(|node| node.key_origin.clone())
-        })
+        Ok(edit.root)
     }
 
     /// Tables merge, so a misspelt name in an override would otherwise add something that changes nothing.

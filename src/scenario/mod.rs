@@ -18,6 +18,7 @@ pub mod reference;
 mod rewrite;
 pub mod routing;
 pub mod schema;
+mod setting;
 pub mod timeline;
 pub mod tree;
 pub mod types;

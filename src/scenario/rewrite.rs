@@ -3,24 +3,51 @@
 use std::path::Path as FilePath;
 
 use toml_edit::visit_mut::{VisitMut, visit_table_like_kv_mut};
-use toml_edit::{DocumentMut, Item, KeyMut, Value};
+use toml_edit::{DocumentMut, Item, KeyMut, Table, Value};
 
 use super::file::UNSET;
+use super::tree::NAMED_SECTIONS;
 use super::{BASE, Scenario, ScenarioFile};
 
 impl ScenarioFile {
     /// The text of a file, to be saved in `folder`, whose base is `scenario`, which was made from `variant`.
     pub fn rewritten(&self, variant: &str, scenario: &Scenario, folder: &FilePath) -> String {
-        let mut document: DocumentMut = self.text().parse().expect("the file has been read once");
-        if variant != BASE {
-            // The variants are changes to the old base, and this one's would undo the new values.
-            let mut variants = std::mem::take(self.child(document.as_item_mut(), "variant"));
-            let expect = std::mem::take(self.child(self.child(&mut variants, variant), "expect"));
-            if !expect.is_none() {
-                *self.child(document.as_item_mut(), "expect") = expect;
-            }
+        match variant {
+            BASE => self.changed(self.document(), scenario, folder),
+            _ => self.rewritten_alone(variant, scenario, folder),
         }
-        for (path, value) in &scenario.overrides {
+    }
+
+    /// The same with no variants. They are changes to the old base, so they could undo the new values or clash with them.
+    pub fn rewritten_alone(&self, variant: &str, scenario: &Scenario, folder: &FilePath) -> String {
+        let mut document = self.document();
+        let mut variants = std::mem::take(self.child(document.as_item_mut(), "variant"));
+        let expect = std::mem::take(self.child(self.child(&mut variants, variant), "expect"));
+        if !expect.is_none() {
+            *self.child(document.as_item_mut(), "expect") = expect;
+        }
+        self.changed(document, scenario, folder)
+    }
+
+    fn document(&self) -> DocumentMut {
+        self.text().parse().expect("the file has been read once")
+    }
+
+    fn changed(&self, mut document: DocumentMut, scenario: &Scenario, folder: &FilePath) -> String {
+        let changes = scenario.overrides.iter().map(|(path, value)| (path, value.as_str()));
+        for (path, value) in changes.chain(scenario.idle.iter().map(|path| (path, UNSET))) {
+            if let [section, name, _, ..] = &path.0[..]
+                && NAMED_SECTIONS.contains(&section.as_str())
+                && let Item::Table(tables) = self.child(document.as_item_mut(), section)
+            {
+                // An inline table would be printed ahead of the others, and their order decides ties in a run.
+                let is_dotted = tables.is_dotted();
+                tables.entry(name).or_insert_with(|| {
+                    let mut table = Table::new();
+                    table.set_dotted(is_dotted);
+                    Item::Table(table)
+                });
+            }
             let slot = path.0.iter().fold(document.as_item_mut(), |item, key| self.child(item, key));
             let decor = slot.as_value().map(|old| old.decor().clone());
             *slot = value.parse::<Value>().ok().filter(|_| value != UNSET).map_or(Item::None, Item::Value);

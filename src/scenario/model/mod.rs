@@ -40,6 +40,8 @@ pub struct Scenario {
     pub overrides: Vec<(Path, String)>,
     /// The defaults that the scenario relies on, with their values as TOML.
     pub defaults: Vec<(Path, String)>,
+    /// The written settings that `overrides` leave without effect. A file of its own must not have them.
+    pub idle: Vec<Path>,
     /// The settings that still have invented values, with those values as TOML.
     pub placeholders: Vec<(Path, String)>,
     pub duration: Time,

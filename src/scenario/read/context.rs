@@ -16,6 +16,7 @@ pub struct Context<'a> {
     /// The one that the file is written in.
     pub dialect: &'static Dialect,
     pub(super) defaults: RefCell<Vec<(Path, String)>>,
+    pub(super) idle: RefCell<Vec<Path>>,
     restarts_broker: bool,
 }
 
@@ -26,7 +27,15 @@ impl<'a> Context<'a> {
         let events = root.get(top::EVENT.name).and_then(Node::entries);
         let restarts_broker =
             events.is_some_and(|events| events.values().any(|table| table.get(event::RESTART.name).is_some()));
-        Ok(Self { root, data, dialects, dialect, defaults: RefCell::default(), restarts_broker })
+        Ok(Self {
+            root,
+            data,
+            dialects,
+            dialect,
+            defaults: RefCell::default(),
+            idle: RefCell::default(),
+            restarts_broker,
+        })
     }
 
     /// Leaves the defaults that `read` uses out of the list.

@@ -38,6 +38,7 @@ pub(super) fn scenario(root: &Node, data: &DataFiles, dialects: &Dialects) -> Re
     let context = Context::new(root, data, dialects)?;
     let top = Table::open(&context, Path::default(), Some(root), &TABLE)?;
     let mut scenario = settings(&top)?;
+    scenario.idle = context.idle.take();
     scenario.events = event::events(&top, &mut scenario)?;
     scenario.index_events();
     (context.dialect.after_events)(&top, &mut scenario)?;

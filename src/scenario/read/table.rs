@@ -152,6 +152,8 @@ impl<'a> Table<'a> {
     pub fn refuse_idle(&self, keys: &[&KeyRow], cause: &KeyRow, reason: &str) -> Read<()> {
         let cause_overrides = self.node(cause).is_some_and(|node| node.overriding);
         let idle = keys.iter().find(|key| self.node(key).is_some_and(|node| node.overriding || !cause_overrides));
+        let written = keys.iter().filter(|key| self.has(key));
+        self.context.idle.borrow_mut().extend(written.map(|key| self.path.child(key.name)));
         idle.map_or(Ok(()), |key| Err(self.problem(key, format!("this has no effect, because {reason}"))))
     }
 
