@@ -9,6 +9,7 @@ pub mod log;
 pub mod rabbitmq;
 pub mod remedy;
 pub mod rocketmq;
+pub mod terms;
 
 pub use self::capacity::GroupLimits;
 pub use self::cause::Cause;
@@ -31,6 +32,8 @@ pub struct Definition {
     pub lints: &'static [lint::Rule],
     /// Its own remedies for a cause, the likeliest cure first. One that does not fit the case is `None`.
     pub remedies: fn(&remedy::Case) -> Vec<Option<Remedy>>,
+    /// What it and its client libraries call the settings that remedies change.
+    pub terms: &'static [terms::Term],
     /// What it calls a part of a topic.
     pub partition: &'static str,
     /// Whether its model has been measured against a running broker.

@@ -32,6 +32,14 @@ pub enum Command {
         #[command(flatten)]
         shared: Shared,
     },
+    /// Try remedies, and find the smallest change that cures a scenario
+    #[command(after_help = "Example:\n  queuelab fix orders.toml --keep service.db")]
+    Fix {
+        #[command(flatten)]
+        options: super::fix::Options,
+        #[command(flatten)]
+        shared: Shared,
+    },
     /// Run a grid of settings
     #[command(after_help = "Example:\n  queuelab sweep orders.toml --vary consumer.workers.prefetch=1,10,100 --runs 5")]
     Sweep {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use queuelab::base::failure::Failure;
 use queuelab::base::problem::Problem;
-use queuelab::report::{check_fitted, write_fitted};
+use queuelab::report::SavedScenario;
 use queuelab::results::Inquiry;
 use queuelab::scenario::{Override, ScenarioFile};
 use queuelab::study::{Fitting, Observed};
@@ -59,7 +59,7 @@ pub fn fit(options: &Options, shared: &Shared) -> Result<Passed, Failure> {
     let outputs = Outputs::new(shared, &format!("{}-fit", file.stem), std::slice::from_ref(&options.scenario))?;
     if let Some(folder) = outputs.folder() {
         (0..variants.len())
-            .try_for_each(|index| check_fitted(folder, index))
+            .try_for_each(|index| SavedScenario::fitted(folder, index).check())
             .map_err(|error| Problem::new(error.to_string()))?;
     }
     shared.start_threads()?;
@@ -72,7 +72,8 @@ pub fn fit(options: &Options, shared: &Shared) -> Result<Passed, Failure> {
     let passed = outputs.deliver(&study)?;
     let Some(folder) = outputs.folder() else { return Ok(passed) };
     for (index, outcome) in study.variants.iter().enumerate() {
-        let path = write_fitted(folder, index, &file.rewritten(&variants[index], &outcome.scenario, folder))
+        let path = SavedScenario::fitted(folder, index)
+            .write(&file.rewritten(&variants[index], &outcome.scenario, folder))
             .map_err(|error| unwritable(folder, error))?;
         if !shared.json {
             print(&format!("Fitted scenario: {}\n", path.display()))?;

@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod fit;
+mod fix;
 mod import;
 mod inputs;
 mod live;
@@ -36,6 +37,7 @@ pub fn main() -> ExitCode {
         Command::Plan { scenario, goal, shared } => search::plan(scenario, &goal, &shared),
         Command::Live { options, shared } => live::live(&options, &shared),
         Command::Fit { options, shared } => fit::fit(&options, &shared),
+        Command::Fix { options, shared } => fix::fix(&options, &shared),
         Command::Check(options) => check::check(options),
         Command::Import(options) => import::import(&options),
         Command::Example { name } => example(name.as_deref()),

@@ -6,7 +6,7 @@ use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{capitalised, clip, counted, printable};
 use crate::base::units::{Unit, show_time};
-use crate::results::{Finding, Inquiry, Outcome, Remedy, Study};
+use crate::results::{Assignment, Finding, Inquiry, Outcome, Remedy, Study};
 use crate::scenario::Alert;
 
 /// Of each alert in each variant.
@@ -37,14 +37,18 @@ pub fn pointer(study: &Study) -> Option<&'static str> {
 fn options(remedy: &Remedy) -> String {
     /// A remedy for many places would fill the screen.
     const SHOWN: usize = 8;
-    let settings = remedy.suggestion().iter().take(SHOWN).map(ToString::to_string);
+    let settings = remedy.suggestion();
+    set_options(&settings[..settings.len().min(SHOWN)]) + if settings.len() > SHOWN { " ..." } else { "" }
+}
+
+/// The settings as options, ready for a shell.
+pub fn set_options(settings: &[Assignment]) -> String {
     // Most settings need no quotes in a shell, and read better without.
     let quoted = |text: String| match text.chars().all(|c| c.is_ascii_alphanumeric() || "=._-/%".contains(c)) {
         true => text,
         false => shlex::try_quote(&printable(&text)).expect("printable text has no NUL").into_owned(),
     };
-    let more = if remedy.suggestion().len() > SHOWN { " ..." } else { "" };
-    Vec::from_iter(settings.map(|setting| format!("--set {}", quoted(setting)))).join(" ") + more
+    Vec::from_iter(settings.iter().map(|setting| format!("--set {}", quoted(setting.to_string())))).join(" ")
 }
 
 /// Each variant's findings. A sweep gets one notice for each kind, from the first point that shows it.
@@ -52,7 +56,12 @@ pub fn notices(study: &Study) -> Vec<Notice> {
     let all = study.variants.iter().flat_map(|variant| variant.measured.findings.iter().map(move |f| (variant, f)));
     if !matches!(study.inquiry, Inquiry::Sweep(_)) {
         let place = |variant: &Outcome| (study.variants.len() > 1).then(|| clip(&variant.name, 60));
-        return all.map(|(variant, finding)| notice(finding, variant, place(variant))).collect();
+        let notices = all.map(|(variant, finding)| notice(finding, variant, place(variant)));
+        // Advice that has not been tried has no place beside remedies that have.
+        return match study.inquiry {
+            Inquiry::Fix(_) => notices.map(|it| Notice { advice: String::new(), options: Vec::new(), ..it }).collect(),
+            _ => notices.collect(),
+        };
     }
     let mut kinds = IndexMap::new();
     for (variant, finding) in all {

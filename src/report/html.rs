@@ -87,6 +87,7 @@ fn verdict(study: &Study) -> Markup {
         section.verdict.failed[verdict.standing == Standing::Failed] {
             h2 { (verdict.headline) }
             @if let Some(caveat) = verdict.caveat { p { (caveat) } }
+            @if let Some(options) = super::fix::options(study) { pre { code { (options) } } }
             @for notice in super::cautions::cautions(study) { p { b { (notice) } } }
             @if let Some(notice) = super::placeholders::notice(study) { p { b { (notice) } } }
             @for (variant, failure) in failures(study) { p { b { (variant) } ": " (failure) } }
@@ -107,7 +108,9 @@ fn findings(study: &Study) -> Markup {
                             h3 { (notice.title) " " span.note { (notice.scope) } }
                             p { span.note { "Seen" } span { (with_names(&notice.evidence)) } }
                             @if !notice.role.is_empty() { p { span.note { "Harm" } span { (notice.role) } } }
-                            p { span.note { "Advice" } span { (with_names(&notice.advice)) } }
+                            @if !notice.advice.is_empty() {
+                                p { span.note { "Advice" } span { (with_names(&notice.advice)) } }
+                            }
                             @for options in &notice.options { p { span.note { "Try" } span { code { (options) } } } }
                         }
                     }

@@ -24,6 +24,7 @@ pub fn json(study: &Study) -> String {
             head["live"] = json!({ "broker": live.broker, "notes": live.notes, "agreements": agreements });
         }
         Inquiry::Fit(fits) => head["answer"] = fitted(&fits[0]),
+        Inquiry::Fix(fix) => super::fix::describe(fix, &mut head),
         Inquiry::Plan(plan) => head["answer"] = answer(plan, &plan.searches[0]),
         Inquiry::Sweep(sweep) => {
             let knees = find_knees(study, sweep).into_iter().map(|knee| {
@@ -49,7 +50,7 @@ fn variant(study: &Study, index: usize) -> Value {
     let outcome = &study.variants[index];
     let mut object = json!({ "name": outcome.name, "passed": outcome.passed() });
     match &study.inquiry {
-        Inquiry::Run | Inquiry::Live(_) => {}
+        Inquiry::Run | Inquiry::Live(_) | Inquiry::Fix(_) => {}
         Inquiry::Fit(fits) => {
             object["passed"] = json!(fits[index].fits);
             object["answer"] = fitted(&fits[index]);

@@ -20,6 +20,7 @@ pub fn page(study: &Study, drawings: &Drawings) -> String {
         escaped(&prose(&study.variants[0].scenario.description)),
         format!("**{}**", escaped(&verdict.headline)),
         escaped(&verdict.caveat.unwrap_or_default()),
+        super::fix::options(study).map(|options| format!("    {options}")).unwrap_or_default(),
         escaped(&super::cautions::cautions(study).join(" ")),
         escaped(&super::placeholders::notice(study).unwrap_or_default()),
         facts(failures(study)),
@@ -34,10 +35,8 @@ pub fn page(study: &Study, drawings: &Drawings) -> String {
                 .iter()
                 .map(|options| format!("\n  - {}", with_names(&format!("`{}`", options.replace('`', "'"))))),
         );
-        format!(
-            "- **{title}**{scope}: {} **Advice:** {advice}{options}",
-            format!("{evidence} {}", notice.role).trim_end()
-        )
+        let advice = if advice.is_empty() { advice } else { format!(" **Advice:** {advice}") };
+        format!("- **{title}**{scope}: {}{advice}{options}", format!("{evidence} {}", notice.role).trim_end())
     });
     blocks.extend(headed(
         "Findings",

@@ -10,7 +10,7 @@ mod directory;
 mod figures;
 mod findings;
 mod fit;
-mod fitted;
+mod fix;
 mod html;
 mod json;
 mod knee;
@@ -18,6 +18,7 @@ mod live;
 mod markdown;
 mod placeholders;
 mod plan;
+mod saved;
 mod section;
 mod spreadsheet;
 mod svg;
@@ -32,9 +33,9 @@ use std::io;
 use std::path::Path;
 
 pub use directory::check_destination;
-pub use fitted::{check_fitted, write_fitted};
 pub use json::json;
 pub use placeholders::named as named_placeholders;
+pub use saved::SavedScenario;
 pub use terminal::terminal;
 
 use crate::results::{Inquiry, Outcome, Study};

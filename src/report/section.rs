@@ -1,7 +1,7 @@
 //! The parts of a report that every format lays out alike.
 
 use super::table::Table;
-use super::{comparison, findings, fit, live, plan, sweep, told_one_by_one};
+use super::{comparison, findings, fit, fix, live, plan, sweep, told_one_by_one};
 use crate::results::{Inquiry, Study};
 
 #[derive(Default)]
@@ -21,10 +21,15 @@ pub fn answer(study: &Study) -> Vec<Section> {
         Inquiry::Plan(searches) => plan::sections(study, searches),
         Inquiry::Live(run) => live::sections(study, run),
         Inquiry::Fit(fits) => fit::sections(study, fits),
+        Inquiry::Fix(found) => fix::sections(study, found),
     }
 }
 
-/// How the variants compare, and how the alerts did.
+/// How the variants compare, what else a fix tried, and how the alerts did.
 pub fn judgements(study: &Study) -> Vec<Section> {
-    comparison::section(study).into_iter().chain(findings::alerts(told_one_by_one(study))).collect()
+    comparison::section(study)
+        .into_iter()
+        .chain(fix::others(study))
+        .chain(findings::alerts(told_one_by_one(study)))
+        .collect()
 }

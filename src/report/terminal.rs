@@ -41,6 +41,7 @@ pub fn terminal(study: &Study) -> String {
     let mut out = styled(BOLD, &paragraph(&prose(&study.title)));
     out += &styled(style, &paragraph(&verdict.headline));
     out += &styled(DIM, &verdict.caveat.as_deref().map(paragraph).unwrap_or_default());
+    out.extend(super::fix::options(study).map(|options| format!("  {options}\n")));
     out.extend(super::cautions::cautions(study).iter().map(|caution| styled(YELLOW, &paragraph(caution))));
     out += &styled(YELLOW, &super::placeholders::notice(study).as_deref().map(paragraph).unwrap_or_default());
     out += &styled(RED, &labelled(failures(study)));

@@ -29,6 +29,7 @@ impl Verdict {
         match &study.inquiry {
             Inquiry::Run | Inquiry::Live(_) => Self::of_run(study),
             Inquiry::Sweep(sweep) => Self::of_sweep(study, sweep),
+            Inquiry::Fix(fix) => super::fix::verdict(study, fix),
             Inquiry::Fit(fits) => {
                 let best = fits.iter().min_by(|a, b| a.error.total_cmp(&b.error)).expect("there is a variant");
                 let standing = if best.fits { Standing::Met } else { Standing::Failed };

@@ -14,6 +14,8 @@ pub enum Inquiry {
     Live(Live),
     /// One for each of the study's variants, which holds the run at the fitted values.
     Fit(Vec<super::Fit>),
+    /// The study's variants are today, and then the answer or what helped most, if there is either.
+    Fix(super::Fix),
 }
 
 /// A run against a real broker.

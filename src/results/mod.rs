@@ -6,6 +6,7 @@
 mod distribution;
 mod finding;
 mod fit;
+mod fix;
 mod inquiry;
 mod lookup;
 mod remedy;
@@ -15,6 +16,7 @@ use indexmap::IndexMap;
 pub use self::distribution::*;
 pub use self::finding::*;
 pub use self::fit::*;
+pub use self::fix::*;
 pub use self::inquiry::*;
 pub use self::lookup::find_result;
 pub use self::remedy::*;
@@ -40,6 +42,7 @@ impl Study {
         match &self.inquiry {
             Inquiry::Plan(plan) => plan.searches.iter().all(|search| search.answer.is_some()),
             Inquiry::Fit(fits) => fits.iter().all(|fit| fit.fits),
+            Inquiry::Fix(fix) => fix.passed(),
             _ => self.variants.iter().all(Outcome::passed),
         }
     }

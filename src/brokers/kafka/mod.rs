@@ -7,6 +7,7 @@ pub mod protocol;
 mod remedies;
 pub mod server;
 pub mod settings;
+mod terms;
 
 use super::{Definition, LiveSupport, log};
 
@@ -26,6 +27,7 @@ pub static DEFINITION: Definition = Definition {
     group_limits: capacity::group_limits,
     lints: lints::RULES,
     remedies: remedies::remedies,
+    terms: terms::TERMS,
     partition: "partition",
     is_measured: false,
     live: LiveSupport::None,

@@ -9,6 +9,7 @@ mod remedies;
 pub mod live;
 pub mod server;
 pub mod settings;
+mod terms;
 
 use super::{Definition, GroupLimits, LiveSupport};
 use crate::engine::broker::PassThrough;
@@ -23,6 +24,7 @@ pub static DEFINITION: Definition = Definition {
     group_limits: |_, _| GroupLimits::NONE,
     lints: lints::RULES,
     remedies: remedies::remedies,
+    terms: terms::TERMS,
     partition: "shard",
     is_measured: true,
     #[cfg(feature = "amqp")]

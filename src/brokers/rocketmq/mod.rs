@@ -6,6 +6,7 @@ pub mod protocol;
 mod remedies;
 pub mod server;
 pub mod settings;
+mod terms;
 
 use self::settings::RocketMqGroup;
 use super::{Definition, GroupLimits, LiveSupport, log};
@@ -30,6 +31,7 @@ pub static DEFINITION: Definition = Definition {
     },
     lints: lints::RULES,
     remedies: remedies::remedies,
+    terms: terms::TERMS,
     partition: "queue",
     is_measured: false,
     live: LiveSupport::None,

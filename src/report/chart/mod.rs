@@ -26,7 +26,7 @@ const HEAT_MAPS: usize = 6;
 /// The curves of a plan, or the curves or heat maps of a sweep.
 pub fn of_inquiry(study: &Study) -> Vec<Drawing> {
     let sweep = match &study.inquiry {
-        Inquiry::Run | Inquiry::Live(_) => return Vec::new(),
+        Inquiry::Run | Inquiry::Live(_) | Inquiry::Fix(_) => return Vec::new(),
         Inquiry::Plan(plan) => return curves::plan(study, plan).iter().map(draw).collect(),
         Inquiry::Fit(fits) => return overlay::charts(study, fits).iter().map(draw).collect(),
         Inquiry::Sweep(sweep) => sweep,

@@ -49,7 +49,7 @@ pub fn is_in_doubt(outcome: &Outcome) -> bool {
         && outcome.checks.iter().all(|check| check.passed || is_doubtful(check))
 }
 
-fn unmet(check: &Check) -> Miss {
+pub fn unmet(check: &Check) -> Miss {
     let (found, limit) = if check.judged.0 < check.allowed.0 {
         (check.judged.0, check.allowed.0)
     } else {

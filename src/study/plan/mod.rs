@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 
 use self::guards::Miss;
+pub(super) use self::guards::unmet;
 use super::{Failure, Progress, Trial};
 use crate::base::failure::Stopped;
 use crate::base::path::Path;
