@@ -17,6 +17,7 @@ fn assert_passes(file: &str) {
 /// |---|---|
 /// | `# exit 2\|3: WORD` | `run` exits with one of those, and its error has that word |
 /// | `# plan ARGS -> VALUE` | `plan` answers that value |
+/// | `# fix` | `fix` answers, and `fixed.toml` meets `expect` on another seed |
 /// | `# memory MB: COMMAND ARGS` | The command succeeds with no more memory than that |
 /// | Any other | `run` meets `expect` in every variant |
 fn assert_holds(file: &str) {
@@ -40,6 +41,12 @@ fn assert_holds(file: &str) {
             shell.current_dir(desk.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_queuelab"), file]).output();
         let output = output.unwrap();
         assert!(output.status.success(), "{file}: {}", String::from_utf8_lossy(&output.stderr));
+    } else if line == "# fix" {
+        let desk = Desk::new();
+        let json = desk.run(&["fix", file, "--json", "--out", "out"]).json();
+        assert!(json["answer"].is_object(), "{file}: {:#}", json["remedies"]);
+        let ran = desk.run(&["run", "out/fixed.toml", "--seed", "4711"]);
+        assert_eq!(ran.status, 0, "{file}: {}{}", ran.out, ran.err);
     } else {
         assert_passes(file);
     }

@@ -6,6 +6,7 @@ mod cli;
 mod decisions;
 mod docs;
 mod fit;
+mod fix;
 mod fuzz;
 mod gates;
 mod import;
