@@ -11,8 +11,8 @@ use crate::base::random::Draw;
 use crate::base::time::{NEVER, Time, from_nanos};
 use crate::base::timers::{NO_TICKET, Ticket};
 use crate::engine::metrics::ledger::Message;
-use crate::engine::port::Settlement;
 use crate::engine::metrics::{MessagePlace, ThreadState, Worker};
+use crate::engine::port::Settlement;
 use crate::engine::world::RunContext;
 use crate::scenario::variable::Owner;
 
