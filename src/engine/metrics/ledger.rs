@@ -395,8 +395,8 @@ impl Ledger {
     #[inline(always)]
     pub fn release_by_shortcut(&mut self, id: MessageId) -> bool {
         let message = &mut self.messages[id as usize];
-        if message.active > 1 {
-            message.active -= 1;
+        if message.active >= 2 * COPY {
+            message.active -= COPY;
         } else if message.marks & (SUCCEEDED | TRIED_BY_SEVERAL | PINNED) == SUCCEEDED && message.parked == 0 {
             self.messages.remove(id as usize);
         } else {
