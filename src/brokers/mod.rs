@@ -2,6 +2,9 @@
 
 mod capacity;
 mod cause;
+#[cfg(test)]
+#[path = "../../tests/fourth_broker/mod.rs"]
+mod fifo;
 pub mod import;
 pub mod kafka;
 pub mod lint;
@@ -45,17 +48,36 @@ pub struct Definition {
 /// Whether scenarios can run on a real broker of this kind.
 pub enum LiveSupport {
     None,
-    /// This build leaves out the Cargo feature of this name.
-    NeedsFeature(&'static str),
+    /// This build leaves out the Cargo feature that handles URLs of these schemes.
+    NeedsFeature {
+        feature: &'static str,
+        schemes: &'static [&'static str],
+    },
     Built(&'static LiveMode),
 }
 
 /// Every kind of broker. The first is the default.
-pub static ALL: &[&Definition] = &[&rabbitmq::DEFINITION, &kafka::DEFINITION, &rocketmq::DEFINITION];
+pub static ALL: &[&Definition] = &[
+    &rabbitmq::DEFINITION,
+    &kafka::DEFINITION,
+    &rocketmq::DEFINITION,
+    #[cfg(test)]
+    &fifo::DEFINITION,
+];
 
 /// A scenario that was not read from a file has no kind, and gets the default.
 pub fn of(scenario: &Scenario) -> &'static Definition {
     ALL.iter().find(|broker| broker.dialect.kind == scenario.broker.kind).unwrap_or(&ALL[0])
+}
+
+/// How the URLs of real brokers begin, whether or not this build can connect to them.
+pub fn url_schemes() -> impl Iterator<Item = &'static str> {
+    let schemes = ALL.iter().flat_map(|broker| match broker.live {
+        LiveSupport::None => &[],
+        LiveSupport::NeedsFeature { schemes, .. } => schemes,
+        LiveSupport::Built(mode) => mode.schemes,
+    });
+    schemes.copied()
 }
 
 pub fn dialects() -> Dialects {

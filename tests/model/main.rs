@@ -2,6 +2,7 @@
 
 mod alarms;
 mod autoscalers;
+mod causes;
 mod checker;
 mod dead_letters;
 mod dispatch;
@@ -16,6 +17,7 @@ mod levers;
 mod operators;
 mod outboxes;
 mod pipelines;
+mod planted;
 mod priorities;
 mod producers;
 mod properties;
@@ -25,8 +27,10 @@ mod retries;
 mod rocketmq;
 mod routing;
 mod services;
+mod shortcuts;
 mod steady_load;
 mod stores;
 mod support;
 mod theory;
+mod thread_time;
 mod ttl;

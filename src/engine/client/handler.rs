@@ -10,9 +10,11 @@ use super::{Clients, Purpose, Timer};
 use crate::base::random::Draw;
 use crate::base::time::{NEVER, Time, from_nanos};
 use crate::base::timers::{NO_TICKET, Ticket};
-use crate::engine::metrics::Worker;
 use crate::engine::metrics::ledger::Message;
+use crate::engine::metrics::{ThreadState, Worker};
+use crate::engine::port::Settlement;
 use crate::engine::world::RunContext;
+use crate::scenario::variable::Owner;
 
 const NO_JOB: u32 = u32::MAX;
 
@@ -27,9 +29,12 @@ pub struct Handler {
     pub missed_ack: Purpose,
     pub backoff: Backoff,
     pub dedup: Dedup,
+    /// Whether nothing but an ack ever follows the processing of a message with no key.
+    only_acks: bool,
 }
 
 impl Handler {
+    #[inline(always)]
     fn failure_of(&self, ctx: &mut RunContext, job: &Job) -> Option<AttemptFailure> {
         let (settings, id) = (&ctx.settings.consumers[job.consumer as usize], job.delivery.envelope.message);
         let falls_in =
@@ -48,7 +53,12 @@ impl Handler {
             let repeats = settings.calls[..position].iter().filter(|earlier| earlier.service == call.service).count();
             purpose(&["call", &ctx.settings.services[call.service].name, &repeats.to_string()])
         });
+        let ever_changes = |key| ctx.settings.is_changed(Owner::Consumer, index, key);
+        let misses_acks = settings.missed_acks > 0.0 || ever_changes("missed_acks");
+        let has_budget = settings.retry.as_ref().is_some_and(|retry| retry.budget.is_some());
+        let has_more_steps = !settings.calls.is_empty() || !settings.store.hop.is_zero() || ever_changes("store.hop");
         Self {
+            only_acks: !(settings.is_gated() || settings.to.is_some() || misses_acks || has_budget || has_more_steps),
             dedup: Dedup::default(),
             overhead: purpose(&["overhead"]),
             missed_ack: purpose(&["missed ack"]),
@@ -94,12 +104,27 @@ pub enum Phase {
     },
     Storing(Visit),
     Sleeping,
+    /// Has slept, and waits for the breaker.
+    Held,
     /// Holds its thread for the wait before a seek back.
     Seeking,
     /// Waits for a retry without a thread.
     OnTimer,
     /// Is in a batch, whose first job has the thread and the phase.
     Following,
+}
+
+impl Phase {
+    /// `None` if the job has no thread of its own.
+    pub fn thread_state(self) -> Option<ThreadState> {
+        match self {
+            Self::Processing => Some(ThreadState::Processing),
+            Self::Calling { .. } | Self::Storing(_) => Some(ThreadState::Calling),
+            Self::Sleeping | Self::Seeking => Some(ThreadState::Sleeping),
+            Self::Held => Some(ThreadState::Held),
+            Self::OnTimer | Self::Following => None,
+        }
+    }
 }
 
 impl Job {
@@ -122,6 +147,7 @@ impl Job {
     }
 
     /// Counts an attempt that the recorder has seen start, and returns the nanoseconds that its processing takes.
+    #[inline(always)]
     fn begin(&mut self, ctx: &RunContext, message: &Message, shared: &Handler) -> f64 {
         (self.attempt, self.delivery.tries) = (message.attempts, self.delivery.tries.saturating_add(1));
         let nanos = ctx.settings.consumers[self.consumer as usize]
@@ -136,7 +162,40 @@ impl Job {
 }
 
 impl Clients {
+    /// A shortcut for [`Self::start_jobs`] with one delivery and no batching.
+    #[inline(always)]
+    pub(super) fn start_job(&mut self, ctx: &mut RunContext, instance: usize, delivery: Delivery) {
+        if !ctx.takes_shortcuts() {
+            return self.start_jobs(ctx, instance, &[delivery]);
+        }
+        let worker = self.fleet.worker(delivery.subscription);
+        if delivery.tries == 0 {
+            ctx.recorder.left_prefetch(worker.lane);
+        }
+        self.fleet.instances[instance].busy += 1;
+        ctx.recorder.thread_taken(worker.consumer);
+        let message = ctx.recorder.started(worker, delivery.envelope.message);
+        let mut job = Job::new(delivery, instance, worker, self.producers.draw_of(&message));
+        let due = ctx.now() + from_nanos(job.begin(ctx, &message, &self.consumers[worker.consumer]));
+        job.ticket = self.timers.next_ticket();
+        self.timers.set(due, Timer::Job(self.jobs.insert(job) as u32));
+    }
+
+    /// A shortcut from the end of processing to the ack, for a handler that only acks.
+    #[inline(always)]
+    fn finish_by_shortcut(&mut self, ctx: &mut RunContext, index: usize, job: &Job) {
+        if let Some(failure) = self.consumers[job.consumer as usize].failure_of(ctx, job) {
+            return self.fail(ctx, index, failure);
+        }
+        self.jobs.remove(index);
+        self.free_thread(ctx, job);
+        ctx.recorder.succeeded(job.worker(&self.fleet), job.delivery.envelope, true);
+        job.delivery.settle(ctx, Settlement::Ack);
+        ctx.recorder.release(job.delivery.envelope.message);
+    }
+
     /// Gives a thread to one delivery, or to a batch of them.
+    #[inline(never)]
     pub(super) fn start_jobs(&mut self, ctx: &mut RunContext, instance: usize, deliveries: &[Delivery]) {
         let open = |next, &delivery: &Delivery| {
             let worker = self.fleet.worker(delivery.subscription);
@@ -147,9 +206,9 @@ impl Clients {
             self.jobs.insert(Job { phase: Phase::Following, next, ..Job::new(delivery, instance, worker, draw) }) as u32
         };
         let leader = deliveries.iter().rfold(NO_JOB, open) as usize;
-        let instance = &mut self.fleet.instances[instance];
-        instance.busy += 1;
-        ctx.recorder.thread_taken(instance.consumer);
+        self.jobs[leader].phase = Phase::Processing;
+        self.fleet.instances[instance].busy += 1;
+        ctx.recorder.thread_taken(instance);
         self.attempt(ctx, leader);
     }
 
@@ -173,19 +232,34 @@ impl Clients {
         self.wait(ctx, index, Phase::Processing, from_nanos(nanos));
     }
 
-    pub(super) fn wait(&mut self, ctx: &RunContext, index: usize, phase: Phase, span: Time) {
+    pub(super) fn set_phase(&mut self, ctx: &mut RunContext, index: usize, phase: Phase) {
         let job = &mut self.jobs[index];
-        job.phase = phase;
-        job.ticket =
+        let before = std::mem::replace(&mut job.phase, phase);
+        if let Some((from, to)) = before.thread_state().zip(phase.thread_state())
+            && from != to
+        {
+            ctx.recorder.thread_moved(job.consumer as usize, from, to);
+        }
+    }
+
+    pub(super) fn wait(&mut self, ctx: &mut RunContext, index: usize, phase: Phase, span: Time) {
+        self.set_phase(ctx, index, phase);
+        self.jobs[index].ticket =
             if span == NEVER { NO_TICKET } else { self.timers.set(ctx.now() + span, Timer::Job(index as u32)) };
     }
 
+    #[inline(always)]
     pub(super) fn wake(&mut self, ctx: &mut RunContext, index: usize, ticket: Ticket) {
-        let Some(&Job { phase, instance, .. }) = self.jobs.get(index).filter(|job| job.ticket == ticket) else {
+        let Some(&job @ Job { phase, instance, .. }) = self.jobs.get(index).filter(|job| job.ticket == ticket) else {
             return;
         };
         if phase != Phase::Processing {
             self.after_waiting(ctx, index);
+        } else if self.consumers[job.consumer as usize].only_acks
+            && ctx.takes_shortcuts()
+            && ctx.recorder.message(job.delivery.envelope.message).key().is_none()
+        {
+            self.finish_by_shortcut(ctx, index, &job);
         } else if let Some(failure) = self.failure_of_batch(ctx, index) {
             self.fail(ctx, index, failure);
         } else {
@@ -194,11 +268,12 @@ impl Clients {
         self.feed(ctx, instance as usize);
     }
 
+    #[inline(never)]
     fn after_waiting(&mut self, ctx: &mut RunContext, index: usize) {
         let Job { phase, instance, .. } = self.jobs[index];
         match phase {
-            Phase::Processing | Phase::Following => {
-                unreachable!("`wake` handles processing, and a follower has no timer")
+            Phase::Processing | Phase::Following | Phase::Held => {
+                unreachable!("`wake` handles processing, and the others have no timer")
             }
             Phase::Calling { call, .. } => {
                 self.services.time_out(ctx, &mut self.timers, call as usize);
@@ -206,7 +281,10 @@ impl Clients {
             }
             Phase::Storing(visit) => self.after_hop(ctx, index, visit),
             Phase::Sleeping => match &mut self.fleet.instances[instance as usize].breaker {
-                Some(breaker) => breaker.held_retries.push_back(index as u32),
+                Some(breaker) => {
+                    breaker.held_retries.push_back(index as u32);
+                    self.set_phase(ctx, index, Phase::Held);
+                }
                 None => self.attempt(ctx, index),
             },
             Phase::Seeking => self.reject_to_retry(ctx, index),
@@ -232,6 +310,7 @@ impl Clients {
     }
 
     /// Makes the consumer's call number `position`, or after the last goes on to the store.
+    #[inline(never)]
     fn call(&mut self, ctx: &mut RunContext, index: usize, position: usize) {
         let job = &self.jobs[index];
         let settings = &ctx.settings.consumers[job.consumer as usize];
@@ -247,6 +326,7 @@ impl Clients {
         }
     }
 
+    #[inline(never)]
     pub(super) fn handle_call_result(&mut self, ctx: &mut RunContext, index: usize, answer: CallResult) {
         let Job { phase: Phase::Calling { position, .. }, instance, .. } = self.jobs[index] else {
             unreachable!("a job that leaves its call is no longer the caller");
@@ -262,7 +342,7 @@ impl Clients {
 
     /// Fails the jobs whose calls have all ended at once. One failure may crash the instance of the next.
     pub(super) fn fail_calls(&mut self, ctx: &mut RunContext, ended: &[(usize, CallResult)]) {
-        ended.iter().for_each(|&(index, _)| self.jobs[index].phase = Phase::Processing);
+        ended.iter().for_each(|&(index, _)| self.set_phase(ctx, index, Phase::Processing));
         let instances: Vec<usize> = ended.iter().map(|&(index, _)| self.jobs[index].instance as usize).collect();
         for (&(index, answer), instance) in ended.iter().zip(instances) {
             if self.fleet.instances[instance].state != InstanceState::Gone {
@@ -294,10 +374,11 @@ impl Clients {
         job
     }
 
+    #[inline(always)]
     fn free_thread(&mut self, ctx: &mut RunContext, job: &Job) {
-        if !matches!(job.phase, Phase::Following | Phase::OnTimer) {
+        if let Some(state) = job.phase.thread_state() {
             self.fleet.instances[job.instance as usize].busy -= 1;
-            ctx.recorder.thread_freed(job.consumer as usize);
+            ctx.recorder.thread_freed(job.instance as usize, state);
         }
     }
 

@@ -31,7 +31,7 @@ pub type RowId = (u32, u32);
 
 /// The rows of all consumers that can still affect a result.
 #[derive(Default)]
-pub struct Store {
+pub struct StoreRows {
     rows: FxHashMap<RowId, StoreRow>,
     /// How many the last sweep left.
     kept: usize,
@@ -51,7 +51,7 @@ impl StoreRow {
     }
 }
 
-impl Store {
+impl StoreRows {
     pub fn len(&self) -> usize {
         self.rows.len()
     }
@@ -128,7 +128,7 @@ impl Clients {
         }
     }
 
-    fn hop(&mut self, ctx: &RunContext, index: usize, visit: Visit) {
+    fn hop(&mut self, ctx: &mut RunContext, index: usize, visit: Visit) {
         let job = &self.jobs[index];
         let draw = self.consumers[job.consumer as usize].hop.draw(job.draw, job.attempt).and(visit as u64);
         let span = ctx.settings.consumers[job.consumer as usize].store.hop.sample(draw);

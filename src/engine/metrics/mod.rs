@@ -14,6 +14,7 @@ mod recovery;
 mod row;
 mod sampler;
 mod span;
+mod threads;
 mod trace;
 
 pub use audit::Census;
@@ -21,4 +22,5 @@ pub use catalogue::SECTIONS;
 pub use recorder::{Recorder, Worker};
 pub use row::{Better, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Evidence, Sampler, blank_results, result_over_time};
+pub use threads::ThreadState;
 pub use trace::TraceWriter;

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::watchdog::Watchdog;
 use crate::base::failure::Stopped;
 use crate::base::time::Time;
-use crate::engine::broker::{ClientLibrary, Connection, Node};
+use crate::engine::broker::{BrokerNode, ClientLibrary, Connection};
 use crate::engine::client::Clients;
 use crate::engine::metrics::{Census, Diagnose, Sampler, TraceWriter};
 use crate::engine::port::{Command, Notice};
@@ -124,6 +124,7 @@ impl<L: ClientLibrary> Engine<L> {
     }
 
     /// Plays what is due before `horizon`, for at most one round. Returns the steps taken.
+    #[inline(never)]
     fn run_until(&mut self, horizon: Time) -> u64 {
         let Self { world, clients, library, connection } = self;
         let mut steps = 0;
@@ -176,11 +177,11 @@ impl<L: ClientLibrary> Engine<L> {
         }
         let deliveries = world.notices().in_flight().filter(|notice| matches!(notice, Notice::Deliver { .. }));
         census.in_transit(deliveries.count() as u64);
-        clients.census(&mut census);
+        clients.census(&world.ctx, &mut census);
         connection.node.census(&mut census);
         library.census(&mut census);
         census.audit(&world.ctx.recorder, world.ctx.settings.lanes()).map_err(|account| Stopped {
-            cause: format!("the counts of messages do not balance ({account})"),
+            cause: format!("the counts do not balance ({account})"),
             fix: "this is a fault in queuelab; please report it with the scenario".into(),
         })?;
         let unwritable = |error| Stopped { cause: format!("cannot write the trace: {error}"), fix: String::new() };

@@ -30,6 +30,8 @@ pub struct Subscription {
     auto_ack: bool,
     /// Whether its connection has published during a memory alarm, so that the broker reads nothing more from it.
     pub blocked: bool,
+    /// Whether the recorder was last told that its window is full.
+    was_full: bool,
     deliveries: u64,
     /// By receipt.
     pub unacked: Pool<Unacked>,
@@ -65,6 +67,7 @@ impl Subscription {
             closed: true,
             timed_out: false,
             blocked: false,
+            was_full: false,
         }
     }
 
@@ -80,6 +83,14 @@ impl Subscription {
         self.unacked.len() < self.window as usize
     }
 
+    fn report_window(&mut self, ctx: &mut RunContext, id: SubscriptionId) {
+        let is_full = self.window > 0 && !self.has_room();
+        if is_full != self.was_full {
+            self.was_full = is_full;
+            ctx.recorder.window_changed(id, is_full);
+        }
+    }
+
     pub fn free_slots(&self) -> u64 {
         u64::from(self.window).saturating_sub(self.unacked.len() as u64)
     }
@@ -87,6 +98,7 @@ impl Subscription {
 
 impl LaneState {
     /// Sends a message that has left the ready ones to a subscription whose turn it is.
+    #[inline(always)]
     pub fn deliver(
         &mut self,
         ctx: &mut RunContext,
@@ -102,6 +114,7 @@ impl LaneState {
         } else {
             subscription.unacked.insert(Unacked { taken, tag, delivered: now }) as u32
         };
+        subscription.report_window(ctx, id);
         // A quorum queue notices a full consumer at once, and a classic one only when its turn comes.
         if !self.quorum || subscription.has_room() {
             self.turns.join(subscriptions, id);
@@ -123,6 +136,7 @@ fn forget_delivered(ctx: &mut RunContext, memory: &mut Memory, worker: Worker, m
 }
 
 impl RabbitMq {
+    #[inline(never)]
     pub(super) fn subscribe(&mut self, ctx: &mut RunContext, worker: Worker) {
         let id = self.subscriptions.len() as SubscriptionId;
         self.declare(ctx, worker.lane);
@@ -150,6 +164,7 @@ impl RabbitMq {
         self.dispatch(ctx, worker.lane);
     }
 
+    #[inline(always)]
     fn line_up(&mut self, id: SubscriptionId) {
         let subscription = &self.subscriptions[id as usize];
         if subscription.has_room() {
@@ -157,6 +172,7 @@ impl RabbitMq {
         }
     }
 
+    #[inline(always)]
     pub(super) fn settle(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
         let subscription = &mut self.subscriptions[id as usize];
         // A closed channel has nothing left to settle.
@@ -177,8 +193,11 @@ impl RabbitMq {
         }
         self.line_up(id);
         self.dispatch(ctx, worker.lane);
+        // Only now, because under load the next delivery has filled the window again.
+        self.subscriptions[id as usize].report_window(ctx, id);
     }
 
+    #[inline(never)]
     fn settle_negatively(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
         if matches!(outcome, Settlement::Nack | Settlement::Requeue) {
             // A real queue fills every free slot before it reads the next requeue. So what only `queue_rate` has held
@@ -229,10 +248,12 @@ impl RabbitMq {
 
     /// The next single active consumer takes over at once, except on a 3.13 classic queue. It also waits for the close
     /// that follows a crash, so that it gets the returned messages first.
+    #[inline(never)]
     pub(super) fn cancel(&mut self, ctx: &mut RunContext, id: SubscriptionId, closing: bool) {
         self.stop_consuming(ctx, id);
         let subscription = &mut self.subscriptions[id as usize];
         let (lane, was_active) = (subscription.worker().lane, std::mem::take(&mut subscription.window) > 0);
+        subscription.report_window(ctx, id);
         let waits_for_close = closing || !self.lanes[lane].quorum && ctx.settings.broker.version == Version::V3_13;
         if !(was_active && waits_for_close) {
             self.leave_candidates(lane, id);
@@ -261,6 +282,7 @@ impl RabbitMq {
         }
     }
 
+    #[inline(never)]
     pub(super) fn close(&mut self, ctx: &mut RunContext, id: SubscriptionId, how: Settlement) {
         let lane = self.take_back_all(ctx, id, how);
         self.leave_candidates(lane, id);
@@ -272,6 +294,7 @@ impl RabbitMq {
         self.stop_consuming(ctx, id);
         let subscription = &mut self.subscriptions[id as usize];
         (subscription.window, subscription.closed, subscription.blocked) = (0, true, false);
+        subscription.report_window(ctx, id);
         let worker = subscription.worker();
         let mut unacked: Vec<Unacked> =
             std::mem::take(&mut subscription.unacked).iter().map(|entry| *entry.1).collect();
