@@ -75,7 +75,7 @@ fn a_busy_system_with_no_finding_gets_capacity() {
 
 #[test]
 fn two_causes_take_two_remedies() {
-    let second = "[queue.mail]\n[producer.site]\nto = 'mail'\nrate = '20/s'\n[consumer.sender]\nfrom = 'mail'\nprocessing = '80ms'";
+    let second = "[queue.mail]\n[producer.site]\nto = 'mail'\nrate = '20/s'\n[consumer.sender]\nfrom = 'mail'\nprefetch = 1\nprocessing = '80ms'";
     let json = fix(&Desk::new(), &expecting("total.latency.p99 < 2s", &format!("{OVERLOADED}{second}")), &[]);
     let answer = json["answer"].to_string();
     assert!(answer.contains("consumer.worker.") && answer.contains("consumer.sender."), "{answer}");
