@@ -93,16 +93,6 @@ impl Cause {
     /// Whether it is the system's own reaction, which makes a trigger worse.
     pub fn is_amplifier(self) -> bool {
         use Cause::*;
-        matches!(
-            self,
-            RetryStorm
-                | SpinOnFailures
-                | BreakerOpen
-                | RebalanceLoop
-                | RebalancePause
-                | AcksBlocked
-                | MemoryAlarm
-                | Sleeping
-        )
+        matches!(self, RetryStorm | SpinOnFailures | BreakerOpen | RebalanceLoop | AcksBlocked | MemoryAlarm | Sleeping)
     }
 }

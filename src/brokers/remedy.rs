@@ -112,7 +112,9 @@ impl Case<'_> {
     }
 
     pub fn more_instances(&self, most: u64) -> Option<Remedy> {
-        raise("add instances", self.instances(), (self.need(), most), |count| vec![self.with_instances(count)])
+        let title =
+            if self.consumer.autoscale.is_some() { "let the autoscaler add more instances" } else { "add instances" };
+        raise(title, self.instances(), (self.need(), most), |count| vec![self.with_instances(count)])
     }
 
     /// An autoscaler that lags behind needs a head start.

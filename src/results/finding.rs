@@ -2,7 +2,7 @@
 
 use super::{Figure, Remedy};
 use crate::base::path::Path;
-use crate::base::units::{Unit, rough_share, show_moment};
+use crate::base::units::{Unit, show_moment};
 
 /// How many remedies a finding advises.
 const ADVISED: usize = 3;
@@ -99,7 +99,10 @@ impl Finding {
 
     /// How much it explains and what set it off, with no final full stop. An effect has nothing to say.
     pub fn role(&self) -> Option<String> {
-        let explains = format!("It explains {} of the waiting", rough_share((self.explains? * 100.0).round() / 100.0));
+        let explains = match (self.explains? * 100.0).round() {
+            0.0 => "By itself it explains under 1% of the waiting".into(),
+            percent => format!("It explains {percent}% of the waiting"),
+        };
         Some(match &self.follows {
             Some((kind, since)) => {
                 format!("{explains}. It follows from the {} finding at {}", kind.replace('-', " "), show_moment(*since))

@@ -24,6 +24,7 @@ pub static DEFINITION: Definition = Definition {
     group_limits: |_, _| GroupLimits::NONE,
     lints: &[("unlimited-requeue", unlimited_requeue)],
     remedies: |_| Vec::new(),
+    terms: &[],
     partition: "queue",
     is_measured: false,
     live: LiveSupport::None,

@@ -2,7 +2,7 @@
 
 use queuelab::results::Finding;
 use queuelab::scenario::{Override, ScenarioFile};
-use queuelab::study::{Watch, simulate};
+use queuelab::study::{Fixing, Watch, simulate};
 use rayon::prelude::*;
 
 use crate::planted::{Planted, generate};
@@ -56,4 +56,20 @@ fn the_first_finding_names_a_planted_cause() {
 #[test]
 fn so_it_does_of_two() {
     assert_rare(0.05, 2, |planted, found| !leads(planted, found));
+}
+
+#[test]
+fn fix_cures_what_a_setting_can_cure() {
+    let systems = (0..).map(|seed| (seed, generate(seed, 1 + usize::from(seed % 4 == 3))));
+    let curable = systems.filter(|(_, planted)| planted.causes.iter().all(|plant| plant.is_curable));
+    let systems = Vec::from_iter(curable.take(cases() as usize / 10));
+    let uncured = |(seed, planted): &(u64, Planted)| {
+        let (file, own) = (ScenarioFile::parse("").unwrap(), overrides(&planted.settings));
+        let (fix, _) = Fixing::new(&file, "base", &own, &[]).unwrap().solve(&|_| {}).unwrap();
+        let names = Vec::from_iter(planted.causes.iter().map(|plant| plant.name));
+        fix.answer.is_none().then(|| format!("{seed} {} {names:?}", planted.settings[2]))
+    };
+    let uncured: Vec<String> = systems.par_iter().filter_map(uncured).collect();
+    println!("{} of {} are not cured\n{}", uncured.len(), systems.len(), uncured.join("\n"));
+    assert!(10 * uncured.len() <= systems.len());
 }

@@ -27,11 +27,26 @@ fn findings_in(text: &str, settings: &[&str]) -> Vec<Finding> {
     simulate(&scenario.unwrap_or_else(|problem| panic!("{problem}")), Watch::default()).unwrap().findings
 }
 
+/// With the settings of each advised remedy.
+fn text_of(finding: &Finding) -> String {
+    let settings = finding.advised().iter().flat_map(|remedy| remedy.suggestion()).map(|setting| format!(" {setting}"));
+    finding.to_string() + &String::from_iter(settings)
+}
+
+fn told(found: &[Finding]) -> String {
+    Vec::from_iter(found.iter().map(|finding| format!("{finding} {:?}", finding.explains))).join("\n")
+}
+
 /// Asserts all the kinds that are found, in order.
 #[track_caller]
 fn finds(kinds: &str, settings: &[&str]) -> Vec<Finding> {
     let found = findings(settings);
-    assert_eq!(Vec::from_iter(found.iter().map(|finding| finding.kind)).join(" "), kinds, "{settings:?}\n{found:#?}");
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|finding| finding.kind)).join(" "),
+        kinds,
+        "{settings:?}\n{}",
+        told(&found)
+    );
     found
 }
 
@@ -117,7 +132,10 @@ fn planned_waits_and_handled_failures_are_healthy() {
     for ttl in ["10s", "100s", "1h"] {
         finds("", &[&format!("queue.wait = {{ ttl = '{ttl}', dead_letter = 'q' }}; producer.p.to = wait")]);
     }
-    finds("", &["consumer.c = { failure = '20%', retry = { attempts = 5, via = 'delay-tiers', jitter = '30%' } }"]);
+    // Of 12,000 messages, about 4 fail five times in a row, and none fails ten times.
+    let retried = "consumer.c = { failure = '20%', retry = { attempts = 5, via = 'delay-tiers', jitter = '30%' } }";
+    finds("healthy-dead-lettered", &[retried]);
+    finds("", &[retried, "consumer.c.retry.attempts = 10"]);
     finds("", &["producer.p.poison = '1%'; consumer.c.on_poison = reject"]);
     finds("", &["producer.p.poison = '0.5%'; queue.q.type = quorum"]);
 }
@@ -138,7 +156,7 @@ fn growth_is_found_at_101_percent_load() {
 fn a_backlog_that_is_draining_or_capped_is_not_growing() {
     finds("producer-surge", &["event.e = { at = '60s', for = '40s', set.producer.p.rate = 400 }"]);
     finds("producer-surge growing-backlog", &["event.e = { at = '110s', set.producer.p.rate = 400 }"]);
-    finds("slow-consumer", &["producer.p.rate = 300; queue.q.max_length = 500"]);
+    finds("slow-consumer healthy-dead-lettered", &["producer.p.rate = 300; queue.q.max_length = 500"]);
     let waves = "event.e = { at = '15s', for = '5s', every = '20s' }";
     finds("producer-surge", &[waves, "event.e.set.producer.p.rate = 400"]);
     finds("producer-surge slow-consumer growing-backlog", &[waves, "event.e.set.producer.p.rate = 700"]);
@@ -148,7 +166,7 @@ fn a_backlog_that_is_draining_or_capped_is_not_growing() {
 #[test]
 fn producer_surge() {
     let found = finds("producer-surge", &[INCIDENT, "event.e.set.producer.p.rate = 300"]);
-    assert!((29.0..=32.0).contains(&found[0].since), "{found:?}");
+    assert!((29.0..=32.0).contains(&found[0].since), "{}", told(&found));
     finds("", &[INCIDENT, "event.e.set.producer.p.rate = 170"]);
     finds("slow-consumer growing-backlog", &["producer.p = { rate = 300, start = '30s' }"]);
 }
@@ -180,8 +198,13 @@ fn retry_storm() {
     let stall = "consumer.c = { threads = 500, prefetch = 500, calls = [{ service = 'db', timeout = '200ms' }] };
         consumer.c.retry = { attempts = 4, via = 'timer', base = 0 }; service.db.concurrency = 2;
         event.e = { at = '30s', for = '2s', set.service.db.state = 'hung' }";
-    finds("downstream-saturated retry-storm growing-backlog", &[CALLS_DB, stall]);
-    finds("downstream-saturated", &[CALLS_DB, stall, "consumer.c.retry.budget = { tokens = 10 }"]);
+    let found = finds("retry-storm downstream-saturated healthy-dead-lettered growing-backlog", &[CALLS_DB, stall]);
+    assert_eq!(found[0].follows, Some(("downstream-saturated".into(), 30.0)));
+    assert!(found[0].explains > Some(0.9) && found[1].is_fault && found[1].until == 32.0, "{}", told(&found));
+    finds(
+        "downstream-saturated healthy-dead-lettered",
+        &[CALLS_DB, stall, "consumer.c.retry.budget = { tokens = 10 }"],
+    );
 }
 
 #[test]
@@ -202,7 +225,7 @@ fn prefetch_hoarding() {
 fn unacked_leak() {
     let failing = "consumer.c = { failure = '1%', prefetch = 20 }";
     finds("unacked-leak growing-backlog", &[failing, "consumer.c.on_failure = forget"]);
-    finds("", &[failing, "consumer.c.on_failure = reject"]);
+    finds("", &[failing, "consumer.c.on_failure = requeue"]);
 }
 
 #[test]
@@ -216,8 +239,8 @@ fn ttl_head_blocking() {
 #[test]
 fn silent_loss() {
     let found = finds("silent-loss", &["consumer.c = { failure = '1%', on_failure = 'ack' }"]);
-    assert!(found[0].evidence.contains("swallowed"), "{found:?}");
-    finds("", &["consumer.c = { failure = '1%', on_failure = 'reject' }"]);
+    assert!(found[0].evidence.contains("acked all the same"), "{}", told(&found));
+    finds("healthy-dead-lettered", &["consumer.c = { failure = '1%', on_failure = 'reject' }"]);
 }
 
 #[test]
@@ -239,7 +262,7 @@ fn a_setback_during_a_surge_is_dated_from_its_own_start() {
     for setback in ["instances = 1", "processing = 20ms"] {
         let setback = format!("event.f = {{ at = '30s', for = '30s' }}; event.f.set.consumer.c.{setback}");
         let found = finds("producer-surge slow-consumer", &[surge, &setback]);
-        assert!((found[0].since - 20.0).abs() <= 1.0 && (found[1].since - 30.0).abs() <= 1.0, "{found:#?}");
+        assert!((found[0].since - 20.0).abs() <= 1.0 && (found[1].since - 30.0).abs() <= 1.0, "{}", told(&found));
     }
 }
 
@@ -247,7 +270,7 @@ fn a_setback_during_a_surge_is_dated_from_its_own_start() {
 #[track_caller]
 fn says(kind: &str, words: &str, settings: &[&str]) {
     let found = findings(settings);
-    assert!(found.iter().any(|finding| finding.kind == kind && finding.to_string().contains(words)), "{found:#?}");
+    assert!(found.iter().any(|finding| finding.kind == kind && text_of(finding).contains(words)), "{}", told(&found));
 }
 
 #[test]
@@ -263,10 +286,10 @@ fn a_loss_that_the_producer_hears_of_is_not_silent() {
 #[test]
 fn each_loss_gets_its_own_advice() {
     let (restart, behind) = ("event.e = { at = '30s', for = '1s', restart = 'clean' }", "producer.p.rate = 250");
-    says("silent-loss", "`resend`", &[restart]);
-    says("silent-loss", "`persistent`", &[restart, behind, "producer.p.persistent = false"]);
-    says("silent-loss", "`durable`", &[restart, behind, "queue.q.durable = false"]);
-    says("silent-loss", "a purge", &[behind, "event.e = { at = '30s', purge = 'q' }"]);
+    says("silent-loss", "producer.p.resend=5s", &[restart]);
+    says("silent-loss", "persistent=true", &[restart, behind, "producer.p.persistent = false"]);
+    says("silent-loss", "durable=true", &[restart, behind, "queue.q.durable = false"]);
+    says("silent-loss", "purged", &[behind, "event.e = { at = '30s', purge = 'q' }"]);
     says("silent-loss", "`auto_ack`", &["consumer.c = { auto_ack = true, failure = '1%' }"]);
 }
 
@@ -298,40 +321,40 @@ fn healthy_levers_raise_nothing() {
 }
 
 #[test]
-fn a_pile_up_names_the_lever_behind_it() {
+fn a_pile_up_names_the_setting_behind_it() {
     says(
         "slow-consumer",
-        "`autoscale.max`",
+        "autoscale.max=",
         &["producer.p.rate = 400; consumer.c.autoscale = { max = 3, target = 10 }"],
     );
     says(
-        "slow-consumer",
-        "restart",
+        "broker-bound",
+        "was down for 7s",
         &["producer.p.resend = 1s; event.e = { at = '30s', for = '7s', restart = 'clean' }"],
     );
     let breaker = "consumer.c = { prefetch = 50, breaker = { window = 10, open = '30s' } }";
     says(
-        "slow-consumer",
-        "breaker",
+        "breaker-open",
+        "breaker.open=",
         &[breaker, "event.e = { at = '30s', for = '1s', set.consumer.c.failure = '100%' }"],
     );
     let replay = "producer.old = { to = 'dlq', count = 3000 }; event.e = { at = '30s', replay = { from = 'dlq', to = 'q', rate = 300 } }";
-    says("producer-surge", "the replay", &[replay]);
+    says("producer-surge", "rose from its usual", &[replay]);
     says(
         "downstream-saturated",
         "rate limit",
         &[CALLS_DB, "service.db.rate_limit = 50; consumer.c.on_failure = reject"],
     );
-    says("prefetch-too-low", "batches", &["consumer.c.batch = { size = 10, wait = '100ms' }"]);
+    says("prefetch-too-low", "consumer.c.prefetch=", &["consumer.c.batch = { size = 10, wait = '100ms' }"]);
 }
 
 #[test]
 fn stale_writes_get_advice_for_their_store() {
     let store = "producer.p.keys = 3; consumer.c = { processing = 0, store.hop = { exponential = '3ms' } }";
-    says("stale-writes", "between the check", &[store, "consumer.c.store.write = check-then-write"]);
+    says("stale-writes", "store.write=if-newer", &[store, "consumer.c.store.write = check-then-write"]);
     says(
         "stale-writes",
-        "retry it",
+        "store.write=if-newer",
         &[store, "consumer.c.store = { write = 'compare-and-set', on_conflict = 'ignore' }"],
     );
 }
@@ -351,8 +374,13 @@ const ORDERLY: &str = "broker.kind = rocketmq; consumer.c = { orderly = true, th
 #[track_caller]
 fn group_finds(kinds: &str, settings: &[&str]) -> String {
     let found = findings_in(GROUP, settings);
-    assert_eq!(Vec::from_iter(found.iter().map(|finding| finding.kind)).join(" "), kinds, "{settings:?}\n{found:#?}");
-    let advice = Vec::from_iter(found.into_iter().map(|finding| finding.advice())).join("\n");
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|finding| finding.kind)).join(" "),
+        kinds,
+        "{settings:?}\n{}",
+        told(&found)
+    );
+    let advice = Vec::from_iter(found.into_iter().map(|finding| text_of(&finding))).join("\n");
     assert!(["prefetch", "ttl", "delivery limit", "delay-tiers"].iter().all(|word| !advice.contains(word)), "{advice}");
     advice
 }
@@ -370,9 +398,9 @@ fn a_log_at_nine_tenths_of_its_capacity_is_healthy() {
 
 #[test]
 fn partitions_cap_a_group() {
-    for broker in ["consumer.c.instances = 8", ORDERLY] {
-        let advice = group_finds("slow-consumer growing-backlog", &[broker, "producer.p.rate = 440"]);
-        assert!(advice.contains("raise `partitions`"), "{advice}");
+    for (broker, cause) in [("consumer.c.instances = 8", "idle-consumers"), (ORDERLY, "slow-consumer")] {
+        let advice = group_finds(&format!("{cause} growing-backlog"), &[broker, "producer.p.rate = 440"]);
+        assert!(advice.contains("topic.t.partitions="), "{advice}");
     }
     group_finds("", &[ROCKETMQ, "consumer.c.threads = 2; producer.p.rate = 440"]);
 }
@@ -395,16 +423,82 @@ fn a_rebalance_loop_needs_members_that_keep_dropping_out() {
     group_finds("", &[backlog, "consumer.c.max_poll_interval = 6s"]);
     let stall = "consumer.c.max_poll_interval = 6s; event.e.set.service.db.state = hung";
     let found = findings_in(GROUP, &[CALLS_DB, "service.db.latency = 1ms", INCIDENT, stall]);
-    assert!(found.iter().all(|finding| finding.kind != "rebalance-loop"), "{found:#?}");
+    assert!(found.iter().all(|finding| finding.kind != "rebalance-loop"), "{}", told(&found));
 }
 
 #[test]
 fn poison_blocks_a_partition_or_an_orderly_queue_but_not_the_ladder() {
     let poison = "producer.bad = { to = 't', count = 1, start = '10s', poison = '100%' }";
     let requeues = "consumer.c.on_failure = requeue";
-    assert!(group_finds("requeue-spin growing-backlog", &[poison, requeues]).contains("`dead_letter` topic"));
-    assert!(group_finds("silent-loss", &[poison]).contains("`dead_letter` topic"));
-    assert!(group_finds("requeue-spin growing-backlog", &[poison, ORDERLY]).contains("`max_reconsume_times`"));
+    assert!(group_finds("requeue-spin growing-backlog", &[poison, requeues]).contains("consumer.c.dead_letter="));
+    assert!(group_finds("silent-loss", &[poison]).contains("consumer.c.dead_letter="));
+    assert!(group_finds("requeue-spin growing-backlog", &[poison, ORDERLY]).contains("on_poison=reject"));
     group_finds("", &[poison, ROCKETMQ]);
     group_finds("", &[ROCKETMQ, "producer.p.poison = 5%; consumer.c.max_reconsume_times = 1"]);
+}
+
+fn case(name: &str, settings: &[&str]) -> Vec<Finding> {
+    let path = format!("{}/tests/cases/diagnosis/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+    findings_in(&std::fs::read_to_string(path).unwrap(), settings)
+}
+
+#[test]
+fn the_largest_cause_leads_and_each_has_its_own_date() {
+    let dated = |name| Vec::from_iter(case(name, &[]).iter().map(|it| format!("{} {}", it.cause, it.since))).join(", ");
+    assert_eq!(dated("stall-inside-an-overload"), "ServiceFull 0, ServiceOut 300, Growth 0");
+    assert_eq!(dated("slowdown-while-draining"), "Surge 120, SlowerHandler 300");
+    assert_eq!(dated("two-causes-in-order"), "SpinOnPoison 60, Growth 60");
+    assert_eq!(dated("stage-that-keeps-up"), "ServiceFull 0, Growth 0");
+    assert_eq!(dated("threads-taken-away"), "LostInstances 30");
+    // The stall holds up 1,000 messages for half of the run, beside a backlog that grows to 30,000.
+    let stall = case("stall-inside-an-overload", &[])[1].explains.unwrap();
+    assert!((0.02..0.045).contains(&stall), "{stall}");
+}
+
+#[test]
+fn three_bad_minutes_in_a_day_are_dated_to_the_second() {
+    let quiet = "producer.p.rate = 5; consumer.c.processing = 200ms; event.down.at = 10h1m7s";
+    let found = case("three-minutes-in-a-day", &[quiet]);
+    assert_eq!(found[0].dates(), "from 10h1m7s to 10h4m7s");
+}
+
+#[test]
+fn the_remedy_is_the_one_that_the_evidence_asks_for() {
+    for (name, setting) in [
+        ("commit-for-each-record", "consumer.relay.commit"),
+        ("poll-waits-for-the-slowest", "consumer.worker.max_poll_records"),
+        ("range-assignor-many-topics", "consumer.listener.assignor"),
+        ("kafka-member-restarts", "consumer.c.assignor"),
+        ("stall-inside-an-overload", "service.db.concurrency"),
+        ("throttled-into-the-dead-letters", "consumer.pollers.instances"),
+        ("work-outlasts-the-ack-timeout", "broker.consumer_timeout"),
+    ] {
+        assert_eq!(case(name, &[])[0].remedies[0].suggestion()[0].path, setting, "{name}");
+    }
+}
+
+#[test]
+fn one_cause_in_many_queues_is_one_finding() {
+    let queue = |n| {
+        format!(
+            "queue.q{n} = {{}}\nproducer.p{n} = {{ to = 'q{n}', rate = 10 }}\nconsumer.c{n} = {{ from = 'q{n}', prefetch = 1, calls = [{{ service = 'db' }}] }}\n"
+        )
+    };
+    let text = format!("duration = '1m'\nservice.db.latency = '10ms'\n{}", String::from_iter((0..200).map(queue)));
+    let found = findings_in(&text, &["event.e = { at = '30s', set.service.db.state = 'hung' }"]);
+    let places = Vec::from_iter(found.iter().map(|finding| (finding.kind, finding.places().count())));
+    assert_eq!(places, [("downstream-saturated", 1), ("growing-backlog", 200)]);
+}
+
+#[test]
+fn a_low_priority_that_is_never_served_starves() {
+    let ranked = "queue.q.max_priority = 5; producer.p.priority = 0; producer.p.rate = 20";
+    assert_eq!(findings(&[ranked, "producer.urgent = { to = 'q', rate = 205, priority = 5 }"])[0].kind, "starvation");
+}
+
+#[test]
+fn a_partition_can_be_hot_without_keys() {
+    // Records of one byte stay on one partition for 16,384 records at a time.
+    let found = findings_in(GROUP, &["producer.p = { size = 1, rate = 130 }"]);
+    assert_eq!(found[0].kind, "hot-partition", "{}", told(&found));
 }

@@ -82,6 +82,11 @@ fn plans_gates_intervals_and_defaults() {
 }
 
 #[test]
+fn causes_and_their_fixes() {
+    assert_all_hold("tests/cases/diagnosis");
+}
+
+#[test]
 fn bad_and_extreme_files() {
     assert_all_hold("tests/cases/bad");
 }

@@ -33,6 +33,10 @@ pub struct Account {
     pub limits: Vec<Loss>,
     /// The messages that it could have handled without the incidents.
     pub usual_capacity: f64,
+    /// The same by the settings, under an even load.
+    pub even_capacity: f64,
+    /// Whether incidents took next to no time.
+    pub is_calm: bool,
     /// The usual thread-seconds for one message.
     pub work: f64,
     /// The busiest consumer.
@@ -87,6 +91,8 @@ pub fn account(pool: &Pool, rows: &Rows, before: &Rows) -> Account {
         incidents,
         limits,
         usual_capacity: usual_capacity.max(tried),
+        even_capacity: by_settings,
+        is_calm: !is_spare,
         work: stretch.work(),
         consumer: stretch.consumer,
     }
@@ -208,7 +214,10 @@ impl<'a> Stretch<'a> {
         });
         let leak = prefetch::has_leaked(run, self.consumer, rows).then_some((UnackedLeak, own));
         let retries_hold_up = fault.filter(|_| repeats > self.attempts / 4.0);
-        let blocked = broker_down.or(retries_hold_up).or(cycle).or(leak).or(alarm);
+        // Each failure pauses an orderly queue for a second.
+        let is_orderly = run.scenario.limits_of(&run.scenario.consumers[self.consumer]).is_orderly;
+        let pauses = (is_orderly && self.pool.gain("failed", rows) > run.seconds(rows) / 4.0).then_some((Retries, own));
+        let blocked = broker_down.or(retries_hold_up).or(cycle).or(leak).or(alarm).or(pauses);
         let states = [
             ("prefetch_full", PrefetchFull),
             ("committing", Commits),
@@ -228,7 +237,9 @@ impl<'a> Stretch<'a> {
 
     fn why_down(&self, gone: f64, pause: (Cause, Subject)) -> (Cause, Subject) {
         let (consumer, settings) = (self.run.consumer(self.consumer), &self.run.scenario.consumers[self.consumer]);
-        let was_cut_off = consumer.gain("disconnects", &(0..self.rows.end)) > 0.0;
+        let lately = self.run.series.start_of(self.rows.start) - crate::base::time::seconds(settings.reconnect);
+        let lately = self.run.series.times.partition_point(|&time| time < lately).min(self.rows.start);
+        let was_cut_off = consumer.gain("disconnects", &(lately..self.rows.end)) > 0.0;
         let crashes = [Some(settings.on_failure), settings.on_poison].contains(&Some(Disposal::Crash));
         let rest_would_do = (self.thread_seconds() - gone) / self.work() > gain(&self.pool.arrivals, self.rows);
         match () {

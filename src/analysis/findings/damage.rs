@@ -112,6 +112,16 @@ pub fn broker_outages(run: &Run) -> Vec<Incident> {
     spans.filter(|span| span.1 != crate::base::time::NEVER).filter_map(outage).collect()
 }
 
+/// The alarm follows from a backlog, and then blocks every publisher.
+pub fn memory_alarm(run: &Run) -> Option<Incident> {
+    let rows = run.scenario.limits_memory().then(|| run.part(&["total"]).active("alarm_time")).flatten()?;
+    let evidence = "The memory alarm was on, so the broker took in no publishes".into();
+    Some(
+        run.incident(Cause::MemoryAlarm, Subject::Run, &rows, evidence)
+            .with_totals(&[("alarm_time", "the time that it was on")]),
+    )
+}
+
 pub fn unacked_leak(run: &Run, index: usize) -> Option<Incident> {
     let consumer = run.consumer(index);
     let rows = consumer.active("forgotten")?;

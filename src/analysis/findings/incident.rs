@@ -47,7 +47,8 @@ impl Run<'_> {
         let consumer = match about {
             Subject::Consumer(consumer) => Some(consumer),
             Subject::Queue(queue) => busiest(scenario.consumers_of(queue).map(|(index, _)| index).collect())
-                .or(scenario.queues[queue].waits_for),
+                .or(scenario.queues[queue].waits_for)
+                .or_else(|| busiest((0..scenario.consumers.len()).collect())),
             Subject::Service(service) => {
                 busiest((0..scenario.consumers.len()).filter(|index| calls(index, service)).collect())
             }

@@ -24,6 +24,7 @@ mod services;
 
 use self::pool::Pool;
 use self::run::Run;
+use crate::brokers::Cause;
 use crate::engine::metrics::Evidence;
 use crate::results::Finding;
 use crate::scenario::Scenario;
@@ -32,7 +33,7 @@ pub fn findings(scenario: &Scenario, evidence: &Evidence) -> Vec<Finding> {
     let run = &Run::new(scenario, evidence.results, evidence.detailed);
     let growth = growth::all(&Run::new(scenario, evidence.results, evidence.even));
     let row_at = |time: f64| run.series.times.partition_point(|&end| end <= time).min(run.all().end - 1);
-    let in_queues = growth.iter().filter(|it| it.subject.0.first().is_some_and(|owner| owner == "queue"));
+    let in_queues = growth.iter().filter(|it| it.queue.is_some_and(|queue| it.subject == run.queue(queue).path));
     let growing = Vec::from_iter(in_queues.filter_map(|it| Some((it.queue?, row_at(it.since)..run.all().end))));
 
     let mut found = damage::broker_outages(run);
@@ -51,6 +52,9 @@ pub fn findings(scenario: &Scenario, evidence: &Evidence) -> Vec<Finding> {
     for pool in Pool::all(run) {
         found.extend(pool.pile_ups(&growing).iter().flat_map(|rows| pile_up::explain(&pool, rows)));
         found.extend(prefetch::slow_drain(&pool));
+    }
+    if found.iter().all(|incident| incident.cause != Cause::AcksBlocked) {
+        found.extend(damage::memory_alarm(run));
     }
     found.extend(damage::silent_loss(run).into_iter().chain(damage::healthy_parked(run)).chain(growth));
     ranking::findings(run, found)

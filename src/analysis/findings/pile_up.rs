@@ -47,28 +47,41 @@ pub fn explain(pool: &Pool, rows: &Rows) -> Vec<Incident> {
     let (mut parts, mut behind_the_surge) = (BTreeMap::<Owner, Part>::new(), BTreeMap::<Owner, Part>::new());
     let start = gain(&pool.waiting, &before);
     let (mut backlog, mut largest, mut left) = (0.0, 0.0, 0.0);
+    // What the pool handled in a second when it was last overloaded with no incident. That is its usual capacity.
+    let mut ceiling = f64::INFINITY;
     for stretch in &stretches {
         // What a limit sheds has waited for ever, so it stays part of the backlog.
         left += pool.shed(stretch);
         let next = (pool.waiting[stretch.end - 1] - start + left).max(0.0);
         let account = account(pool, stretch, &before);
         let (arrived, batched) = (gain(&pool.arrivals, stretch), gain(&pool.batched, stretch));
-        let has_incidents = !account.incidents.is_empty();
+        let (has_incidents, handled) = (!account.incidents.is_empty(), pool.gain("tried", stretch));
+        if account.is_calm && next > backlog + pool.deepest(rows).noise(stretch) && backlog > 0.0 {
+            ceiling = handled / run.seconds(stretch);
+        }
+        let usual_capacity = account.usual_capacity.min(handled.max(ceiling * run.seconds(stretch)));
+        let had: BTreeMap<Owner, f64> = parts.iter().map(|(owner, part)| (*owner, part.messages)).collect();
         let usual = match has_incidents {
-            true => (backlog + arrived + batched - account.usual_capacity).max(backlog.min(left)).min(next),
+            true => (backlog + arrived + batched - usual_capacity).max(backlog.min(left)).min(next),
             false => next,
         };
         parts.values_mut().for_each(|part| part.messages *= (usual / backlog).min(1.0));
 
         let planned = batched.min(usual - backlog).max(0.0);
         let excess = (usual - backlog - planned).max(0.0);
-        let (surging, limits) =
-            (surging(pool, stretch, usual_rate).min(excess), limits(pool, stretch, &account, excess));
+        let limits = limits(pool, stretch, &account, excess);
+        // More of one key is no surge while the rest of the group has room.
+        let is_uneven = limits[0].0.0 == Cause::HotPartition && arrived < account.even_capacity;
+        let surging = if is_uneven { 0.0 } else { surging(pool, stretch, usual_rate).min(excess) };
         let mut gains =
             vec![(None, planned), (Some((Cause::Surge, Subject::Queue(pool.deepest(rows).queue))), surging)];
         for (limit, share) in limits {
             gains.push((Some(limit), share * (excess - surging)));
-            behind_the_surge.entry(Some(limit)).or_default().gains.push((stretch.clone(), share * surging));
+            behind_the_surge
+                .entry(Some(limit))
+                .or_default()
+                .gains
+                .extend((share * surging > 0.0).then(|| (stretch.clone(), share * surging)));
         }
         let lost: f64 = account.incidents.iter().map(|loss| loss.seconds).sum();
         gains.extend(
@@ -78,9 +91,11 @@ pub fn explain(pool: &Pool, rows: &Rows) -> Vec<Incident> {
                 .map(|loss| (Some((loss.cause, loss.subject)), (next - usual) * loss.seconds / lost)),
         );
         for (owner, messages) in gains.into_iter().filter(|gain| gain.1 > 0.0) {
-            let part = parts.entry(owner).or_default();
-            part.messages += messages;
-            part.gains.push((stretch.clone(), messages));
+            parts.entry(owner).or_default().messages += messages;
+        }
+        for (owner, part) in &mut parts {
+            let gained = part.messages - had.get(owner).unwrap_or(&0.0);
+            part.gains.extend((gained > 0.0).then(|| (stretch.clone(), gained)));
         }
         let waited = (backlog + next) / 2.0 * run.seconds(stretch);
         let weight = |part: &Part| if next > 0.0 { part.messages } else { part.most };
@@ -97,7 +112,9 @@ pub fn explain(pool: &Pool, rows: &Rows) -> Vec<Incident> {
     for (&(cause, subject), part) in parts.iter().filter_map(|(owner, part)| Some((owner.as_ref()?, part))) {
         let share = (part.harm / harm).max(part.most / largest / 2.0);
         let least = if cause.is_trigger() || cause == Cause::BreakerOpen { TRIGGER_SHARE } else { CAUSE_SHARE };
-        if part.harm >= leading || share >= least && part.most >= super::backlog::TROUBLE_MESSAGES {
+        if part.harm >= leading && !part.gains.is_empty()
+            || share >= least && part.most >= super::backlog::TROUBLE_MESSAGES
+        {
             incidents
                 .push(evidence::of_pile_up(pool, cause, subject, &part.rows(run), usual_rate).with_harm(part.harm));
         }
@@ -107,7 +124,7 @@ pub fn explain(pool: &Pool, rows: &Rows) -> Vec<Incident> {
         for (&(cause, subject), part) in
             behind_the_surge.iter().filter_map(|(owner, part)| Some((owner.as_ref()?, part)))
         {
-            if cause != Cause::TooFewThreads && part.gained() >= LIMIT_SHARE * all {
+            if cause != Cause::TooFewThreads && part.gained() > LIMIT_SHARE * all {
                 let limit = evidence::of_pile_up(pool, cause, subject, &part.rows(run), usual_rate);
                 incidents
                     .push(Incident { is_limit_of_a_surge: true, ..limit }.with_harm(surge.harm * part.gained() / all));

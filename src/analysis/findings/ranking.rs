@@ -44,7 +44,12 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
     });
     let whole: f64 = groups.iter().filter(|group| !group[0].is_limit_of_a_surge).map(|group| harm(group)).sum();
     let finding = |group: &Vec<Incident>| {
-        let (first, remedies) = (&group[0], cures(run, group, remedies));
+        let (first, mut remedies, mut usual) =
+            (&group[0], cures(run, group, remedies), cures(run, group, usual_remedies));
+        // More retries would feed the storm that parked these messages, so `run` does not advise them.
+        if matches!(first.cause, Cause::Parked(_)) && groups.iter().any(|group| group[0].cause == Cause::RetryStorm) {
+            usual.splice(..0, remedies.drain(..));
+        }
         let cited = first.totals.iter().filter_map(|(path, words)| {
             Some(Citation { path: path.clone(), words: words.to_string(), figure: *run.results.0.get(path)? })
         });
@@ -60,7 +65,7 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
             is_fault: is_fault(first, &remedies),
             evidence: first.evidence.clone(),
             totals: cited.collect(),
-            usual_remedies: cures(run, group, usual_remedies),
+            usual_remedies: usual,
             remedies,
             runs: 1,
         }

@@ -11,6 +11,8 @@ const REPEATS: f64 = 100.0;
 const LOOPS_EACH: f64 = 50.0;
 /// An orderly queue tries only once a second, so this many loops for each message have blocked it.
 const BLOCKING_LOOPS: f64 = 10.0;
+/// Ten attempts in a spin take at most about this many seconds.
+const TEN_ATTEMPTS: f64 = 12.0;
 /// In a storm, retries are at least this multiple of first attempts, and this share of attempts fails.
 const STORM_RETRIES: f64 = 0.75;
 const STORM_FAILURES: f64 = 0.25;
@@ -31,9 +33,9 @@ fn spinning(run: &Run, index: usize) -> Option<Rows> {
         >= if is_orderly { BLOCKING_LOOPS * messages } else { REPEATS.max(LOOPS_EACH * messages) }
     {
         // A message counts as looping only from its tenth attempt.
-        let began = (0..looping.start).rev().take_while(|&row| queue.gain("requeued", &(row..row + 1)) > 0.0).last();
-        let is_quiet_before = |row: &usize| *row > 0 && run.seconds(&(*row..looping.start)) < 15.0;
-        return Some(began.filter(is_quiet_before).unwrap_or(looping.start)..looping.end);
+        let lately = (0..looping.start).rev().take_while(|&row| run.seconds(&(row + 1..looping.start)) < TEN_ATTEMPTS);
+        let began = lately.filter(|&row| queue.gain("requeued", &(row..row + 1)) > 0.0).last();
+        return Some(began.unwrap_or(looping.start)..looping.end);
     }
     let repeating = run.stretches(|row| queue.gain("requeued", row) > queue.gain("delivered", row) / 2.0);
     repeating.into_iter().find(|rows| {

@@ -1,10 +1,10 @@
 //! The remedies that are particular to RabbitMQ.
 
-use crate::base::time::{NEVER, SECOND, seconds};
+use crate::base::time::{MILLISECOND, NEVER, SECOND, seconds};
 use crate::brokers::Cause::*;
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten};
 use crate::results::{Assignment, Remedy};
-use crate::scenario::{Disposal, Overflow, UNLIMITED, Via};
+use crate::scenario::{Disposal, Overflow, Place, ScalingRule, UNLIMITED, Via};
 
 const PREFETCH_MAX: u64 = 65_535;
 const COUNT_MAX: u64 = 10_000;
@@ -64,6 +64,8 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
                 [case.own("retry.via", "delay-tiers"), case.own("retry.jitter", "none")],
             )]
         }
+        TtlHeadBlocking => vec![queue_for_each_ttl(case)],
+        Lost("cycle") => vec![case.more_instances(COUNT_MAX), more_room(case, "expired")],
         Lost("rejected" | "delivery_limit") => vec![keep_dead_letters(case), patient()],
         Parked("rejected" | "delivery_limit") => vec![patient(), higher_delivery_limit(case)],
         Lost(reason @ ("expired" | "maxlen" | "refused")) | Parked(reason) => {
@@ -117,6 +119,10 @@ fn keep_dead_letters(case: &Case) -> Option<Remedy> {
 
 fn more_threads(case: &Case) -> Option<Remedy> {
     let (threads, prefetch) = (case.consumer.threads, case.consumer.prefetch);
+    // Spring's container adds consumers of one thread each.
+    if case.consumer.autoscale.is_some_and(|limits| matches!(limits.rule, ScalingRule::Spring { .. })) {
+        return None;
+    }
     raise("add threads", threads, (case.need(), COUNT_MAX), |count| {
         let window = (count * case.consumer.full_batch() as u64).min(PREFETCH_MAX);
         [case.own("threads", count)]
@@ -124,6 +130,22 @@ fn more_threads(case: &Case) -> Option<Remedy> {
             .chain((prefetch < window).then(|| case.own("prefetch", window)))
             .collect()
     })
+}
+
+/// The producers with the longest TTL keep the queue, and each other TTL gets one like it.
+fn queue_for_each_ttl(case: &Case) -> Option<Remedy> {
+    let (scenario, queue) = (case.scenario, case.source());
+    let Place::Queue(target) = queue.dead_letter.as_ref()?.to else { return None };
+    let senders = || scenario.producers.iter().filter(|producer| producer.to == Place::Queue(case.queue));
+    let longest = senders().map(|producer| producer.ttl).max()?;
+    let settings = senders().filter(|producer| producer.ttl < longest).flat_map(|producer| {
+        let name = format!("{}-{}ms", queue.name, producer.ttl / MILLISECOND);
+        [
+            set(&["queue", &name], "dead_letter", &scenario.queues[target].name),
+            set(&["producer", &producer.name], "to", name),
+        ]
+    });
+    one("use one queue for each delay", Vec::from_iter(settings))
 }
 
 fn more_shards(case: &Case) -> Option<Remedy> {

@@ -17,7 +17,7 @@ const LOOK_COST_MAX: u64 = 10_000_000;
 const MESSAGES: u64 = 20;
 const ROWS_PER_DOUBLING: usize = 60;
 
-pub struct Detail {
+pub struct ExtraRows {
     changes: BTreeSet<Time>,
     every: Time,
     next_look: Time,
@@ -26,7 +26,7 @@ pub struct Detail {
     backlog: u64,
 }
 
-impl Detail {
+impl ExtraRows {
     pub fn new(scenario: &Scenario, results: usize) -> Self {
         let rows_max = ROWS_MAX.min(VALUES_MAX / results / 2);
         let every = (scenario.duration / (LOOK_COST_MAX / results as u64).max(1)).next_multiple_of(SECOND).max(SECOND);

@@ -3,7 +3,7 @@
 use super::alerts::Watcher;
 use super::audit::Census;
 use super::cohort::{Cohort, Ending};
-use super::detail::Detail;
+use super::detail::ExtraRows;
 use super::metric::{self, Metric};
 use super::recorder::Recorder;
 use super::recovery::Recovery;
@@ -47,7 +47,7 @@ pub struct Sampler {
     usual_steps: Option<Steps>,
     /// The usual steps with the extra rows that `detail` asks for, if it may ask for any.
     detailed_steps: Option<Steps>,
-    detail: Detail,
+    detail: ExtraRows,
     /// Stretches of a minute, or of a tenth of a shorter run, in whole rows.
     stretches: Vec<(f64, Distribution)>,
     stretch: Time,
@@ -86,7 +86,7 @@ impl Sampler {
         let spans = [(0, scenario.duration), (scenario.warmup, scenario.duration)].into_iter();
         let spans = spans.chain(scenario.windows.iter().map(|window| (window.from, window.to)));
         let steps = |interval, columns| Steps::new(interval, scenario.duration, &metrics, columns);
-        let detail = Detail::new(scenario, metrics.len());
+        let detail = ExtraRows::new(scenario, metrics.len());
         let mut sampler = Self {
             detailed_steps: (!detail.is_idle()).then(|| steps(scenario.usual_interval, metrics.len())),
             detail,

@@ -20,7 +20,7 @@ fn is_chosen(path: &Path) -> bool {
     match Vec::from_iter(path.0.iter().map(String::as_str))[..] {
         ["queue" | "topic" | "exchange", _, _, ..] => true,
         ["broker", key] => !matches!(key, "kind" | "rtt" | "queue_rate"),
-        ["producer", _, key] => matches!(key, "confirm" | "resend" | "persistent" | "mandatory"),
+        ["producer", _, key] => matches!(key, "confirm" | "resend" | "persistent" | "mandatory" | "to"),
         ["service", _, key] => {
             matches!(key, "concurrency" | "max_waiting" | "rate_limit" | "rate_burst" | "cancel_on_timeout")
         }

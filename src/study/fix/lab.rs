@@ -188,10 +188,10 @@ impl<'a> Lab<'a> {
         self.reading(candidate).map_or(f64::INFINITY, |reading| reading.harm(&self.today.reading))
     }
 
-    /// The size of the change and its cost together. Lower is better.
+    /// The size of the change, its cost and the harm that it leaves, together. Lower is better.
     pub fn price(&self, candidate: &Candidate) -> f64 {
         let cost = self.run_of(candidate).map_or(f64::INFINITY, |run| run.footprint.cost(&self.today.footprint));
-        size_of_change(candidate) + cost
+        size_of_change(candidate) + cost + self.harm(candidate)
     }
 
     pub fn index_of(&self, candidate: &Candidate) -> usize {
