@@ -159,7 +159,8 @@ fn a_backlog_that_is_draining_or_capped_is_not_growing() {
     finds("slow-consumer healthy-dead-lettered", &["producer.p.rate = 300; queue.q.max_length = 500"]);
     let waves = "event.e = { at = '15s', for = '5s', every = '20s' }";
     finds("producer-surge", &[waves, "event.e.set.producer.p.rate = 400"]);
-    finds("producer-surge slow-consumer growing-backlog", &[waves, "event.e.set.producer.p.rate = 700"]);
+    // Each wave adds 2,500 and each lull drains 1,500. The consumer keeps its pace, so the waves are the only cause.
+    finds("producer-surge growing-backlog", &[waves, "event.e.set.producer.p.rate = 700"]);
     finds("growing-backlog", &["queue.unread = {}; producer.p.to = unread"]);
 }
 

@@ -218,10 +218,13 @@ impl<'a> Stretch<'a> {
         let is_orderly = run.scenario.limits_of(&run.scenario.consumers[self.consumer]).is_orderly;
         let pauses = (is_orderly && self.pool.gain("failed", rows) > run.seconds(rows) / 4.0).then_some((Retries, own));
         let blocked = broker_down.or(retries_hold_up).or(cycle).or(leak).or(alarm).or(pauses);
+        let settings = &run.settings_in(rows).consumers[self.consumer];
+        let can_fill =
+            run.scenario.has_topics() || settings.batch.as_ref().is_none_or(|it| it.size <= settings.prefetch);
         let states = [
             ("prefetch_full", PrefetchFull),
             ("committing", Commits),
-            ("batching", FillingBatches),
+            ("batching", if can_fill { FillingBatches } else { PrefetchFull }),
             ("polling", SlowestOfPoll),
             ("unassigned", Unassigned),
         ];

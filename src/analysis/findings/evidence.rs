@@ -50,6 +50,9 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
         }
         (Sleeping, _) => spent(&["sleeping"], "asleep between retries"),
         (BreakerOpen, _) => spent(&["breaker_open"], "behind its open breaker"),
+        (PrefetchFull, _) if pool.time("batching", rows) > pool.time("prefetch_full", rows) => {
+            spent(&["batching"], "waiting for batches that are larger than its prefetch window")
+        }
         (PrefetchFull | UnackedLeak, _) => spent(&["prefetch_full"], "waiting with a full prefetch window"),
         (AcksBlocked, _) => {
             format!(

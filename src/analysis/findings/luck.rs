@@ -6,7 +6,7 @@
 use super::backlog::Backlog;
 
 use super::run::*;
-use crate::scenario::{Consumer, Scenario};
+use crate::scenario::{Consumer, Producer, Scenario};
 
 /// The standard deviations by which the arrivals may outrun the work in a whole run.
 const DEVIATIONS: f64 = 4.0;
@@ -15,6 +15,8 @@ const DEVIATIONS: f64 = 4.0;
 const MEANS: f64 = 10.0;
 /// The normal quantile of the longest attempt that a run can expect.
 const LONGEST_ATTEMPT: f64 = 5.5;
+/// A producer that stays on one partition for over a second, and for over this many records, makes it hot. That is no luck.
+const STICKY_RECORDS: f64 = 100.0;
 
 /// For a queue whose settings give it this `load`, from 0 to 1.
 pub fn in_a_queue(run: &Run, backlog: &Backlog, rows: &Rows, load: f64) -> f64 {
@@ -24,7 +26,10 @@ pub fn in_a_queue(run: &Run, backlog: &Backlog, rows: &Rows, load: f64) -> f64 {
     let lines = queue.topic.map_or(queue.shards, |topic| settings.topics[topic].partitions) as f64;
     let sticky_bytes = consumers().map(|consumer| settings.limits_of(consumer).sticky_bytes).fold(0.0, f64::max);
     let keyless = settings.producers.iter().filter(|producer| lines > 1.0 && producer.keys.is_none());
-    let burst = keyless.map(|producer| sticky_bytes / producer.size.max(1) as f64).fold(backlog.burst, f64::max);
+    let in_a_row = |producer: &Producer| {
+        (sticky_bytes / producer.size.max(1) as f64).min(producer.sending_rate().max(STICKY_RECORDS))
+    };
+    let burst = keyless.map(in_a_row).fold(backlog.burst, f64::max);
     let gathering: f64 =
         consumers().map(|c| settings.instances_of(c) * c.threads as f64 * (c.full_batch() - 1.0)).sum();
 
