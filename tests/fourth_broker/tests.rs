@@ -28,7 +28,8 @@ fn run(more: &str) -> Outcome {
 fn its_own_keys_are_read_and_those_of_other_brokers_are_refused() {
     let scenario = file("").scenario(BASE, &[]).unwrap();
     assert_eq!((scenario.broker.kind.name(), scenario.consumers[0].prefetch), ("fifo", 5));
-    assert!(file("prefetch = 1").scenario(BASE, &[]).unwrap_err().to_string().contains("RabbitMQ"));
+    let error = file("prefetch = 1").scenario(BASE, &[]).unwrap_err().to_string();
+    assert!(error.contains("Plain FIFO has no such setting") && error.contains("kind = \"rabbitmq\""), "{error}");
 }
 
 #[test]
