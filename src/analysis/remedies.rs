@@ -3,6 +3,7 @@
 //! None changes what happens to the team: traffic, poison, events, or the time that a handler or a service takes.
 
 use crate::base::time::{NEVER, SECOND};
+use crate::brokers::lint::{fails_transiently, meets_poison};
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten, sized};
 use crate::brokers::{self, Cause};
 use crate::results::Remedy;
@@ -15,11 +16,20 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
     let own = |cause| (brokers::of(case.scenario).remedies)(&Case { cause, ..*case });
     let scale = || [own(TooFewThreads), vec![case.higher_floor()]].concat();
     let is_throttled = case.service.is_some_and(|service| case.scenario.services[service].max_waiting != UNLIMITED);
+    let index = case.scenario.consumers.iter().position(|consumer| consumer.name == case.consumer.name);
+    let only_poison_fails =
+        index.is_some_and(|index| meets_poison(case.scenario, index) && !fails_transiently(case.scenario, index));
     let remedies = match case.cause {
+        // No retry of poison can succeed, however long it waits.
+        RetryStorm if only_poison_fails => own(SpinOnPoison),
+        Retries | Sleeping if only_poison_fails => [own(SpinOnPoison), own(case.cause), scale()].concat(),
+
         Surge | TooFewThreads | SlowerHandler | LostInstances => scale(),
         Retries | Sleeping | Starvation | MemoryAlarm | AcksBlocked => [own(case.cause), scale()].concat(),
         ServiceOut => Vec::new(),
-        ServiceDegraded => [vec![longer_timeout(case), larger_service(case)], scale()].concat(),
+        ServiceDegraded => {
+            [vec![longer_timeout(case), larger_service(case).filter(|_| can_fill_service(case))], scale()].concat()
+        }
         ServiceFull => vec![larger_service(case), longer_timeout(case)],
         ServicePastKnee => vec![pool_at_the_knee(case), fewer_callers(case)],
         ServiceRefuses => {
@@ -38,7 +48,12 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
         FillingBatches => [vec![shorter_batch_wait(case)], own(FillingBatches)].concat(),
         RepeatedWork => [own(RepeatedWork), longer_resends(case), vec![dedup(case)]].concat(),
         Parked(_) if is_throttled => [vec![fewer_callers(case), waiting_line(case)], own(case.cause)].concat(),
-        Lost("restart" | "refused") => [vec![resends(case)], own(case.cause)].concat(),
+        Lost("restart") => {
+            let guards = [own(case.cause), vec![resends(case)]].concat();
+            let all = together("guard every hop", &[own(Lost("auto_ack")), guards.clone()].concat());
+            [guards, vec![all]].concat()
+        }
+        Lost("refused") => [vec![resends(case)], own(case.cause)].concat(),
         Lost("expired" | "maxlen" | "retention") | Parked("expired" | "maxlen") => [scale(), own(case.cause)].concat(),
         StaleWrites => vec![
             one("write only if newer, in one step", [case.own("store.write", "if-newer")])
@@ -46,7 +61,13 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
         ],
         cause => own(cause),
     };
-    remedies.into_iter().flatten().collect()
+    let mut distinct: Vec<Remedy> = Vec::new();
+    for remedy in remedies.into_iter().flatten() {
+        if distinct.iter().all(|known| known.sizes != remedy.sizes) {
+            distinct.push(remedy);
+        }
+    }
+    distinct
 }
 
 /// What teams try first, whatever the cause. To know that it does not help is worth a run.
@@ -55,8 +76,25 @@ pub fn usual_remedies(case: &Case) -> Vec<Remedy> {
     [doubled.more_instances(COUNT_MAX)].into_iter().flatten().collect()
 }
 
+/// Several remedies as one, for harm that each alone would only move elsewhere.
+fn together(title: &str, remedies: &[Option<Remedy>]) -> Option<Remedy> {
+    let settings = remedies.iter().flatten().flat_map(Remedy::suggestion);
+    let settings = indexmap::IndexMap::<_, _>::from_iter(settings.map(|setting| (&setting.path, setting.clone())));
+    one(title, Vec::from_iter(settings.into_values())).filter(|_| remedies.iter().flatten().count() > 1)
+}
+
 fn of_service(case: &Case, key: &str, value: impl ToString) -> Vec<crate::results::Assignment> {
     Vec::from_iter(case.service.map(|service| set(&["service", &case.scenario.services[service].name], key, value)))
+}
+
+/// Whether its callers can have more calls in progress than it runs at once. A call that timed out still takes a place.
+fn can_fill_service(case: &Case) -> bool {
+    let Some(index) = case.service else { return false };
+    let callers = case.scenario.consumers.iter().filter(|it| it.calls.iter().any(|call| call.service == index));
+    let threads = callers.map(|it| {
+        case.scenario.instances_of(it).max(it.autoscale.map_or(0, |limits| limits.max) as f64) * it.threads as f64
+    });
+    threads.sum::<f64>() > case.scenario.services[index].concurrency as f64 || timed_call(case).is_some()
 }
 
 fn larger_service(case: &Case) -> Option<Remedy> {

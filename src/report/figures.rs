@@ -149,11 +149,13 @@ fn work(study: &Study) -> Table {
 
 fn threads(study: &Study, consumer: &str) -> Table {
     let add = |table, (state, _)| {
-        Builder::if_any(table, &label(state), Share, reading(Path::new(&["consumer", consumer, "time", state])))
+        let share = reading(Path::new(&["consumer", consumer, "time", state]));
+        let is_notable = study.variants.iter().any(|variant| share(variant).0 >= 0.001);
+        if is_notable { Builder::always(table, &label(state), Share, share) } else { table }
     };
     THREAD_STATES.into_iter().fold(Builder::new(study), add).titled(
         &format!("Threads of {}", clip(consumer, 60)),
-        "The share of their time in each state. Idle threads were free, with nothing else to blame.",
+        "The share of their time in each state. Idle threads were free, with nothing else to blame. States under 0.1% are left out.",
     )
 }
 

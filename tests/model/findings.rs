@@ -503,3 +503,27 @@ fn a_partition_can_be_hot_without_keys() {
     let found = findings_in(GROUP, &["producer.p = { size = 1, rate = 130 }"]);
     assert_eq!(found[0].kind, "hot-partition", "{}", told(&found));
 }
+
+#[test]
+fn a_hot_key_leads_although_the_autoscaler_keeps_rebalancing() {
+    // The hot partition gains 50 records a second for 5 minutes, which is 15,000 of the 15,700 that wait at the end.
+    let found = findings_in(include_str!("../../scenarios/kafka-hot-key.toml"), &[]);
+    assert!(found[0].kind == "hot-partition" && found[0].explains > Some(0.7), "{}", told(&found));
+}
+
+#[test]
+fn retries_that_back_off_through_an_outage_belong_to_the_outage() {
+    let backoff = "consumer.c.retry = { attempts = 9, via = 'delay-tiers', base = '1s', jitter = 'equal' }";
+    let found = finds("downstream-saturated", &[CALLS_DB, INCIDENT, "event.e.set.service.db.state = down", backoff]);
+    assert_eq!((found[0].since.round(), found[0].until.round()), (30.0, 50.0), "{}", told(&found));
+}
+
+#[test]
+fn a_cause_that_strikes_twice_gives_both_dates_and_no_idle_advice() {
+    let slow = "event.e = { at = '10s', for = '5s', set.service.db.latency = '100ms' }";
+    let slower = "event.f = { at = '70s', for = '8s', set.service.db.latency = '100ms' }";
+    let text = text_of(&finds("downstream-saturated", &[CALLS_DB, "service.db.concurrency = 20", slow, slower])[0]);
+    assert!(text.contains("from 10s to 15s") && text.contains("also happened from 1m10s to 1m18s"), "{text}");
+    // Two threads can never fill a pool of 20.
+    assert!(!text.contains("service.db.concurrency"), "{text}");
+}

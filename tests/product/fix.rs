@@ -175,3 +175,13 @@ fn threads_do_not_change_the_answer_and_names_stay_text() {
     let command = Vec::from_iter(["run", "s.toml", "--json"].into_iter().chain(options.iter().map(String::as_str)));
     assert_eq!(desk.run(&command).json()["variants"][0]["findings"], json!([]));
 }
+
+#[test]
+fn outages_and_power_cuts_have_their_cures() {
+    for name in ["delivery-limit", "every-hop", "three-brokers"] {
+        let desk = Desk::new();
+        let json = fix(&desk, &desk.run(&["example", name]).out, &[]);
+        assert_eq!(json["variants"][1]["results"]["total"]["lost"], 0, "{name}");
+        assert!(json["answer"].is_object(), "{name}");
+    }
+}

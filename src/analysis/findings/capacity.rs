@@ -35,6 +35,8 @@ pub struct Account {
     pub usual_capacity: f64,
     /// The same by the settings, under an even load.
     pub even_capacity: f64,
+    /// The messages that one partition got beyond what its reader can handle, while the group had room.
+    pub hot_excess: f64,
     /// Whether incidents took next to no time.
     pub is_calm: bool,
     /// The usual thread-seconds for one message.
@@ -92,6 +94,7 @@ pub fn account(pool: &Pool, rows: &Rows, before: &Rows) -> Account {
         limits,
         usual_capacity: usual_capacity.max(tried),
         even_capacity: by_settings,
+        hot_excess: if gain(&pool.arrivals, rows) < by_settings { stretch.hot_excess() } else { 0.0 },
         is_calm: !is_spare,
         work: stretch.work(),
         consumer: stretch.consumer,
@@ -133,6 +136,14 @@ impl<'a> Stretch<'a> {
 
     fn time(&self, state: &str) -> f64 {
         self.pool.time(state, self.rows)
+    }
+
+    fn hot_excess(&self) -> f64 {
+        let Some((_, share)) = groups::busiest_partition(self.run, self.consumer, self.rows) else { return 0.0 };
+        let consumer = &self.run.settings_in(self.rows).consumers[self.consumer];
+        let threads = if self.run.scenario.limits_of(consumer).is_orderly { 1 } else { consumer.threads };
+        let one_reader = threads as f64 * self.run.seconds(self.rows) / self.work();
+        (share * gain(&self.pool.arrivals, self.rows) - one_reader).max(0.0)
     }
 
     /// The thread-seconds that events took away.
@@ -194,7 +205,15 @@ impl<'a> Stretch<'a> {
         }
         let repeats = self.attempts - self.pool.gain("tried", rows);
         let refusing = service.filter(|&index| run.service(index).gain("refused", rows) > repeats / 2.0);
-        let failing = fault.or(cycle).or(storm).or(refusing.map(|index| (ServiceRefuses, Subject::Service(index))));
+        let earlier = service.and_then(|index| {
+            Some((services::fault_behind_retries(run, self.consumer, index, rows)?, Subject::Service(index)))
+        });
+        let is_retrying = self.pool.gain("duplicates", rows) < repeats / 2.0 || self.time("sleeping") > 0.0;
+        let failing = fault
+            .or(cycle)
+            .or(storm)
+            .or(earlier.filter(|_| is_retrying))
+            .or(refusing.map(|index| (ServiceRefuses, Subject::Service(index))));
         let again =
             if self.pool.gain("duplicates", rows) > self.pool.gain("failed", rows) { RepeatedWork } else { Retries };
         incidents.push(loss(failing.unwrap_or((again, own)), repeats * self.work()));

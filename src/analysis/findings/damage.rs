@@ -35,7 +35,11 @@ pub fn silent_loss(run: &Run) -> Option<Incident> {
         "skipped" => "were passed over by their group's offset",
         _ => "vanished for no reason that a client could see",
     };
-    let (evidence, totals) = (format!("Messages {how}"), vec![(Path::new(&["total", "lost"]), "messages lost")]);
+    let mut totals = vec![(Path::new(&["total", "lost"]), "messages lost".into())];
+    let each = reasons.iter().map(|name| (Path::new(&["total", "lost_by", name]), format!("of them by `{name}`")));
+    totals.extend(each.filter(|_| reasons.len() > 1));
+    let evidence =
+        format!("{} {how}", if reasons.len() > 1 { "The largest part of the lost messages" } else { "Messages" });
     let incident = run.incident(Cause::Lost(main), where_it_happened(run, main), &rows, evidence);
     Some(Incident { subject: Path::default(), totals, ..incident })
 }
@@ -86,8 +90,8 @@ pub fn healthy_parked(run: &Run) -> Option<Incident> {
     };
     let evidence = format!("Messages that are not poison {how}, and were parked");
     let totals = vec![
-        (Path::new(&["total", "parked"]), "messages parked"),
-        (Path::new(&["total", "healthy", "parked"]), "of them healthy"),
+        (Path::new(&["total", "parked"]), "messages parked".into()),
+        (Path::new(&["total", "healthy", "parked"]), "of them healthy".into()),
     ];
     let incident = run.incident(Cause::Parked(main), where_it_happened(run, main), &rows, evidence);
     Some(Incident { subject: Path::default(), totals, ..incident })

@@ -9,6 +9,11 @@ use crate::brokers::{self, Cause};
 pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usual_rate: f64) -> Incident {
     use Cause::*;
     let (run, backlog) = (pool.run, pool.deepest(rows));
+    let rows = &match (cause, subject) {
+        (ServiceOut | ServiceDegraded, Subject::Service(service)) => services::faulty_part(run, service, rows),
+        _ => rows.clone(),
+    };
+
     let index = if let Subject::Consumer(index) = subject { index } else { pool.most("processing", rows) };
     let (consumer, queue, word) =
         (run.consumer(index).name(), backlog.part.name(), brokers::of(run.scenario).partition);
@@ -101,7 +106,7 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
         Subject::Service(_) => incident.with_totals(services::TOTALS),
         _ => Incident {
             consumer: Some(index),
-            totals: vec![(backlog.part.path.join("depth_max"), "messages in the queue at its deepest")],
+            totals: vec![(backlog.part.path.join("depth_max"), "messages in the queue at its deepest".into())],
             ..incident
         },
     }

@@ -43,7 +43,13 @@ fn of_queue(run: &Run, backlog: &Backlog) -> Option<Incident> {
     let source = links.iter().find(|link| backlog.delays && link.1 == backlog.queue).map(|link| link.0);
     let consumer = source.and_then(|source| run.scenario.consumers_of(source).next()).map(|(index, _)| index);
     let incident = Incident { queue: source.or(incident.queue), consumer: consumer.or(incident.consumer), ..incident };
-    Some(incident.with_totals(&[("depth", "messages in it at the end"), ("incoming", "more held in connections")]))
+    // A record that is finished stays in a group's backlog until it is committed.
+    let words = if run.scenario.has_topics() {
+        "records unread or uncommitted at the end"
+    } else {
+        "messages in it at the end"
+    };
+    Some(incident.with_totals(&[("depth", words), ("incoming", "more held in connections")]))
 }
 
 /// With threads to spare or calls that time out, the backlog forms at the service and the queue looks fine.

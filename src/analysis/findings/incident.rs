@@ -2,7 +2,11 @@
 
 use super::run::{Rows, Run};
 use crate::base::path::Path;
+use crate::base::units::show_moment;
 use crate::brokers::Cause;
+
+/// The other times of an incident are told from this share of its harm.
+const NOTABLE_AGAIN: f64 = 0.05;
 
 #[derive(Clone, Debug)]
 pub struct Incident {
@@ -15,6 +19,8 @@ pub struct Incident {
     /// In seconds.
     pub since: f64,
     pub until: f64,
+    /// The other times at which it was seen, each with its harm.
+    pub again: Vec<(f64, f64, f64)>,
     /// The waiting that it caused, in message-seconds.
     pub harm: f64,
     /// Whether that waiting is also a surge's, because this is the limit that the surge ran into.
@@ -24,7 +30,7 @@ pub struct Incident {
     /// A clause on what was measured. It has rates, shares and times, and leaves counts to `totals`.
     pub evidence: String,
     /// Results of the whole run that bear it out, each with the words that follow its value.
-    pub totals: Vec<(Path, &'static str)>,
+    pub totals: Vec<(Path, String)>,
 }
 
 /// What an incident is about.
@@ -76,6 +82,7 @@ impl Run<'_> {
             service: service.or_else(|| super::services::slowest_of(self, consumer?, rows)),
             since: self.series.start_of(rows.start),
             until: self.series.start_of(rows.end),
+            again: Vec::new(),
             harm: 0.0,
             is_limit_of_a_surge: false,
             shortfall: f64::NAN,
@@ -93,7 +100,29 @@ impl Incident {
     /// Adds results below the subject, or below `total` if it has none.
     pub fn with_totals(self, totals: &[(&str, &'static str)]) -> Self {
         let owner = if self.subject.0.is_empty() { Path::new(&["total"]) } else { self.subject.clone() };
-        Self { totals: totals.iter().map(|&(name, words)| (owner.join(name), words)).collect(), ..self }
+        Self { totals: totals.iter().map(|&(name, words)| (owner.join(name), words.into())).collect(), ..self }
+    }
+
+    /// A sentence on the other times that did a notable part of its harm. It starts with a full stop, or is empty.
+    pub fn recurrence(&self) -> String {
+        let mut times = Vec::from_iter(self.again.iter().copied().filter(|it| it.1 < self.since || self.until < it.0));
+        times.sort_by(|a, b| a.0.total_cmp(&b.0));
+        times.dedup_by(|next, kept| {
+            let overlaps = next.0 <= kept.1;
+            if overlaps {
+                *kept = (kept.0, kept.1.max(next.1), kept.2 + next.2);
+            }
+            overlaps
+        });
+        let is_notable = times.iter().map(|time| time.2).sum::<f64>() >= NOTABLE_AGAIN * self.harm;
+        let Some(worst) = times.iter().max_by(|a, b| a.2.total_cmp(&b.2)).filter(|_| is_notable) else {
+            return String::new();
+        };
+        let dates = format!("from {} to {}", show_moment(worst.0), show_moment(worst.1));
+        match times.len() {
+            1 => format!(". It also happened {dates}"),
+            count => format!(". It happened {count} other times, the worst of them {dates}"),
+        }
     }
 
     /// Takes in another sighting of the same cause at the same place. A much larger one gives the dates.
@@ -102,8 +131,16 @@ impl Incident {
         let is_limit_of_a_surge = self.is_limit_of_a_surge && other.is_limit_of_a_surge;
         if other.since <= self.until && self.since <= other.until {
             (self.since, self.until) = (self.since.min(other.since), self.until.max(other.until));
-        } else if other.harm > 4.0 * self.harm || other.since < self.since && 4.0 * other.harm >= self.harm {
-            *self = other;
+        } else {
+            let mut again = std::mem::take(&mut self.again);
+            let own_harm = self.harm - again.iter().map(|time| time.2).sum::<f64>();
+            if other.harm > 4.0 * own_harm || other.since < self.since && 4.0 * other.harm >= own_harm {
+                again.push((self.since, self.until, own_harm));
+                *self = other;
+            } else {
+                again.push((other.since, other.until, other.harm));
+            }
+            self.again = again;
         }
         (self.harm, self.shortfall, self.is_limit_of_a_surge) = (harm, shortfall, is_limit_of_a_surge);
     }

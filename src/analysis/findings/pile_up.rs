@@ -93,6 +93,10 @@ pub fn explain(pool: &Pool, rows: &Rows) -> Vec<Incident> {
         for (owner, messages) in gains.into_iter().filter(|gain| gain.1 > 0.0) {
             parts.entry(owner).or_default().messages += messages;
         }
+        if account.hot_excess > 0.0 {
+            let hot = Some((Cause::HotPartition, Subject::Consumer(account.consumer)));
+            keep_at_least(&mut parts, hot, (had.get(&hot).unwrap_or(&0.0) + account.hot_excess).min(next));
+        }
         for (owner, part) in &mut parts {
             let gained = part.messages - had.get(owner).unwrap_or(&0.0);
             part.gains.extend((gained > 0.0).then(|| (stretch.clone(), gained)));
@@ -133,6 +137,15 @@ pub fn explain(pool: &Pool, rows: &Rows) -> Vec<Incident> {
     }
     blame_starvation(pool, rows, &mut incidents);
     incidents
+}
+
+/// Spare threads cannot drain a hot partition, and it grows whatever else goes on. The other parts make way for it.
+fn keep_at_least(parts: &mut BTreeMap<Owner, Part>, owner: Owner, least: f64) {
+    let (own, all) = (parts.entry(owner).or_default().messages, parts.values().map(|part| part.messages).sum::<f64>());
+    if own < least && own < all {
+        parts.values_mut().for_each(|part| part.messages *= (all - least).max(0.0) / (all - own));
+        parts.entry(owner).or_default().messages = least;
+    }
 }
 
 impl Part {

@@ -13,6 +13,8 @@ use crate::results::{Citation, Finding, Remedy};
 const PLACES_MERGED: usize = 3;
 /// A trigger can set off what begins up to this many seconds after its end, as a timeout runs out.
 const SETS_OFF_WITHIN: f64 = 65.0;
+/// A storm that explains less than this share of the waiting only ran beside an outage.
+const NOTABLE_STORM: f64 = 0.1;
 /// The remedies of a merged finding cover at most so many of its places.
 const PLACES_CURED: usize = 200;
 
@@ -43,11 +45,13 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
         effect(a).cmp(&effect(b)).then(weight(b).total_cmp(&weight(a))).then(a[0].since.total_cmp(&b[0].since))
     });
     let whole: f64 = groups.iter().filter(|group| !group[0].is_limit_of_a_surge).map(|group| harm(group)).sum();
+    let has_storm =
+        groups.iter().any(|group| group[0].cause == Cause::RetryStorm && harm(group) > NOTABLE_STORM * whole);
     let finding = |group: &Vec<Incident>| {
         let (first, mut remedies, mut usual) =
             (&group[0], cures(run, group, remedies), cures(run, group, usual_remedies));
         // More retries would feed the storm that parked these messages, so `run` does not advise them.
-        if matches!(first.cause, Cause::Parked(_)) && groups.iter().any(|group| group[0].cause == Cause::RetryStorm) {
+        if matches!(first.cause, Cause::Parked(_)) && has_storm {
             usual.splice(..0, remedies.drain(..));
         }
         let cited = first.totals.iter().filter_map(|(path, words)| {
@@ -63,7 +67,7 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
             explains: (!first.cause.is_effect() && whole > 0.0).then(|| (harm(group) / whole).min(1.0)),
             follows: trigger(first, &groups).map(|trigger| (trigger.cause.kind().into(), trigger.since)),
             is_fault: is_fault(first, &remedies),
-            evidence: first.evidence.clone(),
+            evidence: first.evidence.clone() + &first.recurrence(),
             totals: cited.collect(),
             usual_remedies: usual,
             remedies,

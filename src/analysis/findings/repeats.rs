@@ -4,6 +4,7 @@ use super::incident::{Incident, Subject};
 use super::run::*;
 use super::services;
 use crate::brokers::Cause;
+use crate::scenario::Call;
 
 /// Fewer repeats than this in a row of steps are no incident.
 const REPEATS: f64 = 100.0;
@@ -112,7 +113,16 @@ pub fn storms(run: &Run, index: usize) -> Vec<Rows> {
     };
     let (usual, retries) =
         (gain(tried, &working) / run.seconds(&working), |rows: &Rows| gain(attempts, rows) - gain(tried, rows));
+    let backs_off = settings.retry.as_ref().is_some_and(|retry| retry.plain_wait(2) > retry.plain_wait(1));
     let does_harm = |rows: &Rows| {
+        // To ride out an outage is what a backoff is for. That is a storm only if the service could not bear it when well.
+        let is_out =
+            |call: &&Call| services::fault(run, call.service, &(rows.start..rows.start + 1)) == Some(Cause::ServiceOut);
+        if let Some(call) = settings.calls.iter().filter(|_| backs_off).find(is_out) {
+            let capacity = run.scenario.services[call.service].capacity();
+            return run.service(call.service).gain("calls", rows) > capacity * run.seconds(rows);
+        }
+
         let overloads = settings.calls.iter().map(|call| run.service(call.service)).any(|service| {
             let capacity = service.mean("capacity", &tail(rows, 2));
             capacity > 0.0 && service.gain("calls", rows) > capacity * run.seconds(rows)

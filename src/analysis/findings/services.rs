@@ -49,6 +49,22 @@ pub fn fault(run: &Run, index: usize, rows: &Rows) -> Option<Cause> {
     }
 }
 
+/// The fault that made a consumer's latest attempts fail. Their retries come after it has ended.
+pub fn fault_behind_retries(run: &Run, consumer: usize, index: usize, rows: &Rows) -> Option<Cause> {
+    let failed = run.consumer(consumer).column("failed");
+    let last = active(&failed[..rows.end])?.end - 1;
+    [last, last.saturating_sub(1)].into_iter().find_map(|row| fault(run, index, &(row..row + 1)))
+}
+
+/// The part of a stretch in which a service had a fault, or else the latest fault before it.
+pub fn faulty_part(run: &Run, index: usize, rows: &Rows) -> Rows {
+    let is_faulty = |row: &usize| fault(run, index, &(*row..row + 1)).is_some();
+    let Some(last) = (0..rows.end).rev().find(is_faulty) else { return rows.clone() };
+    let first =
+        if rows.start <= last { rows.start } else { (0..last).rev().take_while(is_faulty).last().unwrap_or(last) };
+    first..last + 1
+}
+
 /// The limit of its own that a service was at.
 pub fn limit(run: &Run, index: usize, rows: &Rows) -> Option<Cause> {
     let (service, settings) = (run.service(index), &run.scenario.services[index]);

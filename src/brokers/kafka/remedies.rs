@@ -51,7 +51,7 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
         ],
         SlowestOfPoll => vec![larger_polls(), log::more_of_both(case)],
         RepeatedWork => vec![commit("commit after each record", Commit::Record, "record")],
-        Lost("rejected") => vec![patient(), one("add a dead-letter topic", dead_letter_route(case))],
+        Lost("rejected") => vec![one("add a dead-letter topic", dead_letter_route(case)), patient()],
         Lost("swallowed") => {
             vec![rejects("reject what fails, and do not skip it", case.rejects_instead_of(Disposal::Ack))]
         }

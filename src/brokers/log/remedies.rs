@@ -10,7 +10,12 @@ const COUNT_MAX: u64 = 10_000;
 pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
     match case.cause {
         TooFewThreads => scale(case),
-        HotPartition => vec![more_threads(case), more_of_both(case)],
+        HotPartition => {
+            // One key stays in one partition, however many there are.
+            let is_one_key =
+                case.scenario.producers_of(case.queue).any(|it| it.keys.is_some_and(|keys| keys.count == 1));
+            vec![more_threads(case), more_of_both(case).filter(|_| !is_one_key)]
+        }
         Unassigned => vec![more_partitions(case, case.instances()), more_threads(case)],
         Lost("retention") => {
             let topic = &case.scenario.topics[case.scenario.topic_of(case.queue)];
@@ -56,8 +61,8 @@ pub fn more_of_both(case: &Case) -> Option<Remedy> {
     let partitions = topics(case).map(|topic| topic.partitions).max()?;
     raise(
         "add instances and partitions together",
-        case.instances().min(partitions),
-        (case.need(), COUNT_MAX),
+        partitions,
+        ((case.need() * case.instances().min(partitions) as f64 / partitions as f64).max(1.0), COUNT_MAX),
         |count| {
             let count = count.max(case.instances());
             let instances = (count > case.instances()).then(|| case.with_instances(count));

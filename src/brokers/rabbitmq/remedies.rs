@@ -37,10 +37,8 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
         PrefetchFull if via == Some(Via::Timer) => vec![larger_prefetch(case), tiers()],
         PrefetchFull | FillingBatches => vec![larger_prefetch(case)],
         Hoarding | Lost("auto_ack") if consumer.auto_ack => {
-            vec![one(
-                "ack by hand, with a prefetch",
-                [case.own("auto_ack", false), case.own("prefetch", 2 * consumer.threads)],
-            )]
+            let prefetch = (consumer.threads * (2 + acks_in_flight(case) as u64)).min(PREFETCH_MAX);
+            vec![one("ack by hand, with a prefetch", [case.own("auto_ack", false), case.own("prefetch", prefetch)])]
         }
         Hoarding => vec![smaller_prefetch(case)],
         UnackedLeak => vec![
@@ -155,11 +153,16 @@ fn more_shards(case: &Case) -> Option<Remedy> {
 }
 
 /// A window has to cover the threads, their batches and the round trip.
+/// For each thread, the messages that it finishes in one round trip.
+fn acks_in_flight(case: &Case) -> f64 {
+    (seconds(case.scenario.broker.rtt) / case.scenario.attempt_seconds(case.consumer)).min(1000.0)
+}
+
 fn larger_prefetch(case: &Case) -> Option<Remedy> {
     let (consumer, now) = (case.consumer, case.consumer.prefetch);
     let batch = consumer.batch.as_ref().map_or(1.0, |batch| batch.size as f64);
-    let in_flight = (seconds(case.scenario.broker.rtt) / case.scenario.attempt_seconds(consumer)).min(1000.0);
-    let enough = (consumer.threads as f64 * (batch + in_flight)).max(now as f64 * case.need());
+
+    let enough = (consumer.threads as f64 * (batch + acks_in_flight(case))).max(now as f64 * case.need());
     // The ladder of sizes has to reach what is enough.
     let from = now.max((enough / 10.0) as u64);
     raise("raise the prefetch", from, (enough / from as f64, PREFETCH_MAX), |count| vec![case.own("prefetch", count)])

@@ -26,10 +26,9 @@ fn is_chosen(path: &Path) -> bool {
         }
         ["consumer", _, "calls", ref rest @ ..] => rest.last() == Some(&"timeout"),
         ["consumer", _, "store"] | ["consumer", _, "store", "hop", ..] => false,
+        ["consumer", _, "autoscale", "startup"] => false,
         ["consumer", _, "batch"] | ["consumer", _, "batch", "overhead", ..] => false,
-        ["consumer", _, key, ..] => {
-            !matches!(key, "from" | "to" | "processing" | "failure" | "poison" | "startup" | "cold_start")
-        }
+        ["consumer", _, key, ..] => !matches!(key, "from" | "to" | "processing" | "failure" | "poison"),
         _ => false,
     }
 }

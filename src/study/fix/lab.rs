@@ -190,8 +190,11 @@ impl<'a> Lab<'a> {
 
     /// The size of the change, its cost and the harm that it leaves, together. Lower is better.
     pub fn price(&self, candidate: &Candidate) -> f64 {
-        let cost = self.run_of(candidate).map_or(f64::INFINITY, |run| run.footprint.cost(&self.today.footprint));
-        size_of_change(candidate) + cost + self.harm(candidate)
+        size_of_change(candidate) + self.cost(candidate) + self.harm(candidate)
+    }
+
+    pub fn cost(&self, candidate: &Candidate) -> f64 {
+        self.run_of(candidate).map_or(f64::INFINITY, |run| run.footprint.cost(&self.today.footprint))
     }
 
     pub fn index_of(&self, candidate: &Candidate) -> usize {

@@ -24,6 +24,8 @@ use crate::scenario::{Override, ScenarioFile};
 /// For one remedy, two together and so on: the count of trials at which the search for them stops, and how many of
 /// the most helpful are then built on.
 const DEPTHS: [(usize, usize); 4] = [(32, 3), (52, 2), (64, 1), (72, 0)];
+/// About the cost of five times the instances.
+const COSTLY: f64 = 3.2;
 /// The counts of trials at which shrinking stops, and all work does.
 const SHRUNK_BY: usize = 82;
 const TRIALS_MAX: usize = 100;
@@ -56,14 +58,22 @@ impl<'a> Fixing<'a> {
     pub fn solve(&self, progress: Progress) -> Result<(Fix, Vec<Outcome>), Failure> {
         let (mut lab, mut before) = Lab::open(self, progress)?;
         let (mut parents, mut cures, mut answer) = (vec![Candidate::default()], Vec::new(), None);
-        for (trials, built_on) in DEPTHS {
+        let mut costly = Vec::new();
+        for (depth, (trials, built_on)) in DEPTHS.into_iter().enumerate() {
             if lab.goal() == Goal::Nothing || answer.is_some() {
                 break;
             }
-            let (found, mut others) = explore::on_top_of(&mut lab, &parents, trials);
+            let trials = if costly.is_empty() { trials } else { DEPTHS[depth + 1].0 };
+            let (mut found, mut others) = explore::on_top_of(&mut lab, &parents, trials);
+            found.append(&mut costly);
             cures = shrink::smallest(&mut lab, found, SHRUNK_BY);
-            answer = confirm::best(&mut lab, &cures, TRIALS_MAX);
-            others.splice(..0, cures.iter().take(1).cloned());
+            if depth == 0 && cures.first().is_some_and(|best| lab.cost(best) > COSTLY) {
+                // Two small changes may do what one does only at a great size.
+                costly.clone_from(&cures);
+            } else {
+                answer = confirm::best(&mut lab, &cures, TRIALS_MAX);
+                others.splice(..0, cures.iter().take(1).cloned());
+            }
             others.truncate(built_on);
             parents = others;
         }
