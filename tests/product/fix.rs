@@ -185,3 +185,17 @@ fn outages_and_power_cuts_have_their_cures() {
         assert!(json["answer"].is_object(), "{name}");
     }
 }
+
+#[test]
+fn two_small_changes_beat_one_great_one() {
+    // With 36 members and partitions, a crash holds up too few records to move the p99.
+    let crash = "duration = '4m'
+        broker.kind = 'kafka'
+        topic.t.partitions = 6
+        producer.p = { to = 't', rate = 30 }
+        consumer.c = { from = 't', instances = 3, processing = '30ms' }
+        event.crash = { at = '1m', crash = 'consumer.c', instances = 1 }";
+    let answer = &fix(&Desk::new(), &expecting("total.latency.p99 < 5s", crash), &[])["answer"];
+    assert!(answer["consumer.c.session_timeout"].is_string(), "{answer}");
+    assert!(answer["consumer.c.instances"].as_u64().is_none_or(|count| count <= 15), "{answer}");
+}

@@ -11,6 +11,7 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
     let (run, backlog) = (pool.run, pool.deepest(rows));
     let rows = &match (cause, subject) {
         (ServiceOut | ServiceDegraded, Subject::Service(service)) => services::faulty_part(run, service, rows),
+        (LostInstances, Subject::Consumer(consumer)) => first_loss(run, consumer, rows.start)..rows.end,
         _ => rows.clone(),
     };
 
@@ -110,4 +111,11 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
             ..incident
         },
     }
+}
+
+/// Instances may have been missing for some time before that added to the backlog.
+fn first_loss(run: &Run, index: usize, row: usize) -> usize {
+    let (settings, instances) = (&run.scenario.consumers[index], run.consumer(index).column("instances"));
+    let is_short = |row: &usize| settings.autoscale.is_none() && instances[*row] < run.scenario.instances_of(settings);
+    (0..row).rev().take_while(is_short).last().unwrap_or(row)
 }

@@ -43,9 +43,9 @@ fn of_queue(run: &Run, backlog: &Backlog) -> Option<Incident> {
     let source = links.iter().find(|link| backlog.delays && link.1 == backlog.queue).map(|link| link.0);
     let consumer = source.and_then(|source| run.scenario.consumers_of(source).next()).map(|(index, _)| index);
     let incident = Incident { queue: source.or(incident.queue), consumer: consumer.or(incident.consumer), ..incident };
-    // A record that is finished stays in a group's backlog until it is committed.
+    // A finished record that was not committed can come back into a group's backlog.
     let words = if run.scenario.has_topics() {
-        "records unread or uncommitted at the end"
+        "records left at the end, repeats included"
     } else {
         "messages in it at the end"
     };

@@ -67,13 +67,11 @@ impl<'a> Fixing<'a> {
             let (mut found, mut others) = explore::on_top_of(&mut lab, &parents, trials);
             found.append(&mut costly);
             cures = shrink::smallest(&mut lab, found, SHRUNK_BY);
-            if depth == 0 && cures.first().is_some_and(|best| lab.cost(best) > COSTLY) {
-                // Two small changes may do what one does only at a great size.
-                costly.clone_from(&cures);
-            } else {
-                answer = confirm::best(&mut lab, &cures, TRIALS_MAX);
-                others.splice(..0, cures.iter().take(1).cloned());
-            }
+            // Two small changes may do what one does only at a great size, so a costly cure waits for the pairs.
+            let cheap;
+            (costly, cheap) = cures.iter().cloned().partition(|cure| depth == 0 && lab.cost(cure) > COSTLY);
+            answer = confirm::best(&mut lab, &cheap, TRIALS_MAX);
+            others.splice(..0, cheap.into_iter().take(1));
             others.truncate(built_on);
             parents = others;
         }
