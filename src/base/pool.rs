@@ -77,12 +77,14 @@ impl<T> Pool<T> {
 impl<T> std::ops::Index<usize> for Pool<T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, index: usize) -> &T {
         self.items[index].as_ref().expect("a vacant index is not used")
     }
 }
 
 impl<T> std::ops::IndexMut<usize> for Pool<T> {
+    #[inline]
     fn index_mut(&mut self, index: usize) -> &mut T {
         self.items[index].as_mut().expect("a vacant index is not used")
     }

@@ -111,7 +111,6 @@ impl<T: Copy> Timers<T> {
         self.next_due = self.heap.first().map_or(NEVER, |entry| entry.due);
     }
 
-    #[inline(never)]
     fn close_hole(&mut self) {
         self.root_fired = false;
         if let Some(last) = self.heap.pop().filter(|_| !self.heap.is_empty()) {
@@ -132,9 +131,13 @@ fn sink_hole<T: Copy>(heap: &mut [Entry<T>]) -> usize {
         heap[hole] = heap[child];
         hole = child;
     }
-    if let Some(child) = (4 * hole + 1..heap.len()).map(|child| (heap[child].key(), child)).reduce(earlier) {
-        heap[hole] = heap[child.1];
-        hole = child.1;
+    if let Some([first, others @ ..]) = heap.get(4 * hole + 1..) {
+        let mut child = (first.key(), 1);
+        for (position, other) in (2..).zip(others) {
+            child = earlier(child, (other.key(), position));
+        }
+        heap[hole] = heap[4 * hole + child.1];
+        hole = 4 * hole + child.1;
     }
     hole
 }

@@ -1,6 +1,6 @@
 //! The causes that a run can show. A finding's kind groups them, and each has remedies of its own.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     /// More arrived than usual, and more than the usual capacity.
     Surge,

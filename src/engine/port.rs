@@ -145,7 +145,6 @@ impl<T> DelayLine<T> {
         }
     }
 
-    #[inline(never)]
     fn move_up(&mut self) {
         if let Some((due, next)) = self.rest.pop_front() {
             (self.next_due, self.first) = (due.max(self.next_due), Some(next));
@@ -153,7 +152,7 @@ impl<T> DelayLine<T> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn receive(&mut self) -> Option<T> {
         let item = self.first.take();
         self.drop_first();

@@ -21,12 +21,12 @@ const PLACES_CURED: usize = 200;
 pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
     let mut incidents: IndexMap<_, Incident> = IndexMap::new();
     for incident in sightings {
-        match incidents.get_mut(&(format!("{:?}", incident.cause), incident.subject.clone())) {
+        match incidents.get_mut(&(incident.cause, incident.subject.clone())) {
             Some(known) => known.absorb(incident),
-            None => _ = incidents.insert((format!("{:?}", incident.cause), incident.subject.clone()), incident),
+            None => _ = incidents.insert((incident.cause, incident.subject.clone()), incident),
         }
     }
-    let mut by_cause: IndexMap<String, Vec<Incident>> = IndexMap::new();
+    let mut by_cause: IndexMap<Cause, Vec<Incident>> = IndexMap::new();
     incidents.into_iter().for_each(|((cause, _), incident)| by_cause.entry(cause).or_default().push(incident));
     let mut groups: Vec<Vec<Incident>> = Vec::new();
     for mut places in by_cause.into_values() {

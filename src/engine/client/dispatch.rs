@@ -32,7 +32,6 @@ impl Clients {
         }
     }
 
-    #[inline(never)]
     fn hold(&mut self, ctx: &mut RunContext, index: usize, delivery: Delivery) {
         let source = self.fleet.source(delivery.subscription);
         let instance = &mut self.fleet.instances[index];
@@ -49,20 +48,7 @@ impl Clients {
     }
 
     /// Gives free threads their next deliveries, and closes a stopping instance that has finished.
-    #[inline(always)]
     pub(super) fn feed(&mut self, ctx: &mut RunContext, index: usize) {
-        let instance = &self.fleet.instances[index];
-        let is_idle = instance.inbox.is_empty()
-            && instance.state == InstanceState::Running
-            && instance.leaving == 0
-            && !instance.gated;
-        if !(is_idle && ctx.takes_shortcuts()) {
-            self.work_off_inbox(ctx, index);
-        }
-    }
-
-    #[inline(never)]
-    fn work_off_inbox(&mut self, ctx: &mut RunContext, index: usize) {
         let instance = &mut self.fleet.instances[index];
         if instance.state == InstanceState::Gone {
             return;

@@ -112,6 +112,7 @@ impl Instance {
 }
 
 impl Delivery {
+    #[inline]
     pub fn settle(&self, ctx: &mut RunContext, outcome: Settlement) {
         ctx.command(Command::Settle { subscription: self.subscription, receipt: self.receipt, outcome });
     }

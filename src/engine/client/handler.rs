@@ -195,7 +195,6 @@ impl Clients {
     }
 
     /// Gives a thread to one delivery, or to a batch of them.
-    #[inline(never)]
     pub(super) fn start_jobs(&mut self, ctx: &mut RunContext, instance: usize, deliveries: &[Delivery]) {
         let open = |next, &delivery: &Delivery| {
             let worker = self.fleet.worker(delivery.subscription);
@@ -273,7 +272,6 @@ impl Clients {
         self.feed(ctx, instance as usize);
     }
 
-    #[inline(never)]
     fn after_waiting(&mut self, ctx: &mut RunContext, index: usize) {
         let Job { phase, instance, .. } = self.jobs[index];
         match phase {
@@ -316,7 +314,6 @@ impl Clients {
     }
 
     /// Makes the consumer's call number `position`, or after the last goes on to the store.
-    #[inline(never)]
     fn call(&mut self, ctx: &mut RunContext, index: usize, position: usize) {
         let job = &self.jobs[index];
         let settings = &ctx.settings.consumers[job.consumer as usize];
@@ -332,7 +329,6 @@ impl Clients {
         }
     }
 
-    #[inline(never)]
     pub(super) fn handle_call_result(&mut self, ctx: &mut RunContext, index: usize, answer: CallResult) {
         let Job { phase: Phase::Calling { position, .. }, instance, .. } = self.jobs[index] else {
             unreachable!("a job that leaves its call is no longer the caller");

@@ -81,7 +81,6 @@ impl Clients {
         self.count_cycle(ctx, index, failure.is_none());
     }
 
-    #[inline(never)]
     pub(super) fn fail(&mut self, ctx: &mut RunContext, index: usize, failure: AttemptFailure) {
         // Any call of its own has ended, so a crash has none to leave.
         self.set_phase(ctx, index, Phase::Processing);

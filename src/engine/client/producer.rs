@@ -91,7 +91,6 @@ impl Producers {
     }
 
     /// Takes up the rate that a trace has at `now`, if there is one, and schedules the next arrival.
-    #[inline(never)]
     fn step(&mut self, ctx: &RunContext, index: usize, now: Time) {
         let (producer, settings) = (&mut self.all[index], &ctx.settings.producers[index]);
         if let Some(trace) = &settings.trace {
@@ -138,7 +137,6 @@ impl Producers {
         self.all.iter().flat_map(|producer| &producer.outbox).map(|outbox| outbox.copies_waiting()).sum()
     }
 
-    #[inline(never)]
     fn flush_outbox(&mut self, ctx: &mut RunContext, index: usize, since: Time) {
         let producer = &mut self.all[index];
         let due = producer.outbox.as_mut().map_or(NEVER, |outbox| outbox.send(ctx, index, since));
@@ -165,9 +163,6 @@ impl Producers {
         }
         if producer.outbox.is_some() {
             self.fill_outbox(ctx, index, due)
-        } else if ctx.settings.producers[index].burst == 1 && ctx.takes_shortcuts() {
-            let first = self.create(ctx, index, due);
-            ctx.command(Command::Publish { producer: index as u32, first, count: 1 });
         } else {
             self.send_burst(ctx, index, due)
         }
@@ -175,7 +170,6 @@ impl Producers {
         self.schedule(ctx, index);
     }
 
-    #[inline(never)]
     fn fill_outbox(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
         let settings = &ctx.settings.producers[index];
         for _ in 0..settings.burst.min(settings.count - self.all[index].created) {
@@ -188,23 +182,24 @@ impl Producers {
         self.flush_outbox(ctx, index, due);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn send_burst(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
         let settings = &ctx.settings.producers[index];
         let burst = settings.burst.min(settings.count - self.all[index].created);
-        let (producer, mut first, mut count) = (index as u32, self.create(ctx, index, due), 1);
-        ctx.recorder.published(first);
-        for _ in 1..burst {
+        let (producer, mut first, mut count) = (index as u32, 0, 0);
+        for left in (0..burst).rev() {
             let id = self.create(ctx, index, due);
-            ctx.recorder.published(id);
-            if id != first + count {
+            ctx.recorder.first_published(id);
+            if count == 0 {
+                first = id;
+            } else if id != first + count {
                 ctx.command(Command::Publish { producer, first, count });
                 (first, count) = (id, 0);
                 // Reused ids are seldom consecutive, so such a burst takes room on the network too.
                 ctx.recorder.reserve_memory(2);
             }
             count += 1;
-            if ctx.recorder.is_full() {
+            if left > 0 && ctx.recorder.is_full() {
                 break;
             }
         }

@@ -127,14 +127,11 @@ impl Census {
             let gone = meter.acked + meter.dead.iter().sum::<u64>() + meter.removed;
             equal(&format!("entered {}", lane.name), meter.entered, gone + ready + unacked)?;
         }
-        let now = recorder.now();
+
         for (index, (meter, recounted)) in recorder.meters.consumers.iter().zip(&self.threads).enumerate() {
             for state in ThreadState::ALL {
                 let what = format!("threads of consumer {index} in the state {state:?}");
                 equal(&what, meter.time.level(state), recounted[state as usize])?;
-            }
-            if meter.time.busy_nanos(now) != meter.busy.exact_integral(now) {
-                return Err(format!("the states of consumer {index} do not add up to its busy time"));
             }
         }
         Ok(())

@@ -195,7 +195,7 @@ const CONSUMER: &[Row] = &[
     Row::new("amplification", Factor, Ratio, Less, "Attempts for each distinct message tried")
         .reads(|m, at| (m.consumers[at.owner].attempts as f64, m.consumers[at.owner].distinct as f64)),
     Row::new("utilization", Share, WarmRatio, Neither, "The share of thread time occupied, calls and sleeps included")
-        .reads(|m, at| (m.consumers[at.owner].busy.integral(m.now), m.consumers[at.owner].threads.integral(m.now))),
+        .reads(|m, at| (m.consumers[at.owner].time.busy_seconds(m.now), m.consumers[at.owner].threads.integral(m.now))),
     Row::new("thread_time", Seconds, Total, Neither, "The seconds of all its threads together, crashed ones included")
         .reads(|m, at| (m.consumers[at.owner].time.seconds(m.now), 0.0)),
     Row::new(

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use rustc_hash::FxHashMap;
 
 use super::meters::decrement;
-use super::places::{MessagePlace, MessageTime};
+use super::places::{MessagePlace, MessageTime, PLACES_MAX};
 
 use crate::base::pool::Pool;
 use crate::base::time::Time;
@@ -125,8 +125,7 @@ pub struct Message {
 
 const _: () = assert!(size_of::<Option<Message>>() == 32);
 
-const COPY: u32 = 8;
-const _: () = assert!(MessagePlace::ALL.len() <= COPY as usize, "every place must fit its bits");
+const COPY: u32 = PLACES_MAX as u32;
 
 const POISON: u16 = 1;
 const SUCCEEDED: u16 = 2;
@@ -180,10 +179,11 @@ impl Message {
         MessagePlace::ALL[(self.active % COPY) as usize]
     }
 
+    #[inline(always)]
     fn move_to(&mut self, place: MessagePlace, time: &mut MessageTime) {
-        if self.fate() == Fate::Unfinished {
-            time.add(self.place(), -1);
-            time.add(place, 1);
+        if self.marks & SUCCEEDED == 0 && self.active >= COPY {
+            time.leave(self.active as usize);
+            time.enter(place as usize);
         }
         self.active = self.active / COPY * COPY + place as u32;
     }
@@ -265,6 +265,7 @@ pub struct Ledger {
 impl std::ops::Index<MessageId> for Ledger {
     type Output = Message;
 
+    #[inline]
     fn index(&self, id: MessageId) -> &Message {
         &self.messages[id as usize]
     }
@@ -272,7 +273,7 @@ impl std::ops::Index<MessageId> for Ledger {
 
 impl Ledger {
     pub fn new(consumers: usize, dropped: Vec<Dropped>) -> Self {
-        Self { retrying: vec![0; consumers], dropped, ..Self::default() }
+        Self { retrying: vec![0; consumers], dropped, time: MessageTime::new(), ..Self::default() }
     }
 
     /// How many messages still have a copy.
@@ -315,7 +316,7 @@ impl Ledger {
     pub fn open(&mut self, message: Message) -> MessageId {
         self.total += 1;
         self.fates.unfinished += 1;
-        self.time.add(message.place(), 1);
+        self.time.enter(message.active as usize);
         self.unfinished_peak = self.unfinished_peak.max(self.fates.unfinished);
         self.messages.insert(message) as MessageId
     }
@@ -358,8 +359,17 @@ impl Ledger {
     }
 
     /// Adds a copy of a message that has an active one.
+    #[inline]
     pub fn copy(&mut self, id: MessageId) {
         self.messages[id as usize].active += COPY;
+    }
+
+    /// The same, for a copy that goes to `place`.
+    #[inline(always)]
+    pub fn copy_to(&mut self, id: MessageId, place: MessagePlace) {
+        let message = &mut self.messages[id as usize];
+        message.active += COPY;
+        message.move_to(place, &mut self.time);
     }
 
     /// Keeps the message in the ledger after its last copy has gone, because it may turn up again.
@@ -417,6 +427,7 @@ impl Ledger {
         std::mem::replace(marks, *marks | LOOPING) & LOOPING == 0
     }
 
+    #[inline(always)]
     pub fn move_to(&mut self, id: MessageId, place: MessagePlace) {
         self.messages[id as usize].move_to(place, &mut self.time);
     }
@@ -468,7 +479,11 @@ impl Ledger {
         let message = &self.messages[id as usize];
         decrement(self.fates.of(before));
         *self.fates.of(after) += 1;
-        self.time.add(message.place(), i64::from(after == Fate::Unfinished) - i64::from(before == Fate::Unfinished));
+        match (before, after) {
+            (Fate::Unfinished, _) => self.time.leave(message.place() as usize),
+            (_, Fate::Unfinished) => self.time.enter(message.place() as usize),
+            _ => {}
+        }
         if !message.is_healthy() {
             return;
         }
@@ -498,7 +513,6 @@ impl Ledger {
         }
     }
 
-    #[inline(never)]
     fn change_consumer(&mut self, id: MessageId, last: NonZeroU16, next: NonZeroU16) -> bool {
         self.messages[id as usize].marks |= TRIED_BY_SEVERAL;
         let earlier = self.earlier_consumers.entry(id).or_default();
@@ -529,7 +543,7 @@ impl Ledger {
         if last {
             message.marks |= SUCCEEDED;
             decrement(&mut self.fates.unfinished);
-            self.time.add(message.place(), -1);
+            self.time.leave(message.active as usize);
             self.fates.succeeded += 1;
         } else {
             message.marks = message.marks.checked_add(1 << STAGE_SHIFT).unwrap_or(message.marks);

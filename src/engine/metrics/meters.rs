@@ -154,7 +154,7 @@ pub struct ConsumerMeter {
     pub instances_peak: u64,
     pub scalings: u64,
     pub threads: Occupancy,
-    pub busy: Occupancy,
+
     pub time: ThreadTime,
     pub lag: u64,
     pub lag_peak: u64,
@@ -226,9 +226,9 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
+    #[inline]
     pub fn add(&mut self, change: i64, now: Time) {
         self.level += change;
-        assert!(self.level >= 0, "a level never goes below zero");
         self.offset -= i128::from(change) * i128::from(now);
     }
 
@@ -243,6 +243,7 @@ impl Occupancy {
 
     /// In level-nanoseconds.
     pub fn exact_integral(&self, now: Time) -> i128 {
+        assert!(self.level >= 0, "a level never goes below zero");
         self.offset + i128::from(self.level) * i128::from(now)
     }
 

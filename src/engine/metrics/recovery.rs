@@ -51,7 +51,7 @@ impl Recovery {
     pub fn look(&mut self, meters: &Meters) {
         let in_queues: u64 =
             self.working_lanes.iter().map(|&lane| meters.queues[lane].ready + meters.queues[lane].prefetched).sum();
-        let in_hand: i64 = meters.consumers.iter().map(|consumer| consumer.busy.level).sum();
+        let in_hand: i64 = meters.consumers.iter().map(|consumer| consumer.time.busy_threads()).sum();
         let nothing_waits = in_queues == 0
             && meters.ledger.fates.unfinished <= in_hand as u64
             && meters.ledger.retrying.iter().all(|&retrying| retrying == 0)

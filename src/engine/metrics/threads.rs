@@ -80,10 +80,12 @@ pub struct ThreadTime {
 }
 
 impl ThreadTime {
+    #[inline]
     pub fn add(&mut self, state: ThreadState, change: i64, now: Time) {
         self.current[state as usize].add(change, now);
     }
 
+    #[inline]
     pub fn shift(&mut self, from: ThreadState, to: ThreadState, threads: i64, now: Time) {
         self.add(from, -threads, now);
         self.add(to, threads, now);
@@ -114,8 +116,12 @@ impl ThreadTime {
         states.map(|state| self.current[state as usize].exact_integral(now)).sum()
     }
 
-    pub fn busy_nanos(&self, now: Time) -> i128 {
-        self.nanos(now, ThreadState::is_busy)
+    pub fn busy_seconds(&self, now: Time) -> f64 {
+        self.nanos(now, ThreadState::is_busy) as f64 / SECOND as f64
+    }
+
+    pub fn busy_threads(&self) -> i64 {
+        self.current[..Down as usize].iter().map(|threads| threads.level).sum()
     }
 
     pub fn seconds_in(&self, shown: ThreadState, now: Time) -> f64 {
@@ -132,7 +138,7 @@ impl ThreadTime {
 #[derive(Clone, Copy, Debug)]
 pub struct InstanceThreads {
     pub consumer: u16,
-    /// A bit for each state that is now a reason to stand still. That of `Idle` is always set.
+    /// A bit for each state that is now a reason to stand still.
     reasons: u16,
     /// Its threads less its jobs at work. It is below 0 while threads that were taken away finish their work.
     pub spare: i32,
@@ -146,8 +152,7 @@ pub struct InstanceThreads {
 
 impl InstanceThreads {
     pub fn new(consumer: usize) -> Self {
-        let reasons = 1 << Idle as u16;
-        Self { consumer: consumer as u16, reasons, spare: 0, own: 0, borrowed: 0, full_windows: 0 }
+        Self { consumer: consumer as u16, reasons: 0, spare: 0, own: 0, borrowed: 0, full_windows: 0 }
     }
 
     pub fn free(&self) -> i64 {
@@ -155,8 +160,9 @@ impl InstanceThreads {
     }
 
     /// The state of its free threads.
+    #[inline]
     pub fn reason(&self) -> ThreadState {
-        ThreadState::ALL[self.reasons.trailing_zeros() as usize]
+        ThreadState::ALL[(self.reasons | 1 << Idle as u16).trailing_zeros() as usize]
     }
 
     pub fn set_reason(&mut self, reason: ThreadState, holds: bool) {

@@ -124,6 +124,7 @@ impl<L: ClientLibrary> Engine<L> {
     }
 
     /// Plays what is due before `horizon`, for at most one round. Returns the steps taken.
+    /// It stays a function of its own, so that a profile tells the simulation from the reading of the meters.
     #[inline(never)]
     fn run_until(&mut self, horizon: Time) -> u64 {
         let Self { world, clients, library, connection } = self;

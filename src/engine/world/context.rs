@@ -80,7 +80,7 @@ impl RunContext {
         self.ranks
     }
 
-    /// Whether the commonest cases may skip their general code, which more than doubles the speed of a simple run.
+    /// Whether the commonest cases may skip their general code, which makes a simple run about half again as fast.
     /// A traced run never does, so a test can compare the two.
     #[inline(always)]
     pub fn takes_shortcuts(&self) -> bool {

@@ -4,7 +4,7 @@ mod context;
 
 pub use self::context::{NOTICES_MAX, RunContext, RunSettings};
 use crate::base::time::Time;
-use crate::engine::port::{Command, DelayLine, Envelope, Notice};
+use crate::engine::port::{Command, DelayLine, Notice};
 use crate::scenario::Scenario;
 use crate::scenario::timeline::{DueEvents, Timeline};
 
@@ -47,36 +47,11 @@ impl World {
     /// The oldest command, due or not.
     #[inline(always)]
     pub fn take_command(&mut self) -> Option<Command> {
-        // Copying a whole command just after its fields were written stalls the processor.
-        let command = match *self.ctx.commands.first() {
-            Some(Command::Publish { producer, first, count }) if self.ctx.takes_shortcuts() => {
-                Command::Publish { producer, first, count }
-            }
-            Some(Command::Settle { subscription, receipt, outcome }) if self.ctx.takes_shortcuts() => {
-                Command::Settle { subscription, receipt, outcome }
-            }
-            _ => return self.ctx.commands.receive(),
-        };
-        self.ctx.commands.drop_first();
-        Some(command)
+        self.ctx.commands.receive()
     }
 
     #[inline(always)]
     pub fn take_notice(&mut self) -> Option<Notice> {
-        match *self.ctx.notices.first() {
-            Some(Notice::Deliver {
-                subscription,
-                receipt,
-                envelope: Envelope { message, retries, stage, failures },
-            }) if self.ctx.takes_shortcuts() => {
-                self.ctx.notices.drop_first();
-                Some(Notice::Deliver {
-                    subscription,
-                    receipt,
-                    envelope: Envelope { message, retries, stage, failures },
-                })
-            }
-            _ => self.ctx.notices.receive(),
-        }
+        self.ctx.notices.receive()
     }
 }

@@ -136,7 +136,6 @@ fn forget_delivered(ctx: &mut RunContext, memory: &mut Memory, worker: Worker, m
 }
 
 impl RabbitMq {
-    #[inline(never)]
     pub(super) fn subscribe(&mut self, ctx: &mut RunContext, worker: Worker) {
         let id = self.subscriptions.len() as SubscriptionId;
         self.declare(ctx, worker.lane);
@@ -197,7 +196,6 @@ impl RabbitMq {
         self.subscriptions[id as usize].report_window(ctx, id);
     }
 
-    #[inline(never)]
     fn settle_negatively(&mut self, ctx: &mut RunContext, id: SubscriptionId, receipt: u32, outcome: Settlement) {
         if matches!(outcome, Settlement::Nack | Settlement::Requeue) {
             // A real queue fills every free slot before it reads the next requeue. So what only `queue_rate` has held
@@ -249,7 +247,6 @@ impl RabbitMq {
 
     /// The next single active consumer takes over at once, except on a 3.13 classic queue. It also waits for the close
     /// that follows a crash, so that it gets the returned messages first.
-    #[inline(never)]
     pub(super) fn cancel(&mut self, ctx: &mut RunContext, id: SubscriptionId, closing: bool) {
         self.stop_consuming(ctx, id);
         let subscription = &mut self.subscriptions[id as usize];
@@ -283,7 +280,6 @@ impl RabbitMq {
         }
     }
 
-    #[inline(never)]
     pub(super) fn close(&mut self, ctx: &mut RunContext, id: SubscriptionId, how: Settlement) {
         let lane = self.take_back_all(ctx, id, how);
         self.leave_candidates(lane, id);

@@ -152,7 +152,6 @@ impl BrokerNode for RabbitMq {
         self.timers.next_due()
     }
 
-    #[inline(never)]
     fn fire(&mut self, ctx: &mut RunContext) {
         match self.timers.pop().map(|(_, timer)| timer) {
             Some(Timer::Dispatch(lane)) => self.dispatch_on_timer(ctx, lane as usize),

@@ -65,7 +65,6 @@ impl RabbitMq {
         }
     }
 
-    #[inline(never)]
     pub(super) fn republish(
         &mut self,
         ctx: &mut RunContext,
@@ -105,7 +104,6 @@ impl RabbitMq {
     }
 
     /// Sends the entry to the first place that it reaches from `start`, and a fork of it to each further one.
-    #[inline(never)]
     fn route(&mut self, ctx: &mut RunContext, start: (Place, bool), entry: Entry, cause: Cause) {
         let key = ctx.recorder.message(entry.envelope.message).key();
         let Place::Queue(queue) = start.0 else {
@@ -286,7 +284,6 @@ impl RabbitMq {
         }
     }
 
-    #[inline(never)]
     fn route_dead_letter(&mut self, ctx: &mut RunContext) {
         let Some((lane, entry, reason)) = self.dying.pop_front() else { return };
         let Some(dead_letter) = &ctx.settings.queue_of(lane).dead_letter else {

@@ -252,7 +252,6 @@ impl RabbitMq {
         ctx.recorder.read_gauges(lane);
     }
 
-    #[inline(never)]
     fn dispatch_by_rules(&mut self, ctx: &mut RunContext, lane: usize) {
         let mut wake_at = NEVER;
         while self.lanes[lane].ready.length > 0 {

@@ -53,6 +53,7 @@ impl Recorder {
     }
 
     /// For a move that no other verb implies.
+    #[inline(always)]
     pub fn moved(&mut self, id: MessageId, place: MessagePlace) {
         self.meters.ledger.move_to(id, place);
     }

@@ -142,7 +142,8 @@ impl Recorder {
 
     pub(in crate::engine) fn set_clock(&mut self, now: Time) {
         assert!(now >= self.meters.now, "time never goes back");
-        (self.meters.now, self.meters.ledger.time.now) = (now, now);
+        self.meters.now = now;
+        self.meters.ledger.time.set_clock(now);
     }
 
     pub fn meters(&self) -> &Meters {
@@ -153,6 +154,7 @@ impl Recorder {
         &self.meters.ledger
     }
 
+    #[inline]
     pub fn message(&self, id: MessageId) -> &Message {
         &self.meters.ledger[id]
     }
@@ -178,9 +180,14 @@ impl Recorder {
         self.meters.ledger.open(message)
     }
 
+    /// A message that has just been created is already on its way.
+    pub fn first_published(&mut self, id: MessageId) {
+        self.trace("publish", id, move |_| Detail::default());
+    }
+
     pub fn published(&mut self, id: MessageId) {
         self.meters.ledger.pass_through(id, MessagePlace::Sending);
-        self.trace("publish", id, move |_| Detail::default());
+        self.first_published(id);
     }
 
     #[inline(always)]
@@ -206,9 +213,8 @@ impl Recorder {
     /// The consumer gets a copy of its own, and the broker keeps the unacked one.
     #[inline(always)]
     pub fn delivered(&mut self, worker: Worker, id: MessageId) {
-        self.meters.ledger.copy(id);
+        self.meters.ledger.copy_to(id, MessagePlace::Prefetched);
         self.meters.queue(worker.lane, QueueMeter::deliver);
-        self.moved(id, MessagePlace::Prefetched);
         self.trace("deliver", id, move |_| worker.detail());
     }
 
@@ -287,7 +293,6 @@ impl Recorder {
         }
     }
 
-    #[inline(never)]
     fn release_and_trace(&mut self, id: MessageId) {
         let message = self.meters.ledger.release(id);
         if let Some(trace) = &mut self.trace
@@ -363,7 +368,6 @@ impl Recorder {
     }
 
     /// Brings the histograms up to date.
-    #[inline(never)]
     pub(super) fn record_latencies(&mut self) {
         self.successes
             .iter()

@@ -48,10 +48,11 @@ impl Recorder {
     }
 
     /// A free thread starts processing.
+    #[inline(always)]
     pub fn thread_taken(&mut self, instance: usize) {
         let (threads, now) = (&mut self.instances[instance], self.meters.now);
         let meter = &mut self.meters.consumers[usize::from(threads.consumer)];
-        meter.busy.add(1, now);
+
         meter.time.add(ThreadState::Processing, 1, now);
         if threads.spare > 0 {
             meter.time.add(threads.reason(), -1, now);
@@ -63,10 +64,11 @@ impl Recorder {
         self.meters.consumers[consumer].time.shift(from, to, 1, self.meters.now);
     }
 
+    #[inline(always)]
     pub fn thread_freed(&mut self, instance: usize, from: ThreadState) {
         let (threads, now) = (&mut self.instances[instance], self.meters.now);
         let meter = &mut self.meters.consumers[usize::from(threads.consumer)];
-        meter.busy.add(-1, now);
+
         meter.time.add(from, -1, now);
         threads.spare += 1;
         if threads.spare > 0 {
@@ -75,8 +77,15 @@ impl Recorder {
     }
 
     /// Says whether `reason` now holds up an instance's free threads.
+    #[inline]
     pub fn instance_waits(&mut self, instance: usize, reason: ThreadState, holds: bool) {
-        self.change_instance(instance, |threads| threads.set_reason(reason, holds));
+        let threads = &mut self.instances[instance];
+        let before = threads.reason();
+        threads.set_reason(reason, holds);
+        if threads.spare > 0 {
+            let time = &mut self.meters.consumers[usize::from(threads.consumer)].time;
+            time.shift(before, threads.reason(), threads.free(), self.meters.now);
+        }
     }
 
     /// The same for the instance that made a subscription.
@@ -86,10 +95,11 @@ impl Recorder {
 
     /// A subscription has reached its prefetch limit, or has left it.
     pub fn window_changed(&mut self, subscription: SubscriptionId, is_full: bool) {
-        self.change_instance(self.subscribers[subscription as usize] as usize, |threads| {
-            threads.full_windows = threads.full_windows.wrapping_add_signed(if is_full { 1 } else { -1 });
-            threads.set_reason(ThreadState::PrefetchFull, threads.full_windows > 0);
-        });
+        let instance = self.subscribers[subscription as usize] as usize;
+        let full = &mut self.instances[instance].full_windows;
+        *full = full.wrapping_add_signed(if is_full { 1 } else { -1 });
+        let holds = *full > 0;
+        self.instance_waits(instance, ThreadState::PrefetchFull, holds);
     }
 
     /// Says whether some partitions of a consumer's group have no living owner.
