@@ -1,0 +1,42 @@
+package queuelab.fidelity;
+
+import java.net.URI;
+import org.springframework.amqp.core.Message;
+import org.springframework.amqp.core.QueueBuilder;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
+import org.springframework.amqp.rabbit.core.RabbitAdmin;
+import org.springframework.amqp.rabbit.core.RabbitTemplate;
+
+/** Spring AMQP's template. It also makes a classic queue with a dead-letter queue. */
+final class RabbitSender implements Application {
+    private final String name;
+    private final RabbitTemplate template;
+    private final RabbitAdmin admin;
+
+    RabbitSender(Settings settings) {
+        name = settings.required("name");
+        template = new RabbitTemplate(new CachingConnectionFactory(URI.create(settings.required("address"))));
+        admin = new RabbitAdmin(template);
+        admin.declareQueue(QueueBuilder.durable(name + "-dlq").build());
+        admin.declareQueue(QueueBuilder.durable(name).deadLetterExchange("").deadLetterRoutingKey(name + "-dlq").build());
+        // The first send loads classes, which would count as latency.
+        template.send(name + "-dlq", new Message(new byte[1]));
+    }
+
+    @Override
+    public void execute(String... command) {
+        if ("send".equals(command[0])) {
+            template.send(name, new Message(Payload.of(command).encode()));
+        } else if ("warm-up".equals(command[0])) {
+            template.send(name, new Message(Payload.WARM_UP.encode()));
+            template.send(name, new Message(Payload.WARM_UP.encode()));
+        }
+    }
+
+    @Override
+    public void stop() {
+        Main.log("parked", admin.getQueueInfo(name + "-dlq").getMessageCount() - 1);
+        admin.deleteQueue(name);
+        admin.deleteQueue(name + "-dlq");
+    }
+}
