@@ -1,4 +1,4 @@
-//! Runs each scenario beside this file on real brokers and in the simulator, and writes `reports/fidelity.md`.
+//! Runs each scenario beside this file on real brokers and in the simulator, for the last part of `reports/fidelity.md`.
 //!
 //! `cargo bench --bench fidelity -- URL...`, with any other word as a filter that prints the rows and writes nothing.
 
@@ -34,7 +34,9 @@ fn main() -> Result<(), AnyError> {
         threads.into_iter().map(|thread| thread.join().expect("a run has panicked")).collect::<Result<Vec<_>, _>>()
     })?;
     if filters.is_empty() {
-        std::fs::write(root.join("reports/fidelity.md"), table::page(tables.into_iter().flatten().collect()))?;
+        let (path, part) = (root.join("reports/fidelity.md"), table::page(tables.into_iter().flatten().collect()));
+        let (page, heading) = (std::fs::read_to_string(&path)?, part.lines().next().unwrap_or_default());
+        std::fs::write(path, format!("{}{part}", page.split(heading).next().unwrap_or_default()))?;
     }
     Ok(())
 }

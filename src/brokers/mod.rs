@@ -39,8 +39,7 @@ pub struct Definition {
     pub terms: &'static [terms::Term],
     /// What it calls a part of a topic.
     pub partition: &'static str,
-    /// Whether its model has been measured against a running broker.
-    pub is_measured: bool,
+
     pub live: LiveSupport,
     pub import: Option<Importer>,
 }

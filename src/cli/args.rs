@@ -74,7 +74,7 @@ pub enum Command {
     /// Validate a scenario and look for unwise settings, without running it
     #[command(after_help = "Example:\n  queuelab check orders.toml --strict")]
     Check(super::check::Options),
-    /// Run a scenario against a real RabbitMQ
+    /// Run a scenario against a real RabbitMQ or Kafka
     #[command(after_help = "Example:\n  queuelab live orders.toml --url amqp://guest:guest@localhost --compare")]
     Live {
         #[command(flatten)]
@@ -120,16 +120,19 @@ pub struct LiveOptions {
     /// A scenario file, or - for standard input
     #[arg(required_unless_present_any = ["calibrate", "cleanup"])]
     pub scenario: Option<PathBuf>,
-    /// The broker, as amqp://USER:PASSWORD@HOST:PORT/VHOST or amqps://...
+    /// The broker, as amqp://USER:PASSWORD@HOST:PORT/VHOST or amqps://..., or as kafka://HOST:PORT
     #[arg(long, env = "QUEUELAB_URL", hide_env_values = true)]
     pub url: Option<String>,
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     pub ca: Option<PathBuf>,
+    /// Take Kafka's TLS and SASL settings from this client properties file
+    #[arg(long, value_name = "FILE")]
+    pub client_config: Option<PathBuf>,
     /// Also simulate the scenario, and show how far the two differ
     #[arg(long)]
     pub compare: bool,
-    /// Measure `rtt` and `queue_rate`, and print a [broker] table
+    /// Measure the broker, and print a [broker] table
     #[arg(long, conflicts_with_all = ["compare", "out", "json", "trace"])]
     pub calibrate: bool,
     /// Remove what killed runs have left on the broker

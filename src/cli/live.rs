@@ -4,11 +4,11 @@ use std::path::Path;
 
 use queuelab::base::failure::{Failure, Stopped};
 use queuelab::base::problem::Problem;
-use queuelab::engine::live::{Connector, LiveMode};
+use queuelab::engine::live::{Connector, Credentials, LiveMode};
 use queuelab::results::Inquiry;
 use queuelab::scenario::{Override, ScenarioFile};
 use queuelab::study::Trial;
-use queuelab::study::live::{LoadTest, LoadTestResults, check, mode_for};
+use queuelab::study::live::{LoadTest, LoadTestResults, check, example_urls, mode_for};
 
 use super::Passed;
 use super::args::{LiveOptions, Shared};
@@ -19,10 +19,13 @@ pub fn live(options: &LiveOptions, shared: &Shared) -> Result<Passed, Failure> {
     let url = options.url.as_deref().unwrap_or_default();
     let mode = mode_for(url)?;
     if url.is_empty() {
-        let help = format!("give --url {}USER:PASSWORD@HOST, or set QUEUELAB_URL", mode.schemes[0]);
+        let help = format!("give --url {}, or set QUEUELAB_URL", example_urls().join(" or "));
         return Err(Problem::new("live mode needs a broker, and has no default").help(help).into());
     }
-    let connect = (mode.connector)(url, options.ca.as_deref())?;
+    let connect = (mode.connector)(
+        url,
+        Credentials { authorities: options.ca.as_deref(), client_config: options.client_config.as_deref() },
+    )?;
     match &options.scenario {
         _ if options.calibrate => calibrate(connect, options.scenario.as_deref(), shared),
         Some(path) => load_test(mode, connect, path, options.compare, shared),

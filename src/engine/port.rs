@@ -65,6 +65,20 @@ pub enum Command {
     Close {
         subscription: SubscriptionId,
     },
+    /// Sent only to a client library that fetches for itself.
+    Control {
+        subscription: SubscriptionId,
+        control: Control,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// Fetch no more, deliver what has been fetched, and then send [`Notice::Drained`].
+    Drain,
+    /// Deliver nothing until `Resume`, but stay in the group.
+    Pause,
+    Resume,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +114,10 @@ pub enum Notice {
     Deliver { subscription: SubscriptionId, receipt: u32, envelope: Envelope },
     /// The broker has ended the subscription, and has taken back what was unacked.
     Closed { subscription: SubscriptionId },
+    /// The deliveries so far make up a batch, which waits for no more.
+    EndOfBatch { subscription: SubscriptionId },
+    /// The answer to [`Control::Drain`].
+    Drained { subscription: SubscriptionId },
     /// Sent only to a producer with an outbox: every queue has taken its message of this number.
     Confirm { producer: u16, number: u32 },
 }

@@ -1,7 +1,5 @@
 //! What a reader must know before trusting the verdict.
 
-use std::collections::BTreeSet;
-
 use super::text::{clip, counted, listed};
 use crate::base::path::Path;
 use crate::base::statistics::Moments;
@@ -17,7 +15,7 @@ const MESSAGES_TO_SETTLE: f64 = 100.0;
 const WAITING_MATTERS: f64 = 1.5;
 
 pub fn cautions(study: &Study) -> Vec<String> {
-    [interrupted(study), too_short(study), unmeasured(study)].into_iter().flatten().collect()
+    [interrupted(study), too_short(study)].into_iter().flatten().collect()
 }
 
 fn interrupted(study: &Study) -> Option<String> {
@@ -67,19 +65,4 @@ pub fn is_too_short(outcome: &Outcome) -> bool {
                 && figure("latency.mean") > WAITING_MATTERS * busy / attempts
                 && results.value("total.lost") + results.value("total.parked") == 0.0
         })
-}
-
-/// Says which of the brokers in use are modelled from their source alone.
-fn unmeasured(study: &Study) -> Option<String> {
-    let scenarios = study.variants.iter().map(|variant| &variant.scenario);
-    let unmeasured = scenarios.filter(|scenario| !crate::brokers::of(scenario).is_measured);
-    match &Vec::from_iter(BTreeSet::from_iter(unmeasured.map(|scenario| scenario.broker.kind.product().to_string())))[..]
-    {
-        [] => None,
-        [one] => Some(format!("The {one} model follows the source and is not measured against a running broker.")),
-        several => Some(format!(
-            "The {} models follow the source and are not measured against a running broker.",
-            listed(several)
-        )),
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::key::KeyTable;
 use super::read::{Context, Read};
-use super::tree::Node;
+use super::tree::{Node, Value};
 use super::{Kind, UNLIMITED, values};
 use crate::base::random::TimeTaken;
 use crate::base::time::Time;
@@ -152,6 +152,12 @@ impl<T: Sync> ValueType for OpenChoice<T> {
     fn read(&self, node: &Node, _: &Context) -> Read<T> {
         self.1(node, self.0)
     }
+}
+
+/// Reads a version such as "4.2.5" as the choice "4.2".
+pub fn without_patch<T: Copy>(node: &Node, versions: Choices<T>) -> Read<T> {
+    let version = values::text(node)?.split('.').take(2).collect::<Vec<_>>().join(".");
+    values::choice(&Node::new(Value::Text(version), &node.origin), versions)
 }
 
 pub struct BrokerKind;

@@ -11,7 +11,7 @@ const COMPARED: &[(&str, &[&str])] = &[
     ("total", &["finished_at", "mean", "p50", "p90", "p99", "rejected", "expired", "maxlen", "delivery_limit"]),
     ("producer", &["refused", "unroutable"]),
     ("queue", &["delivered", "requeued", "ready_max", "unacked_max"]),
-    ("consumer", &["failed", "out_of_order", "stale_keys", "utilization"]),
+    ("consumer", &["failed", "out_of_order", "stale_keys", "utilization", "lag_max", "rebalances", "evictions"]),
     ("service", &["calls", "timeouts", "refused"]),
 ];
 

@@ -11,22 +11,32 @@ use crate::engine::metrics::TraceWriter;
 use crate::results::{Live, Outcome};
 use crate::scenario::{Override, Scenario};
 
+fn modes() -> impl Iterator<Item = &'static LiveMode> {
+    brokers::ALL.iter().filter_map(|it| if let LiveSupport::Built(mode) = it.live { Some(mode) } else { None })
+}
+
+pub fn example_urls() -> Vec<&'static str> {
+    modes().map(|mode| mode.example_url).collect()
+}
+
 /// The live mode that a URL asks for. One that fits none goes to the first, whose error shows how to write it.
 pub fn mode_for(url: &str) -> Result<&'static LiveMode, Problem> {
-    let (mut modes, mut features) = (Vec::new(), Vec::new());
-    for definition in brokers::ALL {
-        match definition.live {
-            LiveSupport::Built(mode) => modes.push(mode),
-            LiveSupport::NeedsFeature { feature, .. } => features.push(feature),
-            LiveSupport::None => {}
+    let fits = |schemes: &[&str]| schemes.iter().any(|scheme| url.starts_with(scheme));
+    let missing = brokers::ALL.iter().find_map(|broker| match broker.live {
+        LiveSupport::NeedsFeature { feature, schemes }
+            if fits(schemes) || modes().next().is_none() && url.is_empty() =>
+        {
+            Some((broker.dialect.kind.product(), feature))
         }
+        _ => None,
+    });
+    if let Some((product, feature)) = missing {
+        let help = format!("build it again with `--features {feature}`, or without `--no-default-features`");
+        return Err(Problem::new(format!("this build of queuelab has no live mode for {product}")).help(help));
     }
-    let asked_for = modes.iter().find(|mode| mode.schemes.iter().any(|scheme| url.starts_with(scheme)));
-    asked_for.or(modes.first()).copied().ok_or_else(|| {
-        Problem::new("this build of queuelab has no live mode").help(format!(
-            "build it again with `--features {}`, or without `--no-default-features`",
-            features.join(",")
-        ))
+    let mode = modes().find(|mode| fits(mode.schemes)).or(modes().next());
+    mode.ok_or_else(|| {
+        Problem::new("this build of queuelab has no live mode").help("build it without `--no-default-features`")
     })
 }
 
@@ -37,8 +47,11 @@ pub fn check(mode: &LiveMode, trial: &Trial) -> Result<(), Problem> {
     let obstacle = match brokers::of(scenario).live {
         LiveSupport::Built(own) if std::ptr::eq(own, mode) => (mode.obstacle)(scenario),
         _ => Some((
-            format!("it drives {} only, and this is {}", mode.product, scenario.broker),
-            "simulate it with `run`",
+            format!("the URL is for {}, and the scenario is for {}", mode.product, scenario.broker.kind.product()),
+            match brokers::of(scenario).live {
+                LiveSupport::None => "live mode cannot drive this broker; simulate it with `run`",
+                _ => "give the URL of a broker of that kind",
+            },
         )),
     };
     match obstacle {
@@ -122,7 +135,10 @@ impl<'a> LoadTest<'a> {
     }
 
     pub fn run(&self, mut trace: Option<TraceWriter>, progress: Progress) -> Result<LoadTestResults, Failure> {
-        let live = Live { broker: format!("{} {}", self.mode.product, self.session.version()), ..Live::default() };
+        let live = Live {
+            broker: format!("{} {}", self.mode.product, self.session.version()).trim_end().into(),
+            ..Live::default()
+        };
         let mut results = LoadTestResults { outcomes: Vec::new(), live, cut_short: None };
         let count = self.trials.len() as f64;
         let progress = |share: f64| progress(share / count);
@@ -154,6 +170,9 @@ impl<'a> LoadTest<'a> {
         let label = |side: &str| if is_alone { side.into() } else { format!("{} {side}", trial.name) };
         let rtt = self.compare.then(|| self.session.measure_rtt(&trial.scenario)).transpose()?;
         let run = run_trial(self.session, trial, trace, progress)?;
+        // A probe of a cold broker can take longer than a whole message does later.
+        let median = run.measured.measured.results.value("total.latency.p50");
+        let rtt = rtt.map(|rtt| if median.is_finite() { rtt.min(from_nanos(median * 1e9)) } else { rtt });
         live.notes
             .extend(run.notes.into_iter().map(|note| if is_alone { note } else { format!("{}: {note}", trial.name) }));
         outcomes.push(if self.compare { Outcome { name: label("live"), ..run.measured } } else { run.measured });

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use queuelab::engine::live::{self, Incident, LiveRun, Recount, Reporter, RunOptions, Transport};
+use queuelab::engine::live::{self, Incident, LiveRun, Reporter, RunOptions, Transport};
+use queuelab::engine::metrics::Census;
 use queuelab::engine::port::Command;
 use queuelab::engine::world::RunContext;
 use queuelab::results::Measured;
-use queuelab::scenario::{BASE, Event, ScenarioFile};
+use queuelab::scenario::timeline::DueEvents;
+use queuelab::scenario::{BASE, ScenarioFile};
 
 /// Keeps every publish and delivers none.
 #[derive(Default)]
@@ -28,7 +30,7 @@ impl Transport for Sink {
 
     fn start(&mut self) {}
 
-    fn start_event(&mut self, _: &RunContext, _: &Event) {}
+    fn apply_events(&mut self, _: &mut RunContext, _: &DueEvents) {}
 
     fn handle_observation(&mut self, _: &mut RunContext, (): ()) -> Option<Incident> {
         None
@@ -42,8 +44,9 @@ impl Transport for Sink {
 
     fn reconcile(&mut self, _: &mut RunContext, _: impl Iterator<Item = ()>, _: bool) {}
 
-    fn recount(&self) -> Recount {
-        Recount { copies: self.copies - self.forgotten, unacked: vec![self.phantom_unacked] }
+    fn census(&self, ctx: &RunContext, census: &mut Census) {
+        census.in_transit(self.copies - self.forgotten);
+        census.polled_depth(&ctx.recorder, 0, self.phantom_unacked);
     }
 }
 

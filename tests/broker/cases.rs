@@ -1,31 +1,9 @@
-//! What the model and a real broker must both do. Each entry becomes the tests `NAME::model` and `NAME::broker`.
+//! What the model and a real RabbitMQ must both do.
 //!
 //! A case must not depend on speed. Let one step cause the next, or leave a second or more between them. Each producer
 //! has its own connection, so only its own messages keep their order.
 
-use crate::conformance::{ANY_VERSION, Case};
-
-macro_rules! cases {
-    ($($name:ident { $($field:ident: $value:expr),* $(,)? })*) => {$(
-        mod $name {
-            use super::*;
-
-            #[allow(clippy::needless_update)]
-            const CASE: Case = Case { $($field: $value,)* ..ANY_VERSION };
-
-            #[test]
-            fn model() {
-                CASE.check_model();
-            }
-
-            #[test]
-            #[ignore = "needs a broker"]
-            fn broker() {
-                CASE.check_broker();
-            }
-        }
-    )*};
-}
+use crate::conformance::cases;
 
 cases! {
     a_classic_queue_requeues_to_the_head {

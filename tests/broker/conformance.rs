@@ -33,13 +33,23 @@ static BROKER_VERSION: LazyLock<Version> = LazyLock::new(|| {
 });
 
 impl Case {
+    fn is_kafka(&self) -> bool {
+        self.scenario.contains("kind='kafka'")
+    }
+
     pub fn check_model(&self) {
+        if self.is_kafka() {
+            return self.check(&["run", "--set", "broker.version='4.2'"]);
+        }
         for (major, minor) in MODELLED.into_iter().filter(|&version| version >= self.since) {
             self.check(&["run", "--set", &format!("broker.version='{major}.{minor}'")]);
         }
     }
 
     pub fn check_broker(&self) {
+        if self.is_kafka() {
+            return self.check(&["live", "--url", &kafka_url()]);
+        }
         if *BROKER_VERSION < self.since {
             return eprintln!("skipped: this holds from RabbitMQ {}.{} on", self.since.0, self.since.1);
         }
@@ -76,3 +86,27 @@ fn messages(trace: &[Value], selector: &str) -> Vec<String> {
     };
     trace.iter().filter(is_selected).map(|entry| entry["message"].as_str().unwrap().replace('#', "")).collect()
 }
+
+/// Each entry becomes the tests `NAME::model` and `NAME::broker`.
+macro_rules! cases {
+    ($($name:ident { $($field:ident: $value:expr),* $(,)? })*) => {$(
+        mod $name {
+            use crate::conformance::{ANY_VERSION, Case};
+
+            #[allow(clippy::needless_update)]
+            const CASE: Case = Case { $($field: $value,)* ..ANY_VERSION };
+
+            #[test]
+            fn model() {
+                CASE.check_model();
+            }
+
+            #[test]
+            #[ignore = "needs a broker"]
+            fn broker() {
+                CASE.check_broker();
+            }
+        }
+    )*};
+}
+pub(crate) use cases;

@@ -102,7 +102,7 @@ fn a_scenario_for_another_broker_is_refused_before_connecting() {
     let (listener, port) = listener();
     let scenario = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/logs/kafka-partition-ceiling.toml");
     let ran = Sandbox::new(SMALL).run(&["live", scenario, "--url", &url(port)]);
-    ran.ended(2, &["it drives RabbitMQ only, and this is Kafka"]).never_said(PASSWORD);
+    ran.ended(2, &["the URL is for RabbitMQ, and the scenario is for Kafka"]).never_said(PASSWORD);
     assert_nobody_called(&listener);
 }
 

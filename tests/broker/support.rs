@@ -15,6 +15,10 @@ pub fn broker_url() -> String {
     std::env::var("QUEUELAB_TEST_URL").expect("QUEUELAB_TEST_URL names the broker to test against")
 }
 
+pub fn kafka_url() -> String {
+    std::env::var("QUEUELAB_TEST_KAFKA_URL").expect("QUEUELAB_TEST_KAFKA_URL names the Kafka to test against")
+}
+
 /// Polls until `probe` finds something. The deadline only turns a hang into a failure.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

@@ -26,7 +26,6 @@ pub static DEFINITION: Definition = Definition {
     remedies: |_| Vec::new(),
     terms: &[],
     partition: "queue",
-    is_measured: false,
     live: LiveSupport::None,
     import: None,
 };

@@ -94,6 +94,7 @@ impl CommandNode for Fifo {
                 }
             }
             Command::Cancel { subscription, .. } => self.subscriptions[subscription as usize].is_open = false,
+            Command::Control { .. } => unreachable!("its clients fetch nothing for themselves"),
             Command::Close { subscription } => {
                 let closed = &mut self.subscriptions[subscription as usize];
                 closed.is_open = false;

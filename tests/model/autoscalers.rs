@@ -9,12 +9,31 @@ const SPRING: &str = "duration='30s'; producer.m={to='q', count=1000}; \
     consumer.c={from='q', prefetch=1, processing='100ms', autoscale={kind='spring', max=3}}";
 
 #[test]
-fn kubernetes_at_most_doubles_or_adds_four() {
-    for (duration, instances) in [("15s", 1), ("16s", 5), ("31s", 10), ("46s", 20), ("2m", 20)] {
+fn kubernetes_at_most_doubles_or_goes_to_four() {
+    for (duration, instances) in [("15s", 1), ("16s", 4), ("31s", 8), ("46s", 16), ("2m", 20)] {
         run(&[STUCK, &format!("duration='{duration}'")]).has(&format!("consumer.c.instances={instances}"));
     }
     run(&[STUCK, "consumer.c.autoscale.max=7"]).has("consumer.c.instances=7 consumer.c.scalings=2");
-    run(&[STUCK, "consumer.c.autoscale.startup='20s'"]).at("deliver", "0 35 35 35 35 50 ...");
+    run(&[STUCK, "consumer.c.autoscale.startup='20s'"]).at("deliver", "0 35 35 35 50 ...");
+}
+
+#[test]
+fn a_behavior_block_has_steps_of_its_own() {
+    let after_two_steps = |setting| run(&[STUCK, "duration='31s'", setting]).results.value("consumer.c.instances");
+    assert_eq!(after_two_steps("consumer.c.autoscale.scale_down_after='5m'"), 10.0);
+    assert_eq!(after_two_steps("consumer.c.autoscale.scale_up={percent=200, pods=0}"), 9.0);
+    assert_eq!(after_two_steps("consumer.c.autoscale.scale_up={pods=2, period='1m'}"), 3.0);
+}
+
+#[test]
+fn keda_starts_the_first_instance_and_stops_the_last() {
+    let zero = "consumer.c.instances=0";
+    run(&[STUCK, zero]).at("deliver", "30 45 45 45 60 ...");
+    run(&[STUCK, zero, "consumer.c.autoscale.polling='4s'"]).at("deliver", "4 15 ...");
+    run(&[STUCK, zero, "consumer.c.autoscale.activation=200"]).has("consumer.c.instances_max=0");
+    let one_job = "producer.m.count=1; consumer.c.autoscale={metric='ready', cooldown='1m'}";
+    run(&[STUCK, zero, one_job, "duration='91s'"]).has("consumer.c.instances=0 consumer.c.killed=0");
+    run(&[STUCK, zero, one_job, "duration='121s'"]).has("consumer.c.killed=1 total.succeeded=0");
 }
 
 #[test]

@@ -292,7 +292,9 @@ impl Writer {
         if self.maybe(0.3, "breaker.window", &["1", "4"]) {
             self.set("breaker.open", SPANS);
             self.set("breaker.probes", &["1", "3"]);
+            self.maybe(0.4, "breaker.shared", &["true"]);
         }
+        self.maybe(0.2, "grace", &["0", "'20ms'"]);
         if self.maybe(0.35, "autoscale.max", &["3", "6"]) {
             self.maybe(0.6, "autoscale.min", &["1"]);
             if self.maybe(if suits_spring { 0.6 } else { 0.0 }, "autoscale.kind", &["'spring'"]) {

@@ -72,3 +72,19 @@ fn a_slow_old_write_goes_stale_unless_versions_are_checked() {
         run.at("succeed", "1.5 3.5").has(&format!("consumer.c.out_of_order=1 consumer.c.stale_keys={stale}"));
     }
 }
+
+#[test]
+fn one_shared_breaker_opens_after_one_window_of_failures() {
+    let outage = "producer.m={to='q', count=100, rate=20, arrivals='constant'}; service.db.state='down'; \
+        consumer.c={from='q', instances=4, prefetch=1, calls=[{service='db'}], on_failure='reject', breaker.window=5}";
+    run(&[outage]).has("total.lost=20 consumer.c.breaker_opened=4");
+    run(&[outage, "consumer.c.breaker.shared=true"]).has("total.lost=5 consumer.c.breaker_opened=1");
+}
+
+#[test]
+fn an_event_kills_a_stopping_instance_only_if_it_has_a_grace() {
+    let stop = "duration='2m'; producer.m={to='q', count=1}; consumer.c={from='q', prefetch=1, processing='1m'}; \
+        event.e={at='1s', set.consumer.c.instances=0}";
+    run(&[stop]).has("total.succeeded=1");
+    run(&[stop, "consumer.c.grace='10s'"]).has("total.succeeded=0 consumer.c.killed=1 queue.q.ready=1");
+}

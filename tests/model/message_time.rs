@@ -22,7 +22,7 @@ fn log(kind: &str, settings: &str) -> Run {
         "duration='100s'\nbroker={{kind='{kind}', rtt=0}}\ntopic.t.partitions=1
         producer.m={{to='t', count=1}}\nconsumer.c={{from='t', processing='1s'}}"
     );
-    run_file(&text, "base", settings)
+    run_file(&text, "base", &format!("{}{settings}", if kind == "kafka" { "producer.m.linger=0;" } else { "" }))
 }
 
 const FAILS_ONCE: &str = "consumer.c.failure='100%'; event.mend={at='1.5s', set.consumer.c.failure=0}";

@@ -168,12 +168,24 @@ fn check_on_a_log(seed: u64) -> f64 {
     let run = run_twice(&scenario);
     check_identities(&run);
     check_causes_on_logs(&scenario, &run);
-    run.has("total.unfinished=0");
-    for name in scenario.settings["consumer"].as_table().unwrap().keys() {
-        run.has(&format!("consumer.{name}.lag=0 consumer.{name}.retrying=0"));
+    // KEDA does not see retry topics, so a group that it has scaled to zero leaves what waits in them.
+    let mut stranded = 0.0;
+    for (name, consumer) in scenario.settings["consumer"].as_table().unwrap() {
+        run.has(&format!("consumer.{name}.lag=0"));
+        if consumer.get("autoscale").is_some() && run.results.value(&format!("consumer.{name}.instances")) == 0.0 {
+            let is_own = |queue: &String| {
+                queue.ends_with(&format!("-{name}\""))
+                    || ["t0", "t1"].iter().any(|topic| *queue == format!("queue.\"{topic}\""))
+            };
+            let own = queues(&run).filter(is_own);
+            stranded += own.map(|queue| sum(&run, &queue, "ready")).sum::<f64>();
+        } else {
+            run.has(&format!("consumer.{name}.retrying=0"));
+        }
     }
+    assert!(run.results.value("total.unfinished") <= stranded, "more than {stranded} are unfinished\n{}", run.source);
     queues(&run).for_each(|queue| _ = run.has(&format!("{queue}.unacked=0")));
-    if sum(&run, "total", "lost parked") == 0.0 {
+    if sum(&run, "total", "lost parked unfinished") == 0.0 {
         let handled: BTreeSet<_> = run.events("succeed c0").map(|event| &event.message).collect();
         run.has(&format!("producer.p0.created={}", handled.iter().filter(|name| name.starts_with("p0")).count()));
     }
@@ -251,7 +263,8 @@ fn check_causes_on_logs(scenario: &Generated, run: &Run) {
     let is_kafka = uses("kind='kafka'");
     let skips_new_partitions = uses("set.topic.t0.partitions") && uses("offset_reset='latest'");
     let allowed = [
-        ("restart", uses("restart") && !is_kafka),
+        // With its default limits, Kafka's producer keeps its records for longer than any restart here.
+        ("restart", uses("restart") && (!is_kafka || uses("delivery_timeout max_block"))),
         ("purged", uses("purge")),
         ("retention", uses("retention set.topic.t0.retention")),
         ("swallowed", uses("on_failure='ack' on_poison='ack'")),

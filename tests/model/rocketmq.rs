@@ -117,3 +117,36 @@ fn the_broker_still_retries_after_the_consumers_own_retries() {
     run(&[poison, sleeps, "consumer.c.on_failure='reject'"]).at("start", "0 1").has("total.parked=1");
     run(&[poison, "consumer.c.retry={attempts=4, via='republish'}"]).at("start", "0 0 0 0 10 40").has("total.parked=1");
 }
+
+#[test]
+fn the_waits_before_retries_can_be_set() {
+    run(&["producer.m.poison='100%'; broker.retry_delays=['1s', '5s']; consumer.c.max_reconsume_times=3"])
+        .at("start", "0 1 6 11");
+    run(&["producer.m.poison='100%'; consumer.c.orderly=true; consumer.c.suspend='3s'"]).at("start", "0 3 6 ...");
+}
+
+#[test]
+fn a_batch_comes_from_one_pull_and_never_waits() {
+    let batches = "consumer.c.threads=1; consumer.c.batch={size=200, overhead='1s', wait='1m'}";
+    run(&[batches, "producer.m.count=320"]).has("total.finished_at=10");
+    run(&[batches, "producer.m.count=320; consumer.c.pull_batch_size=16"]).has("total.finished_at=20");
+    // Each pull finds one message, until the buffer is full and the pulls fall behind.
+    let trickle = "producer.m.count=100; producer.m.rate=10; producer.m.arrivals='constant'";
+    run(&[batches, trickle]).has("total.finished_at=100");
+    assert!(run(&[batches, trickle, "consumer.c.pull_threshold=5"]).results.value("total.finished_at") < 30.0);
+}
+
+#[test]
+fn a_plain_send_takes_the_queues_in_turn_whatever_the_key() {
+    let one_key = "topic.t.partitions=4; producer.m.count=8; producer.m.keys=1";
+    run(&[one_key]).has("consumer.c.partition.0.entered=8");
+    run(&[one_key, "producer.m.route='spread'"]).has("consumer.c.partition.0.entered=2");
+}
+
+#[test]
+fn a_shutdown_waits_for_handlers_only_as_long_as_its_grace() {
+    let stop = "consumer.c.processing='3s'; event.e={at='1s', for='9s', set.consumer.c.instances=0}";
+    // The queue's next owner repeats the message. So does the retry, 10 s after the interruption.
+    run(&[stop]).at("start", "0 10 11");
+    run(&[stop, "consumer.c.grace='5s'"]).at("start", "0");
+}

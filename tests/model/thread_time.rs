@@ -24,7 +24,7 @@ fn log(kind: &str, topic: &str, settings: &str) -> Run {
         "duration='100s'\nbroker={{kind='{kind}', rtt=0}}\ntopic.t={{{topic}}}
         producer.m={{to='t', count=1}}\nconsumer.c={{from='t', processing='1s'}}"
     );
-    run_file(&text, "base", settings)
+    run_file(&text, "base", &format!("{}{settings}", if kind == "kafka" { "producer.m.linger=0;" } else { "" }))
 }
 
 #[test]

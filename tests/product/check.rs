@@ -245,23 +245,42 @@ fn group_lints(names: &str, kind: &str, settings: &str) {
 fn more_consumers_than_partitions() {
     for kind in ["kafka", "rocketmq"] {
         group_lints("more-consumers-than-partitions", kind, "consumer.c.instances=5");
-        group_lints("more-consumers-than-partitions", kind, "consumer.c.autoscale={max=5, target=10}");
+
         group_lints("", kind, "consumer.c.instances=4");
         group_lints("", kind, "consumer.c.instances=5; event.e={at='9s', set.topic.t.partitions=5}");
     }
+    let scaled = "consumer.c.autoscale={max=5, target=10}";
+    group_lints("more-consumers-than-partitions", "rocketmq", scaled);
+    group_lints("", "kafka", scaled);
+    group_lints(
+        "more-consumers-than-partitions",
+        "kafka",
+        &format!("{scaled}; consumer.c.autoscale.allow_idle_consumers=true"),
+    );
 }
 
 #[test]
 fn a_poll_that_outlasts_its_interval() {
     group_lints("poll-outlasts-interval", "kafka", "consumer.c.processing=610ms");
     group_lints("", "kafka", "consumer.c.processing=590ms");
-    group_lints("", "kafka", "consumer.c={processing='610ms', threads=2}");
+    group_lints("", "kafka", "consumer.c={processing='610ms', instances=2, threads=2}");
     let sleeps = "topic.d.partitions=1; consumer.c={failure='1%', dead_letter='d', retry={via='sleep', jitter='30%'}}";
     group_lints("poll-outlasts-interval", "kafka", &format!("{sleeps}; consumer.c.retry.attempts=10"));
     group_lints("", "kafka", &format!("{sleeps}; consumer.c.retry.attempts=9"));
     let seeks = format!("{sleeps}; consumer.c.retry.via=seek");
     group_lints("", "kafka", &format!("{seeks}; consumer.c.retry.attempts=10"));
     group_lints("poll-outlasts-interval", "kafka", &format!("{seeks}; consumer.c.retry.attempts=11"));
+}
+
+#[test]
+fn settings_that_a_real_client_would_not_honour() {
+    group_lints("threads-are-not-concurrency", "kafka", "consumer.c={instances=1, threads=5}");
+    group_lints("", "kafka", "consumer.c={instances=1, threads=4}");
+    group_lints("session-out-of-range", "kafka", "consumer.c.session_timeout=5s");
+    group_lints("session-out-of-range", "kafka", "consumer.c={assignor='uniform', session_timeout='10s'}");
+    group_lints("", "kafka", "consumer.c.session_timeout=6s");
+    group_lints("batch-over-pull", "rocketmq", "consumer.c.batch.size=33");
+    group_lints("", "rocketmq", "consumer.c.batch.size=32");
 }
 
 #[test]
@@ -289,16 +308,12 @@ fn a_retried_conflict_does_not_spin() {
 }
 
 #[test]
-fn every_report_of_a_log_broker_says_that_it_is_not_measured() {
+fn only_a_report_of_a_log_broker_charts_lag_by_partition() {
     for (variant, says) in [("base", false), ("kafka", true), ("rocketmq", true)] {
         let (desk, file) = (Desk::new(), repository().join("scenarios/three-brokers.toml"));
         let dir = tempfile::tempdir().unwrap();
-        let ran =
-            desk.run(&["run", file.to_str().unwrap(), "--variant", variant, "--out", dir.path().to_str().unwrap()]);
+        desk.run(&["run", file.to_str().unwrap(), "--variant", variant, "--out", dir.path().to_str().unwrap()]);
         let pages = ["report.html", "report.md"].map(|name| std::fs::read_to_string(dir.path().join(name)).unwrap());
         assert!(pages.iter().all(|page| page.contains("Lag of workers by partition") == says), "{variant}");
-        for text in pages.iter().chain([&ran.out]) {
-            assert_eq!(text.contains("not measured against a running broker"), says, "{variant}");
-        }
     }
 }

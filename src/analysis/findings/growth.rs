@@ -22,7 +22,10 @@ pub fn all(run: &Run) -> Vec<Incident> {
 }
 
 fn of_queue(run: &Run, backlog: &Backlog) -> Option<Incident> {
-    let measured = climb(run, &|rows| backlog.growth(rows), &|rows| backlog.noise(rows));
+    let consumers = run.scenario.consumers_of(backlog.queue);
+    let spread = consumers.map(|(_, consumer)| luck::attempt_spread(run.scenario, consumer)).fold(0.0, f64::max);
+    let dips = (1.0 + spread / backlog.burst).sqrt();
+    let measured = climb_with_dips(run, &|rows| backlog.growth(rows), &|rows| backlog.noise(rows), dips);
     let measured = measured.filter(|rows| !load::is_chance(run, backlog, rows) && !is_capped(run, backlog));
     let rows =
         if backlog.delays { filling_loop(run, backlog) } else { measured.or_else(|| slight_overload(run, backlog)) }?;
@@ -120,6 +123,11 @@ fn elsewhere(run: &Run) -> Option<Incident> {
 
 /// The stretch up to the end over which a level has clearly grown, unless it has since flattened or turned.
 fn climb(run: &Run, growth: &dyn Fn(&Rows) -> f64, noise: &dyn Fn(&Rows) -> f64) -> Option<Rows> {
+    climb_with_dips(run, growth, noise, 1.0)
+}
+
+/// A stretch of quick attempts also makes a level dip. `dips` is how many times `noise` that chance amounts to.
+fn climb_with_dips(run: &Run, growth: &dyn Fn(&Rows) -> f64, noise: &dyn Fn(&Rows) -> f64, dips: f64) -> Option<Rows> {
     let end = run.all().end;
     let is_clear = |rows: &Rows| growth(rows) >= MESSAGES.max(DEVIATIONS * noise(rows));
     if let Some(period) = period(run) {
@@ -130,7 +138,7 @@ fn climb(run: &Run, growth: &dyn Fn(&Rows) -> f64, noise: &dyn Fn(&Rows) -> f64)
     let steps: Vec<f64> = run.all().map(|row| growth(&(row..row + 1))).collect();
     let latest = rises(run, &steps).last()?.0.start..end;
     let keeps_up = |rows: &Rows, last: Rows| {
-        growth(&last) + DEVIATIONS * noise(&last) >= growth(rows) * last.len() as f64 / rows.len() as f64 / 2.0
+        growth(&last) + DEVIATIONS * dips * noise(&last) >= growth(rows) * last.len() as f64 / rows.len() as f64 / 2.0
     };
     [latest, run.last(4), run.last(10)].into_iter().find(|rows| {
         is_clear(rows)

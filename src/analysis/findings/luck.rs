@@ -63,7 +63,7 @@ pub fn in_any_line(arrivals: f64, variance: f64) -> f64 {
 }
 
 /// The squared coefficient of variation of the time for which a message holds a thread.
-fn attempt_spread(settings: &Scenario, consumer: &Consumer) -> f64 {
+pub fn attempt_spread(settings: &Scenario, consumer: &Consumer) -> f64 {
     let steady = || settings.producers.iter().filter(|producer| producer.sending_rate().is_finite());
     let moment = |power| steady().map(|p| p.sending_rate() * libm::pow(p.cost, power)).sum::<f64>();
     let (cost, cost_squared) = ((moment(1.0) / moment(0.0)).max(0.0), (moment(2.0) / moment(0.0)).max(0.0));

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::time::NEVER;
+use crate::base::time::{NEVER, SECOND};
 use crate::brokers::lint::{Flaw, disposes, fails_transiently};
 use crate::scenario::variable::Owner;
-use crate::scenario::{Disposal, Overflow, Scenario, UNLIMITED, Write};
+use crate::scenario::{Autoscale, Disposal, Overflow, ScalingRule, Scenario, UNLIMITED, Write};
 
 pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
     let mut flaws = Vec::new();
@@ -48,6 +48,18 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
             .is_some_and(|limits| (limits.min, limits.max) == (consumer.instances, consumer.instances));
         if is_pinned && !has_changes {
             idle(&["consumer", &consumer.name, "autoscale"], "`min` and `max` are both `instances`", "raise `max`");
+        }
+        if let Some(Autoscale { min: 1.., rule: ScalingRule::Kubernetes(rule), .. }) = consumer.autoscale
+            && !scenario.is_changed(Owner::Consumer, index, "autoscale.min")
+        {
+            let changed = [
+                ("polling", rule.polling != 30 * SECOND),
+                ("activation", rule.activation > 0.0),
+                ("cooldown", rule.cooldown != rule.scale_down_after),
+            ];
+            for (key, _) in changed.into_iter().filter(|key| key.1) {
+                idle(&["consumer", &consumer.name, "autoscale", key], "the count never goes to 0", "set `min = 0`");
+            }
         }
         if consumer.requeue_by_reject && !disposes(scenario, index, Disposal::Requeue) {
             let fix = "describe the failures that it requeues";

@@ -1,7 +1,8 @@
 //! Kafka's own lints.
 
-use super::settings::KafkaGroup;
-use crate::base::time::seconds;
+use super::capacity::poll_records;
+use super::settings::{Assignor, KafkaGroup};
+use crate::base::time::{MINUTE, SECOND, seconds};
 use crate::base::units::{Unit, show_time};
 use crate::brokers::lint::{Flaw, Rule, fails_transiently, meets_poison, requeuers};
 use crate::brokers::log::lints;
@@ -13,7 +14,48 @@ pub const RULES: &[Rule] = &[
     ("unlimited-requeue", unlimited_seeks),
     ("more-consumers-than-partitions", lints::too_many_members),
     ("poll-outlasts-interval", slow_poll),
+    ("threads-are-not-concurrency", threads_beyond_partitions),
+    ("session-out-of-range", refused_sessions),
 ];
+
+/// With no more threads than partitions, both readings have about the same capacity.
+fn threads_beyond_partitions(scenario: &Scenario) -> Vec<Flaw> {
+    let flaw = |consumer: &Consumer| {
+        let (name, partitions) = (&consumer.name, scenario.partitions_of(consumer)?);
+        let threads = consumer.instances.max(1) * consumer.threads;
+        let cause = format!(
+            "`{name}` handles up to {threads} records at once, which takes a thread pool in your own code. With Spring's \
+             `concurrency`, only {partitions} would work, one for each partition"
+        );
+        let fix = "if this is Spring's `concurrency`, multiply `instances` by it and remove `threads`";
+        (consumer.threads > 1 && threads as f64 > partitions)
+            .then(|| Flaw::new(&["consumer", name, "threads"], cause, fix))
+    };
+    scenario.consumers.iter().filter_map(flaw).collect()
+}
+
+fn refused_sessions(scenario: &Scenario) -> Vec<Flaw> {
+    let flaw = |consumer: &Consumer| {
+        let group = consumer.own::<KafkaGroup>();
+        let (least, most, fix) = match group.assignor {
+            Assignor::Uniform => (
+                45 * SECOND,
+                MINUTE,
+                "with `uniform` only the broker can set it, as `group.consumer.session.timeout.ms`",
+            ),
+            _ => (6 * SECOND, 30 * MINUTE, "stay in that range, or change the broker's `group.min.session.timeout.ms`"),
+        };
+        let (cause, fix) = if !(least..=most).contains(&group.session_timeout) {
+            (format!("by default a broker allows only sessions from {} to {}", show_time(least), show_time(most)), fix)
+        } else if group.heartbeat_interval >= group.session_timeout {
+            ("a client refuses a session that is no longer than its heartbeat".into(), "lower `heartbeat_interval`")
+        } else {
+            return None;
+        };
+        Some(Flaw::new(&["consumer", &consumer.name, "session_timeout"], cause, fix))
+    };
+    scenario.consumers.iter().filter_map(flaw).collect()
+}
 
 fn unlimited_seeks(scenario: &Scenario) -> Vec<Flaw> {
     let flaw = |(Consumer { name, .. }, key): (&Consumer, &str)| {
@@ -27,8 +69,7 @@ fn unlimited_seeks(scenario: &Scenario) -> Vec<Flaw> {
 /// Any backlog fills a poll, so the full one counts even if polls are usually small.
 fn slow_poll(scenario: &Scenario) -> Vec<Flaw> {
     let flaw = |(index, consumer): (usize, &Consumer)| {
-        let (records, interval) =
-            (consumer.own::<KafkaGroup>().max_poll_records, consumer.own::<KafkaGroup>().max_poll_interval);
+        let (records, interval) = (poll_records(scenario, consumer), consumer.own::<KafkaGroup>().max_poll_interval);
         let turn = scenario.attempt_seconds(consumer) * consumer.full_batch().min(records as f64);
         let poll = turn * (records as f64 / consumer.full_batch() / consumer.threads as f64).ceil();
         let retried =

@@ -3,6 +3,8 @@
 mod capacity;
 pub mod client;
 mod lints;
+#[cfg(feature = "kafka")]
+pub mod live;
 pub mod protocol;
 mod remedies;
 pub mod server;
@@ -12,6 +14,8 @@ mod terms;
 use super::{Definition, LiveSupport, log};
 
 use crate::engine::sim::simulate;
+
+const URL_SCHEMES: &[&str] = &["kafka://"];
 
 pub static DEFINITION: Definition = Definition {
     dialect: &settings::DIALECT,
@@ -29,7 +33,9 @@ pub static DEFINITION: Definition = Definition {
     remedies: remedies::remedies,
     terms: terms::TERMS,
     partition: "partition",
-    is_measured: false,
-    live: LiveSupport::None,
+    #[cfg(feature = "kafka")]
+    live: LiveSupport::Built(&live::MODE),
+    #[cfg(not(feature = "kafka"))]
+    live: LiveSupport::NeedsFeature { feature: "kafka", schemes: URL_SCHEMES },
     import: None,
 };

@@ -60,8 +60,16 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
             one("start at the oldest record", [case.own("offset_reset", "earliest")])
                 .filter(|_| group.resets_to_latest),
         ],
+        Lost("restart") => vec![larger_buffers(case)],
         _ => log::remedies(case),
     }
+}
+
+fn larger_buffers(case: &Case) -> Option<Remedy> {
+    let limits = [("buffer_memory", "1GiB"), ("delivery_timeout", "1h")];
+    let producers = case.scenario.producers_of(case.queue);
+    let settings = producers.flat_map(|it| limits.map(|(key, value)| set(&["producer", &it.name], key, value)));
+    one("let producers keep more records, for longer", Vec::from_iter(settings))
 }
 
 /// Nothing, if the group has a route already.
@@ -74,10 +82,15 @@ fn dead_letter_route(case: &Case) -> Vec<Assignment> {
 fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
     let is_eager = matches!(group.assignor, Assignor::Range | Assignor::RoundRobin);
     let crashes = case.scenario.events.iter().any(|event| event.crash.is_some());
+    // A static member that is back in time causes no rebalance, so then the assignor does not matter.
+    let rebalances = case.scenario.events.iter().any(|event| event.lasts >= group.session_timeout);
     let session = |time| vec![case.own("session_timeout", time)];
     vec![
-        one("pause only the partitions that move", [case.own("assignor", "cooperative-sticky")]).filter(|_| is_eager),
+        one("pause only the partitions that move", [case.own("assignor", "cooperative-sticky")])
+            .filter(|_| is_eager && (!group.is_static || rebalances)),
         shorten("notice a crashed member sooner", group.session_timeout, SESSION_LEAST, session).filter(|_| crashes),
+        one("let a restarted member take its partitions back", [case.own("static_membership", true)])
+            .filter(|_| crashes && !group.is_static),
     ]
 }
 

@@ -27,6 +27,9 @@ pub const TERMS: &[Term] = &[
     ("consumer.on_failure=reject", "Spring", "let the error handler recover a record that has failed"),
     ("consumer.on_poison=reject", "Spring", "addNotRetryableExceptions(...) on the DefaultErrorHandler"),
     ("consumer.dead_letter", "Spring", "a DeadLetterPublishingRecoverer that sends to {}"),
+    ("producer.route=spread", "Your code", "send records with no key"),
+    ("producer.buffer_memory", "Kafka producer", "buffer.memory of {}, written in bytes"),
+    ("producer.delivery_timeout", "Kafka producer", "delivery.timeout.ms={ms}"),
     ("topic.partitions", "Kafka topic", "kafka-topics.sh --partitions {}"),
     ("topic.retention", "Kafka topic", "retention.ms={ms}"),
 ];

@@ -1,6 +1,6 @@
 //! The way of a record into its partitions, and out of them by age.
 
-use super::{Append, Destination, Log, Sender, Timer};
+use super::{Append, Destination, Log, LogProducer, Outgoing, Sender, Timer, last_refresh};
 
 use crate::base::time::NEVER;
 use crate::engine::metrics::ledger::Loss;
@@ -8,11 +8,11 @@ use crate::engine::port::{Envelope, Notice};
 use crate::engine::world::RunContext;
 
 impl Log {
-    pub(super) fn arrive(&mut self, ctx: &mut RunContext, append: Append) {
-        match (self.restarts, self.rules.retries_for, append.sender) {
-            (1.., None, Sender::Producer(_)) => ctx.recorder.lose(append.envelope.message, Loss::Restart),
-            (1.., ..) => self.buffered.push((ctx.now(), append)),
-            (0, _, Sender::Producer(producer)) => {
+    pub fn arrive(&mut self, ctx: &mut RunContext, append: Append) {
+        match (self.restarts, append.sender) {
+            (1.., Sender::Producer(producer)) => self.keep_for_later(ctx, producer, append),
+            (1.., _) => self.buffered.push(append),
+            (0, Sender::Producer(producer)) => {
                 let (settings, number) =
                     (&ctx.settings.producers[producer as usize], ctx.recorder.message(append.envelope.message).number);
                 let delay = settings.delay;
@@ -22,17 +22,6 @@ impl Log {
                 if delay > 0 { self.send_at(ctx.now() + delay, append) } else { self.append(ctx, append) }
             }
             (0, ..) => self.append(ctx, append),
-        }
-    }
-
-    pub(super) fn flush_buffered(&mut self, ctx: &mut RunContext) {
-        for (since, append) in std::mem::take(&mut self.buffered) {
-            match append.sender {
-                Sender::Producer(_) if self.rules.retries_for.is_some_and(|limit| ctx.now() - since > limit) => {
-                    ctx.recorder.lose(append.envelope.message, Loss::Restart)
-                }
-                _ => self.arrive(ctx, append),
-            }
         }
     }
 
@@ -68,9 +57,31 @@ impl Log {
         self.grown.push(partition);
     }
 
-    fn choose_partition(&mut self, ctx: &RunContext, topic: usize, envelope: Envelope, sender: Sender) -> usize {
+    pub fn choose_partition(&mut self, ctx: &RunContext, topic: usize, envelope: Envelope, sender: Sender) -> usize {
+        let message = ctx.recorder.message(envelope.message);
+        let origin = &ctx.settings.producers[usize::from(message.producer)];
+        let key = message.key().filter(|_| !origin.own.or_default::<LogProducer>().spreads);
+        let partitions = self.partitions_known(ctx, topic, sender);
         let cursor = self.cursors.entry((sender, topic)).or_default();
-        (self.rules.partitioner)(ctx, cursor, sender, envelope.message, ctx.settings.topics[topic].partitions)
+        (self.rules.partitioner)(ctx, cursor, Outgoing { sender, key, size: origin.size }, partitions)
+    }
+
+    /// A sender learns of new partitions only when it next refreshes its metadata.
+    fn partitions_known(&self, ctx: &RunContext, topic: usize, sender: Sender) -> u64 {
+        let as_of = match sender {
+            _ if self.growth[topic].is_empty() => ctx.now(),
+            Sender::Producer(index) => {
+                let producer = &ctx.settings.producers[index as usize];
+                last_refresh(ctx, &["producer", &producer.name], producer.own.or_default::<LogProducer>().refresh)
+            }
+            Sender::Consumer(index) => {
+                let period = (self.rules.consumers_refresh)(ctx, index as usize);
+                last_refresh(ctx, &["sender", &ctx.settings.consumers[index as usize].name], period)
+            }
+            Sender::Replay => ctx.now(),
+        };
+        let unseen = self.growth[topic].iter().find(|growth| growth.0 > as_of);
+        unseen.map_or(ctx.settings.topics[topic].partitions, |growth| growth.1)
     }
 
     pub(super) fn partitions_of(&self, ctx: &RunContext, topic: usize) -> Vec<usize> {

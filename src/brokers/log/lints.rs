@@ -2,7 +2,7 @@
 
 use crate::base::time::NEVER;
 use crate::brokers::lint::{self, Flaw, rejecters};
-use crate::scenario::{Consumer, Scenario};
+use crate::scenario::{Autoscale, Consumer, ScalingRule, Scenario};
 
 pub fn missing_target(scenario: &Scenario) -> Vec<Flaw> {
     let exposed = (0..scenario.queues.len()).filter(|&queue| scenario.queues[queue].dead_letter.is_none());
@@ -22,8 +22,13 @@ pub fn too_many_members(scenario: &Scenario) -> Vec<Flaw> {
     let settings = scenario.settings_at(scenario.duration - 1, |event| event.lasts == NEVER);
     let flaw = |consumer: &Consumer| {
         let partitions = settings.partitions_of(consumer)?;
-        let (key, most) =
-            consumer.autoscale.map_or(("instances", consumer.instances), |limits| ("autoscale", limits.max));
+        let (key, most) = match consumer.autoscale {
+            Some(Autoscale { min, rule: ScalingRule::Kubernetes(rule), .. }) if rule.stops_at_partitions => {
+                ("autoscale", min)
+            }
+            Some(limits) => ("autoscale", limits.max),
+            None => ("instances", consumer.instances),
+        };
         let (name, idle) = (&consumer.name, most as f64 - partitions);
         let cause =
             format!("`{name}` has up to {most} instances and partitions for {partitions}, so {idle} would get nothing");

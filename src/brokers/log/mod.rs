@@ -12,6 +12,7 @@ mod partition;
 mod protocol;
 pub mod remedies;
 mod rules;
+mod send_buffer;
 pub mod settings;
 
 use rustc_hash::FxHashMap;
@@ -20,7 +21,9 @@ use slab::Slab;
 use self::operator::Replaying;
 pub use self::partition::{Fetched, Partition};
 pub use self::protocol::{LogNode, LogProtocol, PartitionInfo, Seek};
-pub use self::rules::{Cursor, ProducerRules};
+pub use self::rules::{BufferLimits, Cursor, LogProducer, Outgoing, ProducerRules};
+use self::send_buffer::SendBuffer;
+use crate::base::random::Draw;
 use crate::base::time::Time;
 use crate::base::timers::Timers;
 use crate::engine::metrics::Census;
@@ -41,8 +44,14 @@ pub struct Log {
     arriving: DelayLine<(Append, u32)>,
     /// How many of the first have arrived.
     arrived: u32,
-    /// Publishes that a client retries while the broker is down, and since when.
-    buffered: Vec<(Time, Append)>,
+    /// What consumers and replays have sent while the broker is down.
+    buffered: Vec<Append>,
+    /// One for each producer.
+    send_buffers: Vec<SendBuffer>,
+    /// The latest moment at which batches were begun, and the producers that began them.
+    batches_begun: (Time, Vec<u32>),
+    /// For each topic, when partitions were added, and how many it had before.
+    growth: Vec<Vec<(Time, u64)>>,
     delayed: Slab<Append>,
     /// For each sender and topic: its current partition, and the bytes that it has sent there.
     cursors: FxHashMap<(Sender, usize), Cursor>,
@@ -81,6 +90,10 @@ enum Timer {
     Delayed(u32),
     Retention(u32),
     Replay(u32),
+    /// A producer has waited long enough for a batch.
+    Linger(u32),
+    /// A producer may have to give up on a record.
+    Expiry(u32),
 }
 
 impl Log {
@@ -94,6 +107,9 @@ impl Log {
             arriving: DelayLine::new(),
             arrived: 0,
             buffered: Vec::new(),
+            batches_begun: (0, Vec::new()),
+            send_buffers: ctx.settings.producers.iter().map(|_| SendBuffer::default()).collect(),
+            growth: vec![Vec::new(); ctx.settings.topics.len()],
             delayed: Slab::new(),
             cursors: FxHashMap::default(),
             ageing: vec![false; ctx.settings.topics.len()],
@@ -107,6 +123,8 @@ impl Log {
     /// Gives each group of a topic as many partitions as the topic now has.
     pub fn add_partitions(&mut self, ctx: &RunContext, topic: usize) {
         let settings = &ctx.settings.topics[topic];
+        let before = self.of_queue[settings.queues[0]].len() as u64;
+        self.growth[topic].extend((1..settings.partitions).contains(&before).then_some((ctx.now(), before)));
         for &queue in &settings.queues {
             let consumer = ctx.settings.consumers_of(queue).next().map(|(consumer, _)| consumer);
             for number in self.of_queue[queue].len()..settings.partitions as usize {
@@ -136,6 +154,11 @@ impl Log {
         self.timers.set(due, Timer::Delayed(self.delayed.insert(append) as u32));
     }
 
+    /// The partitions that have got records since their readers were last told.
+    pub fn grown(&self) -> &[usize] {
+        &self.grown
+    }
+
     pub fn next_due(&self) -> Time {
         self.arriving.next_due().min(self.timers.next_due())
     }
@@ -158,6 +181,8 @@ impl Log {
                 self.append(ctx, append);
             }
             Some(Timer::Retention(topic)) => self.enforce_retention(ctx, topic as usize),
+            Some(Timer::Linger(producer)) => self.end_linger(ctx, producer),
+            Some(Timer::Expiry(producer)) => self.expire_sends(ctx, producer),
             Some(Timer::Replay(index)) => self.replay_next(ctx, index as usize),
             None => {}
         }
@@ -165,7 +190,8 @@ impl Log {
 
     /// The records on their way to a partition, each of which takes more memory than one that is there.
     pub fn in_transit(&self) -> usize {
-        self.arriving.len() + self.buffered.len() + self.delayed.len()
+        let held: usize = self.send_buffers.iter().map(SendBuffer::entries).sum();
+        self.arriving.len() + self.buffered.len() + self.delayed.len() + held
     }
 
     pub fn observe(&self, ctx: &mut RunContext) {
@@ -183,6 +209,7 @@ impl Log {
         }
         let arriving: u64 = self.arriving.in_flight().map(|(_, count)| u64::from(*count)).sum();
         census.in_transit(arriving - u64::from(self.arrived) + self.buffered.len() as u64);
+        census.in_transit(self.send_buffers.iter().map(SendBuffer::messages).sum());
         for (_, append) in &self.delayed {
             match append.to {
                 Destination::Partition(partition) | Destination::RetryQueue { partition, .. } => {
@@ -192,6 +219,20 @@ impl Log {
             }
         }
     }
+}
+
+/// When a client last refreshed its metadata, or 0. It started long ago, so its period has a phase of its own.
+pub fn last_refresh(ctx: &RunContext, client: &[&str], period: Time) -> Time {
+    if period == 0 {
+        return ctx.now();
+    }
+    next_refresh(ctx, client, period).saturating_sub(period)
+}
+
+/// When a client next refreshes its metadata.
+pub fn next_refresh(ctx: &RunContext, client: &[&str], period: Time) -> Time {
+    let phase = Draw::named(ctx.settings.seed, &[client, &["metadata"]].concat()).below(period);
+    ctx.now() + period - (ctx.now() + phase) % period
 }
 
 /// The owner of each partition when members get contiguous blocks, of which the first are one larger.

@@ -55,6 +55,8 @@ pub struct Fetched {
     pub envelope: Envelope,
     /// How often RocketMQ has retried it. The envelope counts only the consumer's own retries.
     pub reconsumed: u16,
+    /// Whether it is the last of those that one thread handles together.
+    pub ends_batch: bool,
 }
 
 impl Fetched {
@@ -161,7 +163,16 @@ impl Partition {
         let (offset, epoch) = (self.position, self.epoch);
         let Record { envelope, reconsumed, .. } = *self.record(offset)?;
         self.position += 1;
-        Some(Fetched { partition: index, lane: self.lane, epoch, offset, envelope, reconsumed }.keep(ctx))
+        Some(
+            Fetched { partition: index, lane: self.lane, epoch, offset, envelope, reconsumed, ends_batch: true }
+                .keep(ctx),
+        )
+    }
+
+    /// The bytes that each record from `offset` on would take in a fetch.
+    pub fn sizes_from(&self, ctx: &RunContext, offset: u64) -> impl Iterator<Item = u64> {
+        let first = offset.checked_sub(self.start).map_or(usize::MAX, |first| first as usize).min(self.records.len());
+        self.records.range(first..).map(|record| ctx.size_of(record.envelope.message))
     }
 
     /// Takes the copy of a record that waits.

@@ -69,6 +69,16 @@ pub trait LogNode {
     fn log_mut(&mut self) -> &mut Log;
 }
 
+impl LogNode for Log {
+    fn log(&self) -> &Log {
+        self
+    }
+
+    fn log_mut(&mut self) -> &mut Log {
+        self
+    }
+}
+
 impl<N: LogNode> LogProtocol for Connection<N> {
     fn round_trip(&self) -> Time {
         Connection::round_trip(self)
@@ -107,7 +117,7 @@ impl<N: LogNode> LogProtocol for Connection<N> {
 
     fn produce(&mut self, ctx: &RunContext, first: Append, count: u32) {
         let round_trip = Connection::round_trip(self);
-        self.node.log_mut().send(ctx.now(), round_trip, first, count);
+        self.node.log_mut().produce(ctx, round_trip, first, count);
     }
 
     fn produce_at(&mut self, due: Time, append: Append) {

@@ -1,9 +1,10 @@
 //! The remedies that topics and their groups have in common.
 
+use super::LogProducer;
 use crate::brokers::Cause::*;
-use crate::brokers::remedy::{Case, lengthen, raise, set};
+use crate::brokers::remedy::{Case, lengthen, one, raise, set};
 use crate::results::{Assignment, Remedy};
-use crate::scenario::Topic;
+use crate::scenario::{Producer, Topic};
 
 const COUNT_MAX: u64 = 10_000;
 
@@ -14,7 +15,7 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
             // One key stays in one partition, however many there are.
             let is_one_key =
                 case.scenario.producers_of(case.queue).any(|it| it.keys.is_some_and(|keys| keys.count == 1));
-            vec![more_threads(case), more_of_both(case).filter(|_| !is_one_key)]
+            vec![more_threads(case), more_of_both(case).filter(|_| !is_one_key), spread(case)]
         }
         Unassigned => vec![more_partitions(case, case.instances()), more_threads(case)],
         Lost("retention") => {
@@ -25,6 +26,13 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
         }
         _ => Vec::new(),
     }
+}
+
+fn spread(case: &Case) -> Option<Remedy> {
+    let by_key = |it: &&Producer| it.keys.is_some() && !it.own.or_default::<LogProducer>().spreads;
+    let producers = case.scenario.producers_of(case.queue).filter(by_key);
+    let settings = Vec::from_iter(producers.map(|it| set(&["producer", &it.name], "route", "spread")));
+    one("give up the order of each key, and spread the messages", settings)
 }
 
 /// A partition has one reader, so instances beyond the partitions do not help.

@@ -2,15 +2,25 @@
 
 use super::Sender;
 use crate::base::time::Time;
-use crate::engine::port::MessageId;
 use crate::engine::world::RunContext;
+
+/// Picks one of so many partitions for a record.
+pub type Partitioner = fn(&RunContext, &mut Cursor, Outgoing, u64) -> usize;
 
 #[derive(Clone, Copy)]
 pub struct ProducerRules {
-    /// Picks one of so many partitions for a message.
-    pub partitioner: fn(&RunContext, &mut Cursor, Sender, MessageId, u64) -> usize,
-    /// For how long a producer retries a broker that is down. With `None` the publish is lost at once.
-    pub retries_for: Option<Time>,
+    pub partitioner: Partitioner,
+    /// How often a consumer that sends on looks for new partitions. At 0 it knows of them at once.
+    pub consumers_refresh: fn(&RunContext, usize) -> Time,
+}
+
+/// A record, as a partitioner sees it.
+#[derive(Clone, Copy)]
+pub struct Outgoing {
+    pub sender: Sender,
+    /// `None` also if its producer does not route by key.
+    pub key: Option<u32>,
+    pub size: u64,
 }
 
 /// What a partitioner remembers of one sender and topic.
@@ -19,4 +29,27 @@ pub struct Cursor {
     pub partition: u64,
     pub bytes_left: u64,
     pub choices: u64,
+}
+
+/// A producer's own settings, on any log broker.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LogProducer {
+    /// Whether keys have no say in the partition.
+    pub spreads: bool,
+    /// How often it looks for new partitions. At 0 it knows of them at once.
+    pub refresh: Time,
+    /// How long a record waits for others, unless they fill `batch_bytes` for a partition first.
+    pub linger: Time,
+    pub batch_bytes: u64,
+    /// With `None`, what is sent while the broker is down is lost at once.
+    pub buffer: Option<BufferLimits>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BufferLimits {
+    pub bytes: u64,
+    /// How long a send waits for room in a full buffer.
+    pub max_block: Time,
+    /// How long a record is kept once it is in the buffer.
+    pub delivery_timeout: Time,
 }

@@ -28,7 +28,6 @@ pub static DEFINITION: Definition = Definition {
     remedies: remedies::remedies,
     terms: terms::TERMS,
     partition: "shard",
-    is_measured: true,
     #[cfg(feature = "amqp")]
     live: LiveSupport::Built(&live::MODE),
     #[cfg(not(feature = "amqp"))]

@@ -33,7 +33,6 @@ pub static DEFINITION: Definition = Definition {
     remedies: remedies::remedies,
     terms: terms::TERMS,
     partition: "queue",
-    is_measured: false,
     live: LiveSupport::None,
     import: None,
 };

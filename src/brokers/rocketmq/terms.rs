@@ -9,6 +9,7 @@ pub const TERMS: &[Term] = &[
         "RocketMQ consumer",
         "MessageListenerConcurrently (consumeMode = CONCURRENTLY in Spring)",
     ),
+    ("producer.route=spread", "Your code", "send with no MessageQueueSelector"),
     ("consumer.max_reconsume_times", "RocketMQ consumer", "maxReconsumeTimes={}"),
     ("consumer.consume_timeout", "RocketMQ consumer", "consumeTimeout of {}, written in minutes"),
     ("consumer.on_failure=requeue", "Your code", "return RECONSUME_LATER when the handler fails"),

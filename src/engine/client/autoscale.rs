@@ -6,12 +6,11 @@ use super::fleet::{Instance, InstanceState};
 use super::{Clients, Timer};
 use crate::base::time::{LONGEST, SECOND, Time};
 use crate::engine::world::RunContext;
-use crate::scenario::{Autoscale, Kubernetes, ScalingRule};
+use crate::scenario::{Autoscale, Kubernetes, ScaleUp, ScalingRule};
 
 /// Kubernetes leaves the count alone while the metric is this close to its target.
 const TOLERANCE: f64 = 0.1;
-/// In this time it at most doubles the count, or adds four.
-const GROWTH_PERIOD: Time = 15 * SECOND;
+
 /// Spring acts on the twelfth busy or empty cycle in a row.
 const SPRING_CYCLES: u32 = 12;
 const SPRING_START_GAP: Time = 10 * SECOND;
@@ -36,8 +35,10 @@ pub struct Scaler {
     starting: VecDeque<Time>,
     /// The recent recommendations that no later one reaches, so the first is the highest.
     recommendations: VecDeque<(Time, u64)>,
-    /// The instances added in the current growth period.
+    /// The instances added in the current `scale_up.period`.
     additions: VecDeque<(Time, u64)>,
+    /// When KEDA last saw a backlog.
+    last_active: Time,
     last_start: Option<Time>,
     last_stop: Option<Time>,
 }
@@ -82,20 +83,35 @@ impl Scaler {
 
     /// The count that Kubernetes wants, given the backlog for each set of instances.
     fn decide(&mut self, now: Time, rule: &Kubernetes, limits: &Autoscale, current: u64, backlog: f64) -> u64 {
+        // An HPA leaves a workload alone while it has no instance, and has no metric yet for one that KEDA has just started.
+        if current == 0 || self.last_start == Some(now) {
+            return current.max(limits.min);
+        }
         let is_on_target = (backlog / (rule.target * current as f64) - 1.0).abs() <= TOLERANCE;
         let recommended = if is_on_target { current } else { (backlog / rule.target).ceil() as u64 };
         while self.recommendations.pop_back_if(|last| last.1 <= recommended).is_some() {}
         while self.recommendations.pop_front_if(|first| now - first.0 >= rule.scale_down_after).is_some() {}
         self.recommendations.push_back((now, recommended));
-        while self.additions.pop_front_if(|first| now - first.0 >= GROWTH_PERIOD).is_some() {}
-        let before = current.saturating_sub(self.additions.iter().map(|addition| addition.1).sum());
-        let wanted = match recommended > current {
-            true => recommended.min((2 * before).max(before + 4)).max(current),
-            false => self.recommendations[0].1.min(current),
+        let highest = self.recommendations[0].1;
+        let wanted = match rule.scale_up {
+            None => highest.min((2 * current).max(4)),
+            Some(_) if recommended <= current => highest.min(current),
+            Some(policies) => recommended.min(self.growth_limit(now, policies, current)).max(current),
         };
-        let wanted = wanted.min(limits.max).max(limits.min);
-        self.additions.extend((wanted > current).then(|| (now, wanted - current)));
+        let wanted = wanted.max(1).min(limits.max).max(limits.min);
+        self.additions.extend((wanted > current && rule.scale_up.is_some()).then(|| (now, wanted - current)));
         wanted
+    }
+
+    fn growth_limit(&mut self, now: Time, policies: ScaleUp, current: u64) -> u64 {
+        while self.additions.pop_front_if(|first| now - first.0 >= policies.period).is_some() {}
+        let before = current.saturating_sub(self.additions.iter().map(|addition| addition.1).sum());
+        ((before as f64 * (1.0 + policies.percent / 100.0)).ceil() as u64).max(before + policies.pods)
+    }
+
+    /// With those that are starting.
+    fn count(&self) -> u64 {
+        self.instances + self.starting.len() as u64
     }
 }
 
@@ -110,24 +126,62 @@ impl Clients {
         if let Some(Autoscale { rule: ScalingRule::Kubernetes(rule), .. }) = settings.autoscale {
             self.scalers[consumer].recommendations.push_back((0, settings.instances));
             self.timers.set(rule.every, Timer::Scale(consumer as u32));
+            self.timers.set(rule.polling, Timer::Activate(consumer as u32));
         }
     }
 
-    pub(super) fn scale(&mut self, ctx: &mut RunContext, consumer: usize) {
-        let (settings, scaler) = (&ctx.settings.consumers[consumer], &mut self.scalers[consumer]);
-        let Some(limits @ Autoscale { rule: ScalingRule::Kubernetes(rule), .. }) = settings.autoscale else { return };
-        let lanes = settings.from.iter().flat_map(|&queue| ctx.settings.lanes().of(queue));
+    /// For each set of instances.
+    fn backlog(&self, ctx: &RunContext, consumer: usize, rule: &Kubernetes) -> f64 {
+        let lanes = ctx.settings.consumers[consumer].from.iter().flat_map(|&queue| ctx.settings.lanes().of(queue));
         let meters = lanes.map(|lane| &ctx.recorder.meters().queues[lane]);
-        let backlog = match scaler.backlog {
+        let backlog = match self.scalers[consumer].backlog {
             Backlog::Depth => meters.map(|queue| queue.ready + u64::from(rule.counts_unacked) * queue.unacked).sum(),
             Backlog::Lag => ctx.recorder.meters().consumers[consumer].lag,
         };
-        let (ready, shards) = (scaler.instances, self.fleet.shards_served(consumer));
-        let current = ready + scaler.starting.len() as u64;
-        let wanted = scaler.decide(ctx.now(), &rule, &limits, current, backlog as f64 / shards as f64);
-        scaler.starting.resize(wanted.saturating_sub(ready) as usize, ctx.now() + rule.startup);
+        backlog as f64 / self.fleet.shards_served(consumer) as f64
+    }
+
+    pub(super) fn scale(&mut self, ctx: &mut RunContext, consumer: usize) {
+        let settings = &ctx.settings.consumers[consumer];
+        let Some(limits @ Autoscale { rule: ScalingRule::Kubernetes(rule), .. }) = settings.autoscale else { return };
+        let mut backlog = self.backlog(ctx, consumer, &rule);
+        if rule.stops_at_partitions {
+            let topics = settings.from.iter().map(|&queue| &ctx.settings.topics[ctx.settings.topic_of(queue)]);
+            // KEDA caps the lag. It stays a hair below, so that rounding cannot ask for one more.
+            let partitions = topics.map(|topic| topic.partitions).sum::<u64>() as f64;
+            backlog = backlog.min(partitions * rule.target * (1.0 - 1e-12));
+        }
+        let scaler = &mut self.scalers[consumer];
+        let wanted = scaler.decide(ctx.now(), &rule, &limits, scaler.count(), backlog);
+        self.scale_to(ctx, consumer, wanted, rule.startup);
+        self.timers.set(ctx.now() + rule.every, Timer::Scale(consumer as u32));
+    }
+
+    pub(super) fn scale_to_or_from_zero(&mut self, ctx: &mut RunContext, consumer: usize) {
+        let Some(Autoscale { min, max, rule: ScalingRule::Kubernetes(rule) }) =
+            ctx.settings.consumers[consumer].autoscale
+        else {
+            return;
+        };
+        if self.backlog(ctx, consumer, &rule) > rule.activation {
+            let scaler = &mut self.scalers[consumer];
+            scaler.last_active = ctx.now();
+            if scaler.count() == 0 {
+                scaler.last_start = Some(ctx.now());
+                self.scale_to(ctx, consumer, max.min(1), rule.startup);
+            }
+        } else if min == 0 && ctx.now() - self.scalers[consumer].last_active >= rule.cooldown {
+            self.scale_to(ctx, consumer, 0, rule.startup);
+        }
+        self.timers.set(ctx.now() + rule.polling, Timer::Activate(consumer as u32));
+    }
+
+    fn scale_to(&mut self, ctx: &mut RunContext, consumer: usize, wanted: u64, startup: Time) {
+        let scaler = &mut self.scalers[consumer];
+        let (ready, current) = (scaler.instances, scaler.count());
+        scaler.starting.resize(wanted.saturating_sub(ready) as usize, ctx.now() + startup);
         if wanted > current {
-            self.timers.set(ctx.now() + rule.startup, Timer::Started(consumer as u32));
+            self.timers.set(ctx.now() + startup, Timer::Started(consumer as u32));
         }
         if wanted < ready {
             self.set_instances(ctx, consumer, wanted);
@@ -135,7 +189,6 @@ impl Clients {
         if wanted != current {
             ctx.recorder.scaled(consumer);
         }
-        self.timers.set(ctx.now() + rule.every, Timer::Scale(consumer as u32));
     }
 
     pub(super) fn finish_startups(&mut self, ctx: &mut RunContext, consumer: usize) {

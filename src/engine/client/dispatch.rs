@@ -79,37 +79,15 @@ impl Clients {
         let instance = &mut self.fleet.instances[index];
         let is_gathering = matches!(instance.gathering, Gathering::Waiting { .. });
         ctx.recorder.instance_waits(index, ThreadState::Batching, is_gathering);
-        if let Some((breaker, settings)) =
-            instance.breaker.as_mut().zip(ctx.settings.consumers[instance.consumer].breaker)
-        {
-            let is_open = !breaker.allows(&settings, ctx.now());
-            ctx.recorder.instance_waits(index, ThreadState::BreakerOpen, is_open);
-        }
-    }
-
-    fn resume_held_retries(&mut self, ctx: &mut RunContext, index: usize) {
-        let Some(settings) = ctx.settings.consumers[self.fleet.instances[index].consumer].breaker else { return };
-        while let Some(breaker) = &mut self.fleet.instances[index].breaker
-            && breaker.allows(&settings, ctx.now())
-            && let Some(job) = breaker.held_retries.pop_front()
-        {
-            breaker.note_start();
-            self.attempt(ctx, job as usize);
-        }
+        self.follow_breaker(ctx, index);
     }
 
     /// Says whether it took anything from the inbox.
     fn start_gated_work(&mut self, ctx: &mut RunContext, index: usize) -> bool {
+        let is_held = self.is_held(ctx, index);
         let instance = &mut self.fleet.instances[index];
         let settings = &ctx.settings.consumers[instance.consumer];
-        let is_broken = |instance: &mut super::fleet::Instance| {
-            instance
-                .breaker
-                .as_mut()
-                .zip(settings.breaker)
-                .is_some_and(|(breaker, settings)| !breaker.allows(&settings, ctx.now()))
-        };
-        if instance.busy >= instance.slots || instance.inbox.is_empty() || is_broken(instance) {
+        if instance.busy >= instance.slots || instance.inbox.is_empty() || is_held {
             return false;
         }
         let size = settings.batch.as_ref().map_or(1, |batch| batch.size as usize);
@@ -125,7 +103,6 @@ impl Clients {
         super::autoscale::note_receipt(instance, ctx);
         deliveries.retain(|&delivery| !self.skip_duplicate(ctx, consumer, delivery));
         if !deliveries.is_empty() {
-            self.fleet.instances[index].breaker.iter_mut().for_each(|breaker| breaker.note_start());
             self.start_jobs(ctx, index, &deliveries);
         }
         true
@@ -157,6 +134,12 @@ impl Clients {
         ctx.recorder.deduplicated(self.fleet.worker(delivery.subscription), delivery.envelope, came_back);
         self.fleet.abandon(ctx, delivery, Some(Settlement::Ack));
         true
+    }
+
+    pub(super) fn end_batch(&mut self, ctx: &mut RunContext, index: usize) {
+        if let Gathering::Waiting { timer, .. } = self.fleet.instances[index].gathering {
+            self.stop_gathering(ctx, index, timer);
+        }
     }
 
     pub(super) fn stop_gathering(&mut self, ctx: &mut RunContext, index: usize, ticket: Ticket) {

@@ -3,17 +3,17 @@
 use std::ops::Range;
 
 use super::autoscale::Cycles;
-use super::breaker::CircuitBreaker;
+use super::breaker::InstanceBreaker;
 use super::dispatch::Gathering;
 use super::inbox::Inbox;
 use super::{Clients, Timer};
-use crate::base::time::Time;
+use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::ledger::SUBSCRIPTION_WEIGHT;
 use crate::engine::metrics::{ThreadState, Worker};
-use crate::engine::port::{Command, Envelope, Settlement, SubscriptionId};
+use crate::engine::port::{Command, Control, Envelope, Settlement, SubscriptionId};
 use crate::engine::world::RunContext;
 use crate::scenario::timeline::Occurrence;
-use crate::scenario::{Consumer, UNLIMITED, Via};
+use crate::scenario::{Consumer, ScalingRule, UNLIMITED, Via};
 
 pub struct InstanceSet {
     /// Every instance ever started. One that stops is never used again.
@@ -66,7 +66,9 @@ pub struct Instance {
     pub inbox: Inbox,
     pub consumer: usize,
     pub threads: u32,
-    pub breaker: Option<Box<CircuitBreaker>>,
+    pub breaker: Option<Box<InstanceBreaker>>,
+    /// Whether it has been told to stop, and still takes what its client library has fetched.
+    is_draining: bool,
     pub gathering: Gathering,
     pub cycles: Cycles,
     /// What its retry budget lacks.
@@ -101,7 +103,20 @@ fn slots(settings: &Consumer, threads: u32) -> u32 {
     if settings.retry.as_ref().is_some_and(|retry| retry.via == Via::RetryTopics) { u32::MAX } else { threads }
 }
 
+/// How long an instance that is no longer wanted may go on.
+fn grace(settings: &Consumer) -> Time {
+    match settings.autoscale.map(|limits| limits.rule) {
+        Some(ScalingRule::Kubernetes(_)) => settings.grace,
+        _ if settings.events_kill => settings.grace,
+        _ => NEVER,
+    }
+}
+
 impl Instance {
+    pub fn control(&self, ctx: &mut RunContext, control: Control) {
+        ctx.command(Command::Control { subscription: self.subscriptions.start, control });
+    }
+
     pub fn count_threads(&mut self, ctx: &mut RunContext, threads: u32) {
         let before = self.threads + self.leaving;
         self.slots = slots(&ctx.settings.consumers[self.consumer], threads);
@@ -142,6 +157,10 @@ impl InstanceSet {
 
     pub fn instance_of(&self, subscription: SubscriptionId) -> usize {
         self.subscriptions[subscription as usize].instance as usize
+    }
+
+    pub fn running(&self, consumer: usize) -> impl Iterator<Item = usize> {
+        self.places[consumer].iter().filter_map(|place| place.instance)
     }
 
     pub fn shards_served(&self, consumer: usize) -> usize {
@@ -192,7 +211,8 @@ impl InstanceSet {
             leaving: 0,
             inbox: Inbox::default(),
             gated: settings.is_gated(),
-            breaker: settings.breaker.map(|_| Box::default()),
+            breaker: None,
+            is_draining: false,
             gathering: Gathering::NotBegun,
             cycles: Cycles::new(ctx.now()),
             tokens_spent: 0.0,
@@ -235,6 +255,7 @@ impl Clients {
                     // One step can start enough instances to fill memory before the watchdog counts them.
                     ctx.recorder.reserve_memory(SUBSCRIPTION_WEIGHT * ctx.settings.consumers[consumer].from.len());
                     let instance = self.fleet.launch(ctx, consumer, index);
+                    self.give_breaker(ctx, instance);
                     self.watch_idleness(ctx, instance);
                     Some(instance)
                 }
@@ -261,7 +282,7 @@ impl Clients {
     }
 
     pub(super) fn apply_setting(&mut self, ctx: &mut RunContext, consumer: usize, key: &str) {
-        let running: Vec<usize> = self.fleet.places[consumer].iter().filter_map(|place| place.instance).collect();
+        let running: Vec<usize> = self.fleet.running(consumer).collect();
         match key {
             "instances" => ctx.recorder.scaled(consumer),
             // A prefetch is fixed on subscribing, so a new one takes a restart.
@@ -312,6 +333,32 @@ impl Clients {
 
     fn stop(&mut self, ctx: &mut RunContext, index: usize) {
         let instance = &mut self.fleet.instances[index];
+        let settings = &ctx.settings.consumers[instance.consumer];
+        if grace(settings) != NEVER {
+            self.timers.set(ctx.now() + grace(settings), Timer::Kill(index as u32));
+        }
+        if settings.finishes_fetched {
+            instance.is_draining = true;
+            instance.control(ctx, Control::Drain);
+        } else {
+            self.stop_taking(ctx, index);
+        }
+    }
+
+    pub(super) fn kill(&mut self, ctx: &mut RunContext, index: usize) {
+        if self.fleet.instances[index].state != InstanceState::Gone {
+            ctx.recorder.killed(self.fleet.instances[index].consumer);
+            self.close(ctx, &[index]);
+        }
+    }
+
+    /// It finishes only what it has started.
+    pub(super) fn stop_taking(&mut self, ctx: &mut RunContext, index: usize) {
+        let instance = &mut self.fleet.instances[index];
+        if instance.state != InstanceState::Running {
+            return;
+        }
+        instance.is_draining = false;
         instance.state = InstanceState::Stopping;
         ctx.recorder.instance_sized(index, 0);
         instance
@@ -360,7 +407,7 @@ impl Clients {
         }
         for &index in instances {
             let instance = &mut self.fleet.instances[index];
-            instance.state = InstanceState::Gone;
+            (instance.state, instance.is_draining) = (InstanceState::Gone, false);
             ctx.recorder.instance_sized(index, 0);
             // The rest of a batch may be left after its first job has given the thread back.
             has_jobs |=
@@ -388,8 +435,10 @@ impl Clients {
         hit.iter().for_each(|&place| places[place].crashes += 1);
         let mut instances: Vec<usize> = hit.iter().filter_map(|&place| places[place].instance.take()).collect();
         if crash.instances == UNLIMITED {
-            let is_stopping =
-                |instance: &Instance| (instance.consumer, instance.state) == (crash.consumer, InstanceState::Stopping);
+            let is_stopping = |instance: &Instance| {
+                instance.consumer == crash.consumer
+                    && (instance.state == InstanceState::Stopping || instance.is_draining)
+            };
             instances
                 .extend((0..self.fleet.instances.len()).filter(|&index| is_stopping(&self.fleet.instances[index])));
         }
@@ -403,10 +452,10 @@ impl Clients {
 
     /// A failure takes its instance down, until the consumer's `reconnect` has passed.
     pub(super) fn crash_by_failure(&mut self, ctx: &mut RunContext, index: usize) {
-        let Instance { consumer, place, state, .. } = self.fleet.instances[index];
+        let Instance { consumer, place, state, is_draining, .. } = self.fleet.instances[index];
         ctx.recorder.disconnected(consumer);
         self.close(ctx, &[index]);
-        if state == InstanceState::Running {
+        if state == InstanceState::Running && !is_draining {
             self.fleet.places[consumer][place] = InstanceSlot { instance: None, crashes: 1 };
             self.fleet.instances[index].disconnected_at = ctx.now();
             self.fleet.crashed += 1;

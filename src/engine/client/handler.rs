@@ -29,6 +29,7 @@ pub struct Handler {
     pub missed_ack: Purpose,
     pub backoff: Backoff,
     pub dedup: Dedup,
+    pub shared_breaker: Option<usize>,
     /// Whether nothing but an ack ever follows the processing of a message with no key.
     only_acks: bool,
 }
@@ -60,6 +61,7 @@ impl Handler {
         Self {
             only_acks: !(settings.is_gated() || settings.to.is_some() || misses_acks || has_budget || has_more_steps),
             dedup: Dedup::default(),
+            shared_breaker: None,
             overhead: purpose(&["overhead"]),
             missed_ack: purpose(&["missed ack"]),
             processing: purpose(&["processing"]),
@@ -97,6 +99,8 @@ const _: () = assert!(size_of::<Option<Job>>() == 64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Processing,
+    /// Is about to fail, because the breaker is open.
+    NotPermitted,
     /// Waits for the consumer's call number `position`, which is `call` to the services, or for its timeout.
     Calling {
         position: u16,
@@ -118,7 +122,7 @@ impl Phase {
     /// `None` if the job has no thread of its own.
     pub fn thread_state(self) -> Option<ThreadState> {
         match self {
-            Self::Processing => Some(ThreadState::Processing),
+            Self::Processing | Self::NotPermitted => Some(ThreadState::Processing),
             Self::Calling { .. } | Self::Storing(_) => Some(ThreadState::Calling),
             Self::Sleeping | Self::Seeking => Some(ThreadState::Sleeping),
             Self::Held => Some(ThreadState::Held),
@@ -228,7 +232,10 @@ impl Clients {
         if let Some(batch) = &ctx.settings.consumers[consumer].batch {
             nanos += batch.overhead.nanos(shared.overhead.draw(self.jobs[index].draw, self.jobs[index].attempt));
         }
-        self.wait(ctx, index, Phase::Processing, from_nanos(nanos));
+        match self.permit_attempt(ctx, self.jobs[index].instance as usize) {
+            true => self.wait(ctx, index, Phase::Processing, from_nanos(nanos)),
+            false => self.wait(ctx, index, Phase::NotPermitted, 0),
+        }
     }
 
     pub(super) fn set_phase(&mut self, ctx: &mut RunContext, index: usize, phase: Phase) {
@@ -282,6 +289,7 @@ impl Clients {
                 self.services.time_out(ctx, &mut self.timers, call as usize);
                 self.fail(ctx, index, AttemptFailure::Transient("timeout"));
             }
+            Phase::NotPermitted => self.fail(ctx, index, AttemptFailure::NotPermitted),
             Phase::Storing(visit) => self.after_hop(ctx, index, visit),
             Phase::Sleeping => match &mut self.fleet.instances[instance as usize].breaker {
                 Some(breaker) => {
@@ -409,6 +417,10 @@ impl Clients {
             let job = self.end_job(ctx, index);
             if let Phase::Calling { call, .. } = job.phase {
                 self.services.leave(ctx, &mut self.timers, call as usize);
+            }
+            // A shared breaker would wait for ever for a probe that has died.
+            if matches!(job.phase, Phase::Processing | Phase::Calling { .. } | Phase::Storing(_)) {
+                self.tell_breaker(ctx, job.instance as usize, None);
             }
             self.fleet.abandon(ctx, job.delivery, None);
         }

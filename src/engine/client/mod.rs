@@ -22,6 +22,7 @@ use std::collections::BTreeSet;
 
 pub use self::autoscale::Backlog;
 use self::autoscale::Scaler;
+use self::breaker::CircuitBreaker;
 use self::fleet::{Delivery, InstanceSet, InstanceState, Outage};
 use self::handler::Job;
 use self::producer::Producers;
@@ -48,6 +49,7 @@ pub struct Clients {
     /// How many timers may be set before the stale ones are swept out.
     sweep_at: usize,
     scalers: Vec<Scaler>,
+    breakers: Vec<CircuitBreaker>,
 }
 
 /// What clients hold in memory beyond the messages themselves.
@@ -77,7 +79,7 @@ enum Timer {
     Revive(u32),
     /// An instance has waited long enough for a batch.
     Gathered(u32),
-    /// An instance's breaker lets probes through.
+    /// An instance's breaker may let work through.
     HalfOpen(u32),
     /// An instance may have been idle for long enough to stop.
     Idle(u32),
@@ -85,6 +87,10 @@ enum Timer {
     Scale(u32),
     /// Some of a consumer's new instances are ready.
     Started(u32),
+    /// KEDA looks at whether a consumer has any work.
+    Activate(u32),
+    /// A stopping instance has run out of time.
+    Kill(u32),
 }
 
 /// The random numbers that one actor draws for one purpose. Each message and attempt has its own.
@@ -113,6 +119,7 @@ impl Clients {
             services: Services::new(ctx),
             timers: Timers::default(),
             sweep_at: 0,
+            breakers: Vec::new(),
             scalers: ctx.settings.consumers.iter().map(|settings| Scaler::new(settings.instances, backlog)).collect(),
         };
         for consumer in 0..clients.consumers.len() {
@@ -147,6 +154,8 @@ impl Clients {
             Timer::HalfOpen(instance) => self.feed(ctx, instance as usize),
             Timer::Idle(instance) => self.check_idleness(ctx, instance as usize),
             Timer::Scale(consumer) => self.scale(ctx, consumer as usize),
+            Timer::Activate(consumer) => self.scale_to_or_from_zero(ctx, consumer as usize),
+            Timer::Kill(instance) => self.kill(ctx, instance as usize),
             Timer::Started(consumer) => self.finish_startups(ctx, consumer as usize),
         }
     }
@@ -159,6 +168,8 @@ impl Clients {
                 self.hand_to(ctx, delivery);
             }
             Notice::Confirm { producer, number } => self.producers.confirm(ctx, producer.into(), number),
+            Notice::EndOfBatch { subscription } => self.end_batch(ctx, self.fleet.instance_of(subscription)),
+            Notice::Drained { subscription } => self.stop_taking(ctx, self.fleet.instance_of(subscription)),
             Notice::Closed { subscription } => self.disconnect(ctx, subscription),
         }
     }

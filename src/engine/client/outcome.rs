@@ -1,8 +1,8 @@
 //! What follows an attempt: an ack, the next stage of a pipeline, a retry, or giving the message up.
 
+use super::Clients;
 use super::fleet::{Delivery, InstanceState};
 use super::handler::{Job, Phase};
-use super::{Clients, Timer};
 use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::MessagePlace;
 use crate::engine::metrics::ledger::Loss;
@@ -14,6 +14,8 @@ use crate::scenario::{Disposal, Via};
 pub enum AttemptFailure {
     Poison,
     Transient(&'static str),
+    /// An open breaker has refused it.
+    NotPermitted,
 }
 
 impl Clients {
@@ -64,19 +66,13 @@ impl Clients {
 
     /// Tells the instance's breaker and autoscaler how an attempt went. Poison says nothing about a dependency.
     fn note_result(&mut self, ctx: &mut RunContext, index: usize, failure: Option<AttemptFailure>) {
-        let instance = &mut self.fleet.instances[index];
-        if !instance.gated {
+        if !self.fleet.instances[index].gated {
             return;
         }
-        if let Some((breaker, settings)) =
-            instance.breaker.as_mut().zip(ctx.settings.consumers[instance.consumer].breaker)
-        {
-            if failure == Some(AttemptFailure::Poison) {
-                breaker.note_no_result();
-            } else if let Some(until) = breaker.note_outcome(&settings, failure.is_some(), ctx.now()) {
-                ctx.recorder.breaker_opened(instance.consumer);
-                self.timers.set(until, Timer::HalfOpen(index as u32));
-            }
+        match failure {
+            Some(AttemptFailure::NotPermitted) => {}
+            Some(AttemptFailure::Poison) => self.tell_breaker(ctx, index, None),
+            _ => self.tell_breaker(ctx, index, Some(failure.is_some())),
         }
         self.count_cycle(ctx, index, failure.is_none());
     }
@@ -85,7 +81,11 @@ impl Clients {
         // Any call of its own has ended, so a crash has none to leave.
         self.set_phase(ctx, index, Phase::Processing);
         let instance = self.jobs[index].instance as usize;
-        let reason = if let AttemptFailure::Transient(reason) = failure { reason } else { "poison" };
+        let reason = match failure {
+            AttemptFailure::Poison => "poison",
+            AttemptFailure::Transient(reason) => reason,
+            AttemptFailure::NotPermitted => "breaker",
+        };
         let mut next = Some(index);
         while let Some(job) = next.map(|index| &self.jobs[index]) {
             ctx.recorder.failed(job.worker(&self.fleet), job.delivery.envelope.message, reason);

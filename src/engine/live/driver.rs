@@ -9,7 +9,7 @@ use super::notes::RunNotes;
 use super::{LiveRun, Observations, RunOptions, Transport};
 use crate::base::time::{MILLISECOND, Time};
 use crate::base::units::Unit;
-use crate::engine::client::{Backlog, Clients};
+use crate::engine::client::Clients;
 use crate::engine::metrics::Sampler;
 use crate::engine::metrics::ledger::HELD_MAX;
 use crate::engine::world::{RunContext, World};
@@ -32,7 +32,7 @@ pub fn run<T: Transport>(
     world.ctx.recorder.trace_to(options.trace);
     let sampler = Sampler::new(scenario, world.ctx.settings.lanes()).map_err(|problem| problem.message)?;
     let transport = connect(&world.ctx)?;
-    let clients = Clients::new(&mut world.ctx, Backlog::Depth);
+    let clients = Clients::new(&mut world.ctx, T::BACKLOG);
     let mut driver = Driver { world, clients, transport, sampler, observations, notes: RunNotes::default() };
     driver.exchange();
     driver.transport.start();
@@ -99,6 +99,7 @@ impl<T: Transport> Driver<'_, T> {
             .min(self.world.next_event())
             .min(self.clients.next_due())
             .min(self.clients.producers.next_due())
+            .min(self.transport.next_due())
     }
 
     fn play_until(&mut self, limit: Time, wall: Time) {
@@ -115,13 +116,13 @@ impl<T: Transport> Driver<'_, T> {
             } else if due == self.world.next_event() {
                 let events = self.world.play_events();
                 self.clients.apply_events(&mut self.world.ctx, &events);
-                for occurrence in events.started {
-                    self.transport.start_event(&self.world.ctx, &self.world.ctx.settings.events[occurrence.event]);
-                }
+                self.transport.apply_events(&mut self.world.ctx, &events);
             } else if due == self.clients.next_due() {
                 self.clients.fire(&mut self.world.ctx);
-            } else {
+            } else if due == self.clients.producers.next_due() {
                 self.clients.producers.fire(&mut self.world.ctx);
+            } else {
+                self.transport.fire(&mut self.world.ctx);
             }
             self.exchange();
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::driver::Driver;
-use super::{LiveRun, Recount, Transport, support};
+use super::{LiveRun, Transport, support};
 use crate::engine::metrics::{Census, Diagnose};
 use crate::results::Measured;
 use crate::scenario::Scenario;
@@ -54,11 +54,7 @@ impl<T: Transport> Driver<'_, T> {
         let (lanes, recorder) = (self.world.ctx.settings.lanes(), &self.world.ctx.recorder);
         let mut census = Census::new(scenario, lanes, recorder);
         self.clients.census(&self.world.ctx, &mut census);
-        let Recount { copies, unacked } = self.transport.recount();
-        census.in_transit(copies);
-        for (lane, unacked) in unacked.into_iter().enumerate() {
-            census.polled_depth(recorder, lane, unacked);
-        }
+        self.transport.census(&self.world.ctx, &mut census);
         census.audit(recorder, lanes)
     }
 }

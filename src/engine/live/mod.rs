@@ -4,11 +4,13 @@
 
 mod driver;
 mod finish;
+#[cfg(feature = "live")]
+pub mod journal;
 mod notes;
 mod session;
 pub mod support;
 mod transport;
 
 pub use self::driver::run;
-pub use self::session::{Connector, LiveMode, LiveRun, Obstacle, RunOptions, Session};
-pub use self::transport::{Incident, Observations, Recount, Reporter, Transport};
+pub use self::session::{Connector, Credentials, LiveMode, LiveRun, Obstacle, RunOptions, Session};
+pub use self::transport::{Incident, Observations, Reporter, Transport};

@@ -16,8 +16,17 @@ pub struct LiveMode {
     pub schemes: &'static [&'static str],
     /// The first thing in a scenario that a client of this broker cannot do.
     pub obstacle: fn(&Scenario) -> Option<Obstacle>,
-    /// Checks a URL, and a file of certificates to trust, without connecting. Its errors never repeat the URL.
-    pub connector: fn(&str, Option<&Path>) -> Result<Connector, Problem>,
+    pub example_url: &'static str,
+    /// Checks a URL and the credentials without connecting. Its errors never repeat the URL.
+    pub connector: fn(&str, Credentials) -> Result<Connector, Problem>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Credentials<'a> {
+    /// A file of certificates to trust.
+    pub authorities: Option<&'a Path>,
+    /// A file of settings for the client library.
+    pub client_config: Option<&'a Path>,
 }
 
 /// What is in the way, and what to do about it.

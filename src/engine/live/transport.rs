@@ -3,9 +3,12 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use crate::base::time::{NEVER, Time};
+use crate::engine::client::Backlog;
+use crate::engine::metrics::Census;
 use crate::engine::port::Command;
 use crate::engine::world::RunContext;
-use crate::scenario::Event;
+use crate::scenario::timeline::DueEvents;
 
 /// Stands where the simulator has its model of the broker.
 ///
@@ -13,14 +16,22 @@ use crate::scenario::Event;
 pub trait Transport {
     /// Something that those threads saw.
     type Observation;
+    const BACKLOG: Backlog = Backlog::Depth;
 
     fn handle_command(&mut self, ctx: &mut RunContext, command: Command);
 
     /// Waits until the first subscriptions have been made. The clock starts when it returns.
     fn start(&mut self);
 
-    /// Does what one of the scenario's events asks of the broker.
-    fn start_event(&mut self, ctx: &RunContext, event: &Event);
+    /// When a timer of its client library is next due.
+    fn next_due(&self) -> Time {
+        NEVER
+    }
+
+    fn fire(&mut self, _ctx: &mut RunContext) {}
+
+    /// Does what the scenario's events ask of the broker.
+    fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents);
 
     /// Records it and notifies the clients. Returns whatever it says about the run as a whole.
     fn handle_observation(&mut self, ctx: &mut RunContext, observation: Self::Observation) -> Option<Incident>;
@@ -29,13 +40,16 @@ pub trait Transport {
     fn stop(&mut self);
 
     /// Reports every message that is left in the broker, or says why it could not within `limit`.
-    fn drain(&mut self, limit: Duration) -> Result<(), String>;
+    /// A log needs no drain, because its offsets say what is left.
+    fn drain(&mut self, _limit: Duration) -> Result<(), String> {
+        Ok(())
+    }
 
     /// Takes the observations from after the end. If the drain was complete, a message that it missed is lost.
-    fn reconcile(&mut self, ctx: &mut RunContext, late: impl Iterator<Item = Self::Observation>, is_drained: bool);
+    fn reconcile(&mut self, _ctx: &mut RunContext, _late: impl Iterator<Item = Self::Observation>, _is_drained: bool) {}
 
     /// Counts from its own records, and not from the meters that the audit checks against them.
-    fn recount(&self) -> Recount;
+    fn census(&self, ctx: &RunContext, census: &mut Census);
 }
 
 /// Something that happened to the run, and not to one message.
@@ -47,14 +61,6 @@ pub enum Incident {
     /// The run cannot go on.
     Fatal(String),
     Interrupted,
-}
-
-/// What the broker holds at the end of a run.
-pub struct Recount {
-    /// All copies of messages: ready, unacked, parked or on their way.
-    pub copies: u64,
-    /// For each lane.
-    pub unacked: Vec<u64>,
 }
 
 /// Batches of observations, each with the moment at which it was seen.

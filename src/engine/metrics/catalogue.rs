@@ -184,6 +184,14 @@ const CONSUMER: &[Row] = &[
         "Subscriptions that the broker ended or refused, and crashes by a failure",
     )
     .reads(|m, at| count(m.consumers[at.owner].disconnects)),
+    Row::new(
+        "killed",
+        Count,
+        Total,
+        Less,
+        "Instances that were told to stop, and were still at work after their `grace`",
+    )
+    .reads(|m, at| count(m.consumers[at.owner].killed)),
     Row::new("conflicts", Count, Total, Less, "Writes that met a conflict. Only with a store that can conflict")
         .reads(|m, at| count(m.consumers[at.owner].conflicts))
         .only_if(|s, i| s.consumers[i].store.write.can_conflict()),

@@ -148,6 +148,8 @@ pub struct ConsumerMeter {
     pub breaker_opened: u64,
     /// Subscriptions that the broker ended, and crashes of its own making.
     pub disconnects: u64,
+    /// Instances that were still at work when their `grace` ran out.
+    pub killed: u64,
     pub out_of_order: u64,
     pub stale_keys: u64,
     pub instances: u64,

@@ -77,6 +77,9 @@ crate::keys! {
         /// handlers of a live instance finish, but their acks are lost
         RECONNECT "reconnect": Time = POSITIVE_TIME, default("'5s'"),
             event(|s, i| field(&mut s.consumers[i].reconnect));
+        /// How long an instance that is told to stop may go on working. Then it is killed. On RabbitMQ, an event that lowers
+        /// `instances` kills only if this is set
+        GRACE "grace": Time = TIME_OR_UNLIMITED, default("'30s'");
         /// [How often, when and where](#retries) a failure is tried again
         RETRY "retry": () = Holds::Table(&retry::TABLE);
         /// One row for each key. Without it, a keyed success overwrites its row at once
@@ -86,7 +89,7 @@ crate::keys! {
         /// A thread handles several messages at once. Calls are made once, and one failure fails them all, in the same
         /// way. Each message counts as an attempt
         BATCH "batch": () = Holds::Table(&batch::TABLE);
-        /// For each instance. While it is open, no attempt starts. It does not count poison
+        /// A circuit breaker, which stops the attempts while too many fail. It does not count poison
         BREAKER "breaker": () = Holds::Table(&breaker::TABLE);
         /// Changes `instances`
         AUTOSCALE "autoscale": () = Holds::Table(&autoscale::TABLE);
@@ -168,12 +171,15 @@ crate::keys! {
         OPEN "open": Time = POSITIVE_TIME, default("'60s'");
         /// The attempts that then decide whether it closes
         PROBES "probes": u64 = Whole(1, 100_000), default("10");
+        /// While it is open, `pause` starts no attempt, like a paused listener container. With `fail`, each attempt fails at
+        /// once, as in Resilience4j alone
+        WHEN_OPEN "when_open": bool = OneOf(&[("pause", false), ("fail", true)]), default("'pause'");
+        /// Whether all instances have one breaker, as the consumers in one process do. Otherwise each has its own
+        SHARED "shared": bool = FLAG, default("false");
     }
 
     mod autoscale "autoscale" {
-        /// Wants `metric / target` instances, unless that is within 10% of what it has, and in 15 s at most doubles
-        /// them or adds four. `spring` never looks at the queue: a consumer that is busy 12 times in a row adds one, at
-        /// most every 10 s, and one that is idle for 12 timeouts stops, at most every 60 s
+        /// [`kubernetes`](#autoscalers) follows the backlog, as an HPA with KEDA does. `spring` is Spring AMQP's rule
         KIND "kind": Autoscaler = OneOf(&[("kubernetes", Autoscaler::Kubernetes), ("spring", Autoscaler::Spring)]),
             default("'kubernetes'");
         /// The fewest instances
@@ -190,6 +196,23 @@ crate::keys! {
         STARTUP "startup": Time = TIME, default("0");
         /// Kubernetes: it keeps the highest count that it wanted in this time
         SCALE_DOWN_AFTER "scale_down_after": Time = TIME, default("'5m'");
+        /// Kubernetes: the `scaleUp` policies of the HPA's `behavior`. The one that allows more applies
+        SCALE_UP "scale_up": () = Holds::Table(&scale_up::TABLE);
+        /// KEDA: how often it checks whether to start the first instance or to stop the last. It needs `min = 0`
+        POLLING "polling": Time = POSITIVE_TIME, default("'30s'");
+        /// KEDA: the first instance starts when the backlog is above this
+        ACTIVATION "activation": f64 = NUMBER, default("0");
+        /// KEDA: all instances stop when the backlog has not been above `activation` for this long
+        COOLDOWN "cooldown": Time = TIME, default_in_words("`scale_down_after`");
+    }
+
+    mod scale_up "scale_up" {
+        /// The growth in one `period`, as a percentage of the instances
+        PERCENT "percent": f64 = NUMBER, default("100");
+        /// The same, as a number of instances
+        PODS "pods": u64 = Whole(0, INSTANCES_MAX), default("4");
+        /// The time to which both limits apply
+        PERIOD "period": Time = POSITIVE_TIME, default("'15s'");
     }
 }
 

@@ -27,6 +27,14 @@ pub struct Consumer {
     pub prefetch: u64,
     /// The wait to subscribe again after losing a subscription.
     pub reconnect: Time,
+    /// An instance that is told to stop is killed after this long.
+    pub grace: Time,
+    /// Whether that also holds when an event, and not Kubernetes, lowers `instances`.
+    pub events_kill: bool,
+    /// Whether a stopping instance first handles what its client library has fetched.
+    pub finishes_fetched: bool,
+    /// Whether it must poll to stay in its group, so that a paused instance can keep no message waiting.
+    pub polls: bool,
     pub processing: TimeTaken,
     pub calls: Vec<Call>,
     pub failure: f64,
@@ -46,7 +54,7 @@ pub struct Consumer {
 impl Consumer {
     /// The settings that only its kind of broker has.
     pub fn own<T: std::any::Any + Copy + Default>(&self) -> T {
-        self.own.get().copied().unwrap_or_default()
+        self.own.or_default()
     }
 
     /// Where a message from the queue `source` waits after `retries` earlier retries.
@@ -76,6 +84,10 @@ pub struct Breaker {
     pub window: u64,
     pub open: Time,
     pub probes: u64,
+    /// Whether an attempt fails at once while it is open. Otherwise none starts.
+    pub fails_fast: bool,
+    /// Whether all instances have one breaker between them.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -106,6 +118,22 @@ pub struct Kubernetes {
     pub every: Time,
     pub startup: Time,
     pub scale_down_after: Time,
+    /// The limits of an HPA that has a `behavior` block.
+    pub scale_up: Option<ScaleUp>,
+    /// Whether it asks for no more instances than there are partitions.
+    pub stops_at_partitions: bool,
+    /// KEDA's own settings, which take the count to and from 0.
+    pub polling: Time,
+    pub activation: f64,
+    pub cooldown: Time,
+}
+
+/// In each `period` the count grows by at most `percent` or `pods`, whichever is more.
+#[derive(Clone, Copy, Debug)]
+pub struct ScaleUp {
+    pub percent: f64,
+    pub pods: u64,
+    pub period: Time,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -27,6 +27,11 @@ impl Own {
         Self(Some(Box::new(settings)))
     }
 
+    /// A copy, or the default on another kind of broker.
+    pub fn or_default<T: Any + Copy + Default>(&self) -> T {
+        self.get().copied().unwrap_or_default()
+    }
+
     /// `None` on another kind of broker.
     pub fn get<T: Any>(&self) -> Option<&T> {
         (self.0.as_deref()? as &dyn Any).downcast_ref()

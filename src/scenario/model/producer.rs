@@ -1,6 +1,6 @@
 //! What a producer sends, and when.
 
-use super::{Headers, Place};
+use super::{Headers, Own, Place};
 use crate::base::time::Time;
 
 #[derive(Clone, Debug)]
@@ -30,6 +30,7 @@ pub struct Producer {
     /// How long its outbox waits for a confirm, if it has one.
     pub resend: Option<Time>,
     pub rate_limit: f64,
+    pub own: Own,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Own;
 use crate::base::time::Time;
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,7 @@ pub struct Broker {
     pub memory_limit: u64,
     /// What a classic queue took in during this time is lost with the power.
     pub sync_interval: Time,
+    pub own: Own,
 }
 
 /// Which broker it is.

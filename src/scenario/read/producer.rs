@@ -53,6 +53,7 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
         persistent: true,
         confirm: true,
         mandatory: false,
+        own: Own::default(),
     };
     (table.context.dialect.producer)(table, &mut producer, scenario)?;
     Ok(producer)

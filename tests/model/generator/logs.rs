@@ -40,7 +40,15 @@ impl Writer {
         self.set("to", &[&format!("'t{index}'")]);
         self.set("count", &["10", "40", "90"]);
         self.maybe(0.8, "rate", &["3", "10"]);
-        self.maybe(0.5, "keys", &["2", "30"]);
+        if self.maybe(0.5, "keys", &["2", "30"]) {
+            self.maybe(0.2, "route", &["'spread'"]);
+        }
+        let on_kafka = |chance| if is_kafka { chance } else { 0.0 };
+        self.maybe(on_kafka(0.4), "linger", &["0", "'2s'"]);
+        self.maybe(on_kafka(0.3), "buffer_memory", &["'1MiB'"]);
+        self.maybe(on_kafka(0.3), "max_block", &["0", "'3s'"]);
+        self.maybe(on_kafka(0.3), "delivery_timeout", &["'4s'"]);
+        self.maybe(on_kafka(0.5), "metadata_max_age", &["'2s'"]);
         self.maybe(0.5, "size", &["'9KiB'", "'900KiB'"]);
         self.maybe(0.2, "resend", &["'3s'"]);
         self.maybe(if is_kafka { 0.0 } else { 0.2 }, "delay", &["'5s'"]);
@@ -61,13 +69,27 @@ impl Writer {
         self.set("on_failure", DISPOSALS);
         self.maybe(0.2, "on_poison", DISPOSALS);
         self.maybe(0.15, "dedup", &["{window='1h'}"]);
-        self.maybe(0.1, "breaker", &["{failures='30%', window=4, open='3s', probes=1}"]);
-        self.maybe(0.15, "autoscale", &["{max=6, target=5, every='2s', scale_down_after='4s'}"]);
+        if self.maybe(0.25, "breaker.window", &["4"]) {
+            self.text += "breaker.failures='30%'\nbreaker.open='3s'\nbreaker.probes=1\n";
+            // With no round trip, failing fast into a requeue is a loop that takes no time. The Kafka tests have that case.
+            let when_open = if self.text.contains("rtt=0") { "'pause'" } else { "'fail'" };
+            self.maybe(0.3, "breaker.when_open", &[when_open]);
+            self.maybe(0.4, "breaker.shared", &["true"]);
+        }
+        let scalers = [
+            "{max=6, target=5, every='2s', scale_down_after='4s'}",
+            "{min=0, max=6, target=5, polling='3s', cooldown='5s'}",
+        ];
+        self.maybe(0.2, "autoscale", &scalers);
+        self.maybe(0.4, "grace", &["0", "'500ms'", "'unlimited'"]);
         let mut takes_batches = if is_kafka { self.kafka_group() } else { self.rocketmq_group() };
         if self.chance(0.4) {
             self.set("retry.attempts", &["2", "4"]);
             let ways = ["'sleep'", "'republish'", "'retry-topics'", "'retry-topics'", "'seek'"];
-            takes_batches &= self.set("retry.via", &ways[..if is_kafka { 5 } else { 2 }]) != "'retry-topics'";
+            if self.set("retry.via", &ways[..if is_kafka { 5 } else { 2 }]) == "'retry-topics'" {
+                takes_batches = false;
+                self.maybe(0.5, "retry_partitions", &["3"]);
+            }
         }
         self.maybe(if takes_batches { 0.2 } else { 0.0 }, "batch", &["{size=4, wait='100ms'}"]);
     }
@@ -81,12 +103,20 @@ impl Writer {
         self.maybe(0.5, "max_poll_interval", &["'1s'", "'6s'"]);
         self.maybe(0.7, "session_timeout", &["'6s'", "'10s'"]);
         self.maybe(0.6, "dead_letter", &["'dead'"]);
+        self.maybe(0.4, "static_membership", &["true"]);
+        self.maybe(0.2, "new_group", &["true"]);
+        self.maybe(0.3, "max_partition_fetch_bytes", &["'20KiB'"]);
+        self.maybe(0.3, "fetch_max_wait", &["'50ms'", "'1s'"]);
+        self.maybe(0.3, "heartbeat_interval", &["'1s'"]);
+        self.maybe(0.5, "metadata_max_age", &["'10s'"]);
         true
     }
 
     /// Says whether it may have batches.
     fn rocketmq_group(&mut self) -> bool {
         self.maybe(0.5, "max_reconsume_times", &["0", "2"]);
+        self.maybe(0.3, "pull_batch_size", &["1", "3"]);
+        self.maybe(0.3, "pull_threshold", &["2"]);
         let is_orderly = self.maybe(0.5, "orderly", &["true"]);
         self.maybe(if is_orderly { 0.0 } else { 0.5 }, "consume_timeout", &["'200ms'", "'2s'"]);
         !is_orderly

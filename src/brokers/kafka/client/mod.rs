@@ -1,4 +1,4 @@
-//! The Java client's poll loop, with Spring Kafka's handling of failures. It knows the broker only as a [`KafkaProtocol`].
+//! Spring Kafka's poll loop, and its handling of failures. It knows the broker only as a [`KafkaProtocol`].
 
 mod membership;
 mod poll;
@@ -8,7 +8,7 @@ mod retry_topics;
 use std::collections::{BTreeMap, VecDeque};
 
 pub use self::producer::PRODUCER;
-use self::retry_topics::RetryTopic;
+use self::retry_topics::RetryPartition;
 use crate::base::time::Time;
 use crate::base::timers::Timers;
 use crate::brokers::kafka::protocol::KafkaProtocol;
@@ -26,7 +26,7 @@ pub struct KafkaClient {
     members: MemberIndex,
     pollers: Vec<Poller>,
     /// By partition.
-    retry_topics: BTreeMap<usize, RetryTopic>,
+    retry_partitions: BTreeMap<usize, RetryPartition>,
     timers: Timers<Timer>,
 }
 
@@ -41,15 +41,16 @@ struct Poller {
     polled_at: Option<Time>,
     /// How many of the records in hand came from that poll, and not from a retry topic.
     working: usize,
-    /// The partition that the next poll starts with, as a position in its assignment.
-    turn: usize,
-    /// It waits for a commit or a fetch until then.
+
+    /// It waits for a commit until then.
     paused_until: Time,
     next_auto_commit: Time,
     /// The automatic commit for which an idle member has a timer set.
     commit_planned: Time,
-    /// Whether a seek has made what it fetched ahead useless.
-    has_sought: bool,
+    /// Whether it polls only to stay in the group.
+    is_paused: bool,
+    /// Whether it is stopping, and has finished its last poll.
+    is_drained: bool,
     /// Whether a `Step` is set for the present instant, and whether an `Overdue` is set at all.
     woken: bool,
     watched: bool,
@@ -82,16 +83,8 @@ impl KafkaClient {
             }
         }
     }
-}
 
-impl ClientLibrary for KafkaClient {
-    type Node = Kafka;
-
-    fn begin(&mut self, ctx: &mut RunContext, broker: &mut Connection<Self::Node>) {
-        self.read_notifications(ctx, broker);
-    }
-
-    fn handle_command(&mut self, ctx: &mut RunContext, broker: &mut Connection<Self::Node>, command: Command) {
+    pub fn take_command(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, command: Command) {
         match command {
             Command::Publish { producer, first, count } => publish(ctx, broker, producer, first, count),
             Command::Subscribe { .. } => {
@@ -104,28 +97,21 @@ impl ClientLibrary for KafkaClient {
             Command::Settle { subscription, receipt, outcome } => {
                 self.settle(ctx, broker, self.members.member(subscription), receipt, outcome)
             }
-            Command::Cancel { subscription, closing: false } => {
-                self.stop_polling(ctx, broker, self.members.member(subscription))
+            Command::Control { subscription, control } => {
+                self.control(ctx, broker, self.members.member(subscription), control)
             }
-            Command::Cancel { closing: true, .. } => {}
+            Command::Cancel { .. } => {}
             Command::Close { subscription } => self.close(ctx, broker, self.members.member(subscription)),
         }
     }
 
-    fn receive(&mut self, ctx: &mut RunContext, broker: &mut Connection<Self::Node>) {
+    /// Takes what the broker has to say.
+    pub fn listen(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol) {
         self.read_notifications(ctx, broker);
         self.wake_readers(ctx, broker);
     }
 
-    fn next_due(&self) -> Time {
-        self.timers.next_due()
-    }
-
-    fn next_rank(&self) -> u64 {
-        self.timers.next_rank()
-    }
-
-    fn fire(&mut self, ctx: &mut RunContext, broker: &mut Connection<Self::Node>) {
+    pub fn fire_timer(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol) {
         match self.timers.pop().map(|(_, timer)| timer) {
             Some(Timer::Step(index)) => {
                 self.pollers[index as usize].woken = false;
@@ -137,7 +123,7 @@ impl ClientLibrary for KafkaClient {
         }
     }
 
-    fn apply_events(&mut self, ctx: &mut RunContext, broker: &mut Connection<Self::Node>, events: &DueEvents) {
+    pub fn follow_events(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, events: &DueEvents) {
         self.read_notifications(ctx, broker);
         if events.changed.iter().any(|variable| variable.key() == "max_poll_interval") {
             self.timers.retain(|_, timer| !matches!(timer, Timer::Overdue(_)));
@@ -159,6 +145,38 @@ impl ClientLibrary for KafkaClient {
                 self.timers.set_ranked(ctx.now(), ctx.new_rank(), Timer::Step(index as u32));
             }
         }
+    }
+}
+
+impl ClientLibrary for KafkaClient {
+    type Node = Kafka;
+
+    fn begin(&mut self, ctx: &mut RunContext, broker: &mut Connection<Kafka>) {
+        self.read_notifications(ctx, broker);
+    }
+
+    fn handle_command(&mut self, ctx: &mut RunContext, broker: &mut Connection<Kafka>, command: Command) {
+        self.take_command(ctx, broker, command);
+    }
+
+    fn receive(&mut self, ctx: &mut RunContext, broker: &mut Connection<Kafka>) {
+        self.listen(ctx, broker);
+    }
+
+    fn next_due(&self) -> Time {
+        self.timers.next_due()
+    }
+
+    fn next_rank(&self) -> u64 {
+        self.timers.next_rank()
+    }
+
+    fn fire(&mut self, ctx: &mut RunContext, broker: &mut Connection<Kafka>) {
+        self.fire_timer(ctx, broker);
+    }
+
+    fn apply_events(&mut self, ctx: &mut RunContext, broker: &mut Connection<Kafka>, events: &DueEvents) {
+        self.follow_events(ctx, broker, events);
     }
 
     fn census(&self, census: &mut Census) {

@@ -2,7 +2,7 @@
 
 use super::{KafkaClient, Poller, Timer};
 use crate::base::growth::give_back_room;
-use crate::base::time::{NEVER, SECOND, Time};
+use crate::base::time::{NEVER, Time};
 use crate::brokers::kafka::protocol::{Departure, KafkaProtocol};
 use crate::brokers::kafka::settings::Commit;
 use crate::brokers::kafka::settings::KafkaGroup;
@@ -10,19 +10,30 @@ use crate::brokers::log::member::window;
 use crate::brokers::log::{Fetched, Seek};
 use crate::engine::metrics::ThreadState;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::port::Settlement;
+use crate::engine::port::{Control, Notice, Settlement};
 use crate::engine::world::RunContext;
-
-const AUTO_COMMIT_INTERVAL: Time = 5 * SECOND;
+use crate::scenario::Via;
 
 impl KafkaClient {
     /// Does whatever the member can do next.
     pub(super) fn step(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, index: usize) {
         let poller = &mut self.pollers[index];
-        if ctx.now() < poller.paused_until || poller.member.closed || poller.member.stopping {
+        if poller.member.closed {
             return;
         }
-        poller.member.waits(ctx, ThreadState::Committing, false);
+        if poller.member.stopping && poller.polled_at.is_none() {
+            if !std::mem::replace(&mut poller.is_drained, true) {
+                ctx.notify(Notice::Drained { subscription: poller.member.first_subscription });
+            }
+            return;
+        }
+        if ctx.now() < poller.paused_until {
+            return;
+        }
+        poller.member.waits(ctx, ThreadState::Committing, broker.is_committing(index));
+        if broker.is_committing(index) {
+            return;
+        }
         if poller.polled_at.is_none() {
             self.poll(ctx, broker, index);
         }
@@ -42,11 +53,9 @@ impl KafkaClient {
             give_back_room(&mut poller.polled);
             let commit = ctx.settings.consumers[poller.member.consumer].own::<KafkaGroup>().commit;
             if matches!(commit, Commit::Batch | Commit::Record) {
-                self.commit_positions(ctx, broker, index);
+                broker.commit_positions(ctx, index);
             }
-            // The next records have been fetched ahead, so only a commit, or a seek, costs a round trip.
-            let is_free =
-                matches!(commit, Commit::Auto | Commit::Record) && !std::mem::take(&mut self.pollers[index].has_sought);
+            let is_free = matches!(commit, Commit::Auto | Commit::Record);
             self.pause(ctx, ctx.now() + if is_free { 0 } else { broker.round_trip() }, index);
         }
     }
@@ -57,23 +66,17 @@ impl KafkaClient {
         self.timers.set_ranked(until, ctx.new_rank(), Timer::Step(index as u32));
     }
 
-    pub(super) fn commit_positions(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, index: usize) {
-        for turn in 0..broker.assignment(index).len() {
-            let partition = broker.assignment(index)[turn];
-            broker.commit(ctx, partition, broker.describe(partition).position);
-        }
-    }
-
     fn poll(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, index: usize) {
         if !broker.is_up() {
             return;
         }
         let settings = ctx.settings.consumers[self.pollers[index].member.consumer].own::<KafkaGroup>();
         if settings.commit == Commit::Auto && ctx.now() >= self.pollers[index].next_auto_commit {
-            self.commit_positions(ctx, broker, index);
-            self.pollers[index].next_auto_commit = (ctx.now() + 1).next_multiple_of(AUTO_COMMIT_INTERVAL);
+            broker.commit_positions(ctx, index);
+            self.pollers[index].next_auto_commit = (ctx.now() + 1).next_multiple_of(settings.auto_commit_interval);
         }
-        self.follow_group(ctx, broker, index);
+        broker.follow_group(ctx, index);
+        self.read_notifications(ctx, broker);
         self.fetch(ctx, broker, index);
         let poller = &mut self.pollers[index];
         if poller.polled.is_empty() {
@@ -95,33 +98,25 @@ impl KafkaClient {
             );
         }
         if settings.commit == Commit::Before {
-            self.commit_positions(ctx, broker, index);
+            broker.commit_positions(ctx, index);
         }
     }
 
-    /// One partition is drained before the next, and the next poll starts one further on.
     fn fetch(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, index: usize) {
         let poller = &mut self.pollers[index];
         let settings = ctx.settings.consumers[poller.member.consumer].own::<KafkaGroup>();
         poller.seeks.retain(|&(partition, offset), _| offset >= broker.describe(partition).position);
-        for _ in 0..broker.assignment(index).len() {
-            poller.turn = (poller.turn + 1) % broker.assignment(index).len();
-            let partition = broker.assignment(index)[poller.turn];
+        for turn in 0..broker.assignment(index).len() {
+            let partition = broker.assignment(index)[turn];
             let offsets = broker.describe(partition);
             if offsets.position < offsets.start {
-                broker.seek(
-                    ctx,
-                    partition,
-                    Seek::Reset(if settings.resets_to_latest { offsets.end } else { offsets.start }),
-                );
+                let offset = if settings.resets_to_latest { offsets.end } else { offsets.start };
+                broker.seek(ctx, partition, Seek::Reset(offset));
             }
             broker.trim(ctx, partition);
-            let room = settings.max_poll_records as usize - poller.polled.len();
-            poller.polled.extend(std::iter::from_fn(|| broker.fetch(ctx, partition)).take(room));
-            if poller.polled.len() == settings.max_poll_records as usize {
-                return;
-            }
         }
+        let most = if poller.is_paused { 0 } else { settings.max_poll_records as usize };
+        broker.poll(ctx, index, most, &mut poller.polled);
     }
 
     pub(super) fn settle(
@@ -155,10 +150,12 @@ impl KafkaClient {
             return self.finish_retry(ctx, broker, index, fetched.partition, is_current);
         }
         self.pollers[index].working -= 1;
-        if seeks_back {
+        // Spring's error handler also seeks to the rest of the poll when it gives a record up.
+        let retry = ctx.settings.consumers[consumer].retry.as_ref();
+        if seeks_back || (outcome == Settlement::Reject && retry.is_some_and(|retry| retry.via == Via::Seek)) {
             self.put_back_polled(ctx, broker, index);
-            self.pollers[index].has_sought = true;
-        } else if is_current && ctx.settings.consumers[consumer].own::<KafkaGroup>().commit == Commit::Record {
+        }
+        if !seeks_back && is_current && ctx.settings.consumers[consumer].own::<KafkaGroup>().commit == Commit::Record {
             self.commit_record(ctx, broker, index, fetched);
             return self.pause(ctx, ctx.now() + broker.round_trip(), index);
         }
@@ -189,9 +186,23 @@ impl KafkaClient {
         }
     }
 
-    pub(super) fn stop_polling(&mut self, ctx: &mut RunContext, broker: &mut impl KafkaProtocol, index: usize) {
-        self.pollers[index].member.stopping = true;
-        self.put_back_polled(ctx, broker, index);
+    pub(super) fn control(
+        &mut self,
+        ctx: &mut RunContext,
+        broker: &mut impl KafkaProtocol,
+        index: usize,
+        control: Control,
+    ) {
+        let poller = &mut self.pollers[index];
+        match control {
+            Control::Drain => poller.member.stopping = true,
+            Control::Resume => poller.is_paused = false,
+            Control::Pause => {
+                poller.is_paused = true;
+                self.put_back_polled(ctx, broker, index);
+            }
+        }
+        self.step(ctx, broker, index);
     }
 
     /// The heartbeat thread leaves the group, and the handler runs on with the rest of its records.
@@ -207,7 +218,6 @@ impl KafkaClient {
                 self.timers.set_ranked(deadline, ctx.new_rank(), Timer::Overdue(index as u32))
             }
             Some(_) => {
-                ctx.recorder.evicted(poller.member.consumer);
                 broker.leave(ctx, index, Departure::PollTimeout);
                 self.read_notifications(ctx, broker);
             }

@@ -1,34 +1,37 @@
-//! The Java producer's choice of partition, and its retries.
+//! The Java producer's choice of partition.
 
 use crate::base::random::Draw;
-use crate::base::time::SECOND;
-use crate::brokers::log::{Cursor, ProducerRules, Sender};
-use crate::engine::port::MessageId;
+use crate::brokers::kafka::settings::{BATCH_BYTES, KafkaGroup};
+use crate::brokers::log::{Cursor, LogProducer, Outgoing, ProducerRules, Sender};
 use crate::engine::world::RunContext;
 
-/// The retries last for `delivery.timeout.ms`.
-pub const PRODUCER: ProducerRules = ProducerRules { partitioner, retries_for: Some(120 * SECOND) };
+pub const PRODUCER: ProducerRules = ProducerRules {
+    partitioner,
+    consumers_refresh: |ctx, consumer| ctx.settings.consumers[consumer].own::<KafkaGroup>().metadata_max_age,
+};
 
-/// `batch.size`: a producer stays on one partition for so many bytes of records with no key.
-const STICKY_BYTES: u64 = 16_384;
-
-/// A key's bytes are its decimal digits.
-fn partitioner(ctx: &RunContext, cursor: &mut Cursor, sender: Sender, id: MessageId, partitions: u64) -> usize {
-    if let Some(key) = ctx.recorder.message(id).key() {
+/// A key's bytes are its decimal digits. With no key, a sender stays on one partition until it has filled a batch.
+fn partitioner(ctx: &RunContext, cursor: &mut Cursor, record: Outgoing, partitions: u64) -> usize {
+    if let Some(key) = record.key {
         return kafka_partition(itoa::Buffer::new().format(key).as_bytes(), partitions);
     }
     if cursor.bytes_left == 0 {
         let scenario = &ctx.settings;
-        let names: &[&str] = match sender {
-            Sender::Producer(index) => &["producer", &scenario.producers[index as usize].name, "partition"],
-            Sender::Consumer(index) => &["consumer", &scenario.consumers[index as usize].name, "partition"],
-            Sender::Replay => &["replay", "partition"],
+        let (names, batch_bytes): (&[&str], _) = match record.sender {
+            Sender::Producer(index) => {
+                let producer = &scenario.producers[index as usize];
+                (&["producer", &producer.name, "partition"], producer.own.or_default::<LogProducer>().batch_bytes)
+            }
+            Sender::Consumer(index) => {
+                (&["consumer", &scenario.consumers[index as usize].name, "partition"], BATCH_BYTES)
+            }
+            Sender::Replay => (&["replay", "partition"], BATCH_BYTES),
         };
         cursor.choices += 1;
         cursor.partition = Draw::named(scenario.seed, names).and(cursor.choices).below(partitions);
-        cursor.bytes_left = STICKY_BYTES;
+        cursor.bytes_left = batch_bytes;
     }
-    cursor.bytes_left = cursor.bytes_left.saturating_sub(ctx.size_of(id).max(1));
+    cursor.bytes_left = cursor.bytes_left.saturating_sub(record.size.max(1));
     cursor.partition as usize
 }
 

@@ -1,22 +1,25 @@
-//! Spring Kafka's retry topics, each of which has one partition and a thread of its own.
+//! Spring Kafka's retry topics. A member has one further thread for each of them.
 
 use super::{KafkaClient, Timer};
 use crate::base::time::Time;
-use crate::brokers::kafka::protocol::KafkaProtocol;
+use crate::brokers::kafka::protocol::{KafkaProtocol, RetryTopic};
+use crate::brokers::kafka::settings::KafkaGroup;
 use crate::brokers::log::{Append, Destination, Seek};
 use crate::engine::port::Envelope;
 use crate::engine::world::RunContext;
 
 #[derive(Default)]
-pub struct RetryTopic {
-    /// Whether its thread has a record.
+pub struct RetryPartition {
+    topic: RetryTopic,
+    number: usize,
+    /// Whether a thread has one of its records.
     is_busy: bool,
     /// When its last record is due.
     last_due: Time,
 }
 
 impl KafkaClient {
-    /// A record that is not yet due holds up those behind it.
+    /// A record keeps its partition's number. One that is not yet due holds up those behind it.
     pub(super) fn retry_later(
         &mut self,
         ctx: &mut RunContext,
@@ -26,14 +29,18 @@ impl KafkaClient {
         wait: Time,
     ) {
         let member = &self.pollers[index].member;
-        let queue = ctx.settings.lanes().all[member.source_of(envelope).lane].queue;
-        let retry = ctx.settings.consumers[member.consumer].retry.as_ref().expect("only a retry is delayed");
-        let partition =
-            broker.retry_topic(ctx, member.consumer, queue, retry.plain_wait(envelope.retries.into()) as Time);
-        let topic = self.retry_topics.entry(partition).or_default();
-        topic.last_due = topic.last_due.max(ctx.now() + wait.max(broker.round_trip()));
+        let (source, settings) = (member.source_of(envelope), &ctx.settings.consumers[member.consumer]);
+        let retry = settings.retry.as_ref().expect("only a retry is delayed");
+        let topic = (ctx.settings.lanes().all[source.lane].queue, retry.plain_wait(envelope.retries.into()) as Time);
+        let number = broker.describe(source.partition).number;
+        let number = number.unwrap_or_else(|| self.retry_partitions[&source.partition].number)
+            % settings.own::<KafkaGroup>().retry_partitions as usize;
+        let partition = broker.retry_partition(ctx, member.consumer, topic, number);
+        let state =
+            self.retry_partitions.entry(partition).or_insert(RetryPartition { topic, number, ..Default::default() });
+        state.last_due = state.last_due.max(ctx.now() + wait.max(broker.round_trip()));
         broker.produce_at(
-            topic.last_due,
+            state.last_due,
             Append { envelope, to: Destination::Partition(partition), sender: member.sender() },
         );
     }
@@ -45,21 +52,24 @@ impl KafkaClient {
         partition: usize,
     ) {
         let Some(owner) = broker.owner(partition).map(|owner| &mut self.pollers[owner].member) else { return };
-        let topic = self.retry_topics.entry(partition).or_default();
-        broker.commit(ctx, partition, broker.describe(partition).position - u64::from(topic.is_busy));
+        let RetryPartition { topic, is_busy, .. } = self.retry_partitions[&partition];
+        broker.commit(ctx, partition, broker.describe(partition).position - u64::from(is_busy));
         broker.trim(ctx, partition);
-        if !topic.is_busy
+        let mut in_hand = owner.in_hand.iter().filter_map(|(_, (held, _))| self.retry_partitions.get(&held.partition));
+        let has_thread = !in_hand.any(|other| other.topic == topic);
+        if has_thread
+            && !is_busy
             && !owner.stopping
             && !owner.closed
             && let Some(fetched) = broker.fetch(ctx, partition)
         {
-            topic.is_busy = true;
+            self.retry_partitions.entry(partition).or_default().is_busy = true;
             ctx.recorder.threads_borrowed(owner.first_subscription, 1);
             owner.hand_over(ctx, broker, fetched);
         }
     }
 
-    /// The record is not `current` if the topic has moved to another member since it was fetched.
+    /// The record is not `current` if its partition has moved to another member since it was fetched.
     pub(super) fn finish_retry(
         &mut self,
         ctx: &mut RunContext,
@@ -69,8 +79,14 @@ impl KafkaClient {
         is_current: bool,
     ) {
         ctx.recorder.threads_borrowed(self.pollers[index].member.first_subscription, -1);
-        self.retry_topics.entry(partition).or_default().is_busy &= !is_current;
-        self.timers.set_ranked(ctx.now() + broker.round_trip(), ctx.new_rank(), Timer::Retry(partition as u32));
+        let state = self.retry_partitions.entry(partition).or_default();
+        state.is_busy &= !is_current;
+        let topic = state.topic;
+        // The thread takes its partitions in turn.
+        let in_turn = self.retry_partitions.range(partition + 1..).chain(self.retry_partitions.range(..=partition));
+        for (&next, _) in in_turn.filter(|(next, state)| state.topic == topic && broker.owner(**next) == Some(index)) {
+            self.timers.set_ranked(ctx.now() + broker.round_trip(), ctx.new_rank(), Timer::Retry(next as u32));
+        }
     }
 
     /// The new owner starts with the record that the last one had.
@@ -81,7 +97,7 @@ impl KafkaClient {
         rank: u64,
         partition: usize,
     ) {
-        let was_busy = std::mem::take(&mut self.retry_topics.entry(partition).or_default().is_busy);
+        let was_busy = std::mem::take(&mut self.retry_partitions.entry(partition).or_default().is_busy);
         broker.seek(ctx, partition, Seek::Restart(broker.describe(partition).position - u64::from(was_busy)));
         self.timers.set_ranked(ctx.now(), rank, Timer::Retry(partition as u32));
     }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use super::assignor::assign;
 use super::{GroupMember, Kafka, MemberState, Timer};
 use crate::base::time::{NEVER, SECOND, Time};
-use crate::brokers::kafka::protocol::{Departure, Notification};
+use crate::brokers::kafka::protocol::{Departure, RetryTopic};
 use crate::brokers::kafka::settings::Assignor;
 use crate::brokers::kafka::settings::KafkaGroup;
 use crate::engine::metrics::ThreadState;
@@ -18,8 +18,6 @@ use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
 
-const CLASSIC_HEARTBEAT: Time = 3 * SECOND;
-const UNIFORM_HEARTBEAT: Time = 5 * SECOND;
 /// An empty group waits so long for more members, and again for as long as they keep coming.
 const INITIAL_DELAY: Time = 3 * SECOND;
 
@@ -27,10 +25,10 @@ const INITIAL_DELAY: Time = 3 * SECOND;
 pub struct Group {
     /// By instance number, which stands for the order of their ids.
     pub members: Vec<usize>,
-    /// Their partitions, by the queue and the wait that each is for.
-    pub retry_topics: BTreeMap<(usize, Time), usize>,
-    /// The first member at the last assignment, which has the one partition of each retry topic.
-    pub leader: Option<usize>,
+    /// By topic and number.
+    pub retry_partitions: BTreeMap<(RetryTopic, usize), usize>,
+    /// Who reads the partition of each number, in every retry topic.
+    pub retry_owners: Vec<Option<usize>>,
     round: Option<Round>,
     /// Heartbeats are counted from here.
     synced_at: Time,
@@ -62,7 +60,7 @@ fn assignor(ctx: &RunContext, consumer: usize) -> Assignor {
 }
 
 fn heartbeat_interval(ctx: &RunContext, consumer: usize) -> Time {
-    if assignor(ctx, consumer) == Assignor::Uniform { UNIFORM_HEARTBEAT } else { CLASSIC_HEARTBEAT }
+    ctx.settings.consumers[consumer].own::<KafkaGroup>().heartbeat_interval
 }
 
 impl Kafka {
@@ -81,8 +79,13 @@ impl Kafka {
             partitions: Vec::new(),
             joined: false,
             must_revoke: false,
+            session: Default::default(),
+            absence: None,
+            successor: None,
         });
-        self.enter(ctx, self.members.len() - 1);
+        if !self.follow_predecessor(ctx, self.members.len() - 1) {
+            self.enter(ctx, self.members.len() - 1);
+        }
     }
 
     fn enter(&mut self, ctx: &mut RunContext, index: usize) {
@@ -98,28 +101,39 @@ impl Kafka {
         }
     }
 
-    /// A member that stops leaves the group. One that crashes keeps its partitions until its session ends.
+    /// A member that stops leaves the group. One that crashes, or is static, keeps its partitions until its session ends.
     pub(super) fn leave(&mut self, ctx: &mut RunContext, index: usize, how: Departure) {
-        self.plan_review(ctx, self.members[index].consumer);
+        let (consumer, settings) = (self.members[index].consumer, self.settings_of(ctx, index));
+        self.plan_review(ctx, consumer);
+        if how == Departure::PollTimeout {
+            ctx.recorder.evicted(consumer);
+        }
         let member = &mut self.members[index];
         match how {
-            Departure::PollTimeout => self.remove(ctx, index, MemberState::Evicted),
-            _ if member.state == MemberState::Evicted => member.state = MemberState::Left,
-            Departure::Closed => self.remove(ctx, index, MemberState::Left),
-            Departure::Crashed => {
-                member.state = MemberState::Silent;
-                let consumer = member.consumer;
-                let (interval, since) = (heartbeat_interval(ctx, consumer), self.groups[consumer].synced_at);
-                let last_heartbeat = ctx.now() - (ctx.now() - since) % interval;
-                let ends = last_heartbeat + ctx.settings.consumers[consumer].own::<KafkaGroup>().session_timeout;
-                self.timers.set_ranked(ends.max(ctx.now()), ctx.new_rank(), Timer::SessionEnds(index as u32));
+            _ if matches!(member.state, MemberState::Evicted | MemberState::Standby) => {
+                member.state = MemberState::Left
+            }
+            Departure::PollTimeout if !settings.is_static => self.remove(ctx, index, MemberState::Evicted),
+            Departure::Closed if !settings.is_static => self.remove(ctx, index, MemberState::Left),
+            _ => {
+                let last_heartbeat =
+                    ctx.now() - (ctx.now() - self.groups[consumer].synced_at) % settings.heartbeat_interval;
+                let ends = member.absence.map_or(last_heartbeat + settings.session_timeout, |it| it.1).max(ctx.now());
+                (member.state, member.absence) = (MemberState::Silent, Some((how, ends)));
+                self.timers.set_ranked(ends, ctx.new_rank(), Timer::SessionEnds(index as u32));
+                if how == Departure::PollTimeout {
+                    self.restart_partitions(ctx, index);
+                }
+                self.replace_if_away(ctx, index);
             }
         }
     }
 
     pub(super) fn drop_if_silent(&mut self, ctx: &mut RunContext, index: usize) {
-        if self.members[index].state == MemberState::Silent {
-            self.remove(ctx, index, MemberState::Left);
+        match self.members[index].absence.take() {
+            Some((Departure::PollTimeout, _)) => self.remove(ctx, index, MemberState::Evicted),
+            Some(_) => self.remove(ctx, index, MemberState::Left),
+            None => {}
         }
     }
 
@@ -142,12 +156,14 @@ impl Kafka {
         (self.members[index].state, self.members[index].must_revoke) = (state, false);
         let group = &mut self.groups[consumer];
         group.members.retain(|&other| other != index);
-        if group.leader == Some(index) {
-            self.hand_retry_topics_to(ctx, consumer, None);
-        }
+        self.pass_on_retry_topics(ctx, index, None);
         match &mut self.groups[consumer].round {
             Some(round) => round.awaited -= usize::from(!self.members[index].joined),
             None => self.start_rebalance(ctx, consumer),
+        }
+        if let Some(successor) = self.take_successor(index) {
+            self.enter(ctx, successor);
+            self.notify(ctx, successor);
         }
         self.sync_if_ready(ctx, consumer);
     }
@@ -213,8 +229,14 @@ impl Kafka {
     }
 
     pub(super) fn check_in(&mut self, ctx: &mut RunContext, index: usize) -> bool {
-        if self.members[index].state == MemberState::Evicted {
-            self.enter(ctx, index);
+        match self.members[index].state {
+            MemberState::Evicted => self.enter(ctx, index),
+            // A static member that was too slow is back before its session has ended.
+            MemberState::Silent => {
+                (self.members[index].state, self.members[index].absence) = (MemberState::Assigned, None);
+                self.plan_review(ctx, self.members[index].consumer);
+            }
+            _ => {}
         }
         std::mem::take(&mut self.members[index].must_revoke)
     }
@@ -233,7 +255,7 @@ impl Kafka {
     pub(super) fn must_join(&self, index: usize, has_revoked: bool) -> bool {
         let member = &self.members[index];
         let knows = |round: Round| round.announced || has_revoked || member.state == MemberState::New;
-        !member.joined && self.groups[member.consumer].round.is_some_and(knows)
+        !member.joined && member.state != MemberState::Standby && self.groups[member.consumer].round.is_some_and(knows)
     }
 
     pub(super) fn join(&mut self, ctx: &mut RunContext, index: usize, is_eager: bool) {
@@ -292,7 +314,7 @@ impl Kafka {
             member.state = if member.state == MemberState::New { MemberState::Assigned } else { member.state };
             self.notify(ctx, index);
         }
-        self.hand_retry_topics_to(ctx, consumer, Some(self.groups[consumer].members[0]));
+        self.assign_retry_topics(ctx, consumer);
     }
 
     /// Tells the members that are `told` what they are to have: they take what is free, and will give up what is not theirs.
@@ -317,17 +339,6 @@ impl Kafka {
                 }
                 _ => {}
             }
-        }
-    }
-
-    fn hand_retry_topics_to(&mut self, ctx: &mut RunContext, consumer: usize, leader: Option<usize>) {
-        let group = &mut self.groups[consumer];
-        if std::mem::replace(&mut group.leader, leader) == leader {
-            return;
-        }
-        for &partition in group.retry_topics.values() {
-            self.claims[partition].owner = leader;
-            self.notifications.push_back((ctx.new_rank(), Notification::RetryTopicMoved { partition }));
         }
     }
 }

@@ -1,17 +1,22 @@
 //! A Kafka broker: the log, and the coordinator of consumer groups.
 
 mod assignor;
+mod fetch;
 mod group;
 mod protocol;
+mod retry_topics;
 mod standing;
+mod static_members;
 
 use std::collections::VecDeque;
 
+use self::fetch::FetchSession;
 use self::group::Group;
 use crate::base::time::Time;
 use crate::base::timers::Timers;
-use crate::brokers::kafka::protocol::Notification;
-use crate::brokers::log::{Log, LogNode, ProducerRules};
+use crate::brokers::kafka::protocol::{Departure, Notification};
+use crate::brokers::kafka::settings::{Assignor, KafkaGroup};
+use crate::brokers::log::{Log, LogNode, ProducerRules, next_refresh};
 use crate::engine::broker::BrokerNode;
 use crate::engine::client::Backlog;
 use crate::engine::metrics::Census;
@@ -44,6 +49,11 @@ struct GroupMember {
     joined: bool,
     /// Whether it knows that some of its partitions are meant for others.
     must_revoke: bool,
+    session: FetchSession,
+    /// Why it has gone silent, and when the coordinator gives up on it.
+    absence: Option<(Departure, Time)>,
+    /// A new member with the same `group.instance.id`.
+    successor: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,8 +63,10 @@ enum MemberState {
     Assigned,
     /// Out of the group for not polling, until it polls again.
     Evicted,
-    /// Crashed, though the group does not know.
+    /// It sends no heartbeats, but the group does not know: it has crashed, or it is a static member that is away.
     Silent,
+    /// A static member whose id is still taken.
+    Standby,
     Left,
 }
 
@@ -63,7 +75,7 @@ struct Claim {
     owner: Option<usize>,
     /// The member that the latest assignment gives it to.
     target: Option<usize>,
-    /// Whether the group has no offset for it, because it was added in the run.
+    /// Whether the group has no offset for it yet.
     is_new: bool,
 }
 
@@ -78,13 +90,24 @@ enum Timer {
     Sync(u32),
     /// A group has changed, and the recorder has yet to hear of it.
     Review(u32),
+    /// A group's leader finds new partitions.
+    Metadata(u32),
+    /// A member's fetch has come back, or has given up.
+    MayPoll(u32),
+    /// A record has landed for the fetch of a member that is at work.
+    Answer(u32),
 }
 
 impl Kafka {
     pub fn new(ctx: &RunContext, producers: ProducerRules) -> Self {
         let log = Log::new(ctx, producers);
+        let is_new = |consumer: usize| ctx.settings.consumers[consumer].own::<KafkaGroup>().is_new;
         Self {
-            claims: vec![Claim::default(); log.partitions.len()],
+            claims: log
+                .partitions
+                .iter()
+                .map(|it| Claim { is_new: it.consumer.is_some_and(is_new), ..Claim::default() })
+                .collect(),
             log,
             members: Vec::new(),
             notifications: VecDeque::new(),
@@ -95,15 +118,18 @@ impl Kafka {
     }
 
     fn notify(&mut self, ctx: &mut RunContext, member: usize) {
-        self.notifications.push_back((ctx.new_rank(), Notification::GroupChanged { member }));
+        self.notifications.push_back((ctx.new_rank(), Notification::MayPoll { member }));
     }
 
-    fn retry_topic(&mut self, ctx: &RunContext, consumer: usize, queue: usize, wait: Time) -> usize {
-        let owner = self.groups[consumer].leader;
-        *self.groups[consumer].retry_topics.entry((queue, wait)).or_insert_with(|| {
-            self.claims.push(Claim { owner, target: owner, is_new: false });
-            self.log.add_retry_partition(ctx, queue, consumer)
-        })
+    fn settings_of(&self, ctx: &RunContext, member: usize) -> KafkaGroup {
+        ctx.settings.consumers[self.members[member].consumer].own()
+    }
+
+    /// Another rebalance may have dealt them out already.
+    fn find_new_partitions(&mut self, ctx: &mut RunContext, consumer: usize) {
+        if self.log.read_by(ctx, consumer).flatten().any(|&partition| self.claims[partition].target.is_none()) {
+            self.start_rebalance(ctx, consumer);
+        }
     }
 }
 
@@ -135,15 +161,23 @@ impl BrokerNode for Kafka {
 
     fn fire(&mut self, ctx: &mut RunContext) {
         if self.log.next_due() <= ctx.now() {
-            return self.log.fire(ctx);
+            self.log.fire(ctx);
+            return self.plan_answers(ctx);
         }
         match self.timers.pop().map(|(_, timer)| timer) {
-            Some(Timer::SessionEnds(index)) => self.drop_if_silent(ctx, index as usize),
+            Some(Timer::SessionEnds(index))
+                if self.members[index as usize].absence.is_some_and(|it| it.1 <= ctx.now()) =>
+            {
+                self.drop_if_silent(ctx, index as usize)
+            }
+            Some(Timer::Metadata(consumer)) => self.find_new_partitions(ctx, consumer as usize),
+            Some(Timer::MayPoll(member)) => self.notify(ctx, member as usize),
+            Some(Timer::Answer(member)) => self.answer_busy_member(ctx, member as usize),
             Some(Timer::RoundEnds(consumer)) => self.drop_latecomers(ctx, consumer as usize),
             Some(Timer::Heartbeat(consumer)) => self.heartbeat(ctx, consumer as usize),
             Some(Timer::Sync(consumer)) => self.complete_rebalance(ctx, consumer as usize),
             Some(Timer::Review(consumer)) => self.review(ctx, consumer as usize),
-            None => {}
+            Some(Timer::SessionEnds(_)) | None => {}
         }
     }
 
@@ -154,9 +188,16 @@ impl BrokerNode for Kafka {
             events.changed.iter().filter(|variable| (variable.owner, variable.key()) == (Owner::Topic, "partitions"))
         {
             for consumer in ctx.settings.groups_of(variable.index) {
-                self.start_rebalance(ctx, consumer);
+                let settings = &ctx.settings.consumers[consumer];
+                let due = match settings.own::<KafkaGroup>() {
+                    // The broker itself assigns, so it needs no client to notice.
+                    KafkaGroup { assignor: Assignor::Uniform, .. } => ctx.now(),
+                    group => next_refresh(ctx, &["consumer", &settings.name], group.metadata_max_age),
+                };
+                self.timers.set_ranked(due, ctx.new_rank(), Timer::Metadata(consumer as u32));
             }
         }
+        self.plan_answers(ctx);
     }
 
     fn observe(&self, ctx: &mut RunContext) {

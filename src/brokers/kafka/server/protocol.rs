@@ -1,8 +1,11 @@
 //! How the simulated node answers its clients.
 
+use std::collections::VecDeque;
+
 use super::Kafka;
-use crate::base::time::Time;
-use crate::brokers::kafka::protocol::{Departure, KafkaProtocol, Notification};
+use crate::brokers::kafka::protocol::{Departure, KafkaProtocol, Notification, RetryTopic};
+use crate::brokers::kafka::settings::Assignor;
+use crate::brokers::log::Fetched;
 use crate::engine::broker::Connection;
 use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
@@ -12,20 +15,23 @@ impl KafkaProtocol for Connection<Kafka> {
         self.node.register(ctx, consumer, instance, subscription);
     }
 
-    fn check_in(&mut self, ctx: &mut RunContext, member: usize) -> bool {
-        self.node.check_in(ctx, member)
+    fn follow_group(&mut self, ctx: &mut RunContext, member: usize) {
+        let must_revoke = self.node.check_in(ctx, member);
+        if must_revoke {
+            self.commit_positions(ctx, member);
+            self.node.revoke_moved(ctx, member);
+        }
+        if self.node.must_join(member, must_revoke) {
+            let is_eager = self.node.settings_of(ctx, member).assignor != Assignor::CooperativeSticky;
+            if is_eager {
+                self.commit_positions(ctx, member);
+            }
+            self.node.join(ctx, member, is_eager);
+        }
     }
 
-    fn revoke_moved(&mut self, ctx: &mut RunContext, member: usize) {
-        self.node.revoke_moved(ctx, member);
-    }
-
-    fn must_join(&self, member: usize, has_revoked: bool) -> bool {
-        self.node.must_join(member, has_revoked)
-    }
-
-    fn join(&mut self, ctx: &mut RunContext, member: usize, is_eager: bool) {
-        self.node.join(ctx, member, is_eager);
+    fn poll(&mut self, ctx: &mut RunContext, member: usize, most: usize, records: &mut VecDeque<Fetched>) {
+        self.node.poll(ctx, member, most, records);
     }
 
     fn leave(&mut self, ctx: &mut RunContext, member: usize, how: Departure) {
@@ -44,8 +50,8 @@ impl KafkaProtocol for Connection<Kafka> {
         &self.node.groups[consumer].members
     }
 
-    fn retry_topic(&mut self, ctx: &RunContext, consumer: usize, queue: usize, wait: Time) -> usize {
-        self.node.retry_topic(ctx, consumer, queue, wait)
+    fn retry_partition(&mut self, ctx: &RunContext, consumer: usize, topic: RetryTopic, number: usize) -> usize {
+        self.node.retry_partition(ctx, consumer, topic, number)
     }
 
     fn next_notification(&mut self) -> Option<(u64, Notification)> {

@@ -19,6 +19,12 @@ crate::keys! {
             event(|s, i| field(&mut s.topics[i].retention));
     }
 
+    mod producer "producer" {
+        /// With `key`, a message's key picks its partition. With `spread` it does not, as for a Kafka record with no key, or
+        /// for RocketMQ's plain `send`
+        ROUTE "route": bool = OneOf(&[("key", false), ("spread", true)]), default("'key'");
+    }
+
     mod event "event" {
         /// Resets a group's offsets
         REWIND "rewind": () = Holds::Table(&rewind::TABLE);

@@ -4,13 +4,14 @@ pub mod keys;
 mod topics;
 
 pub use self::topics::{add_topic, form_groups, reread, topics};
+use crate::brokers::log::LogProducer;
 use crate::scenario::keys::consumer::{ON_FAILURE, ON_POISON};
 use crate::scenario::keys::event::{REPLAY, RESTART};
 use crate::scenario::keys::{Autoscaler, autoscale};
 use crate::scenario::read::{Read, Table, pacing};
 use crate::scenario::*;
 
-static KEYS: [&key::KeyTable; 2] = [&keys::top::TABLE, &keys::event::TABLE];
+static KEYS: [&key::KeyTable; 3] = [&keys::top::TABLE, &keys::producer::TABLE, &keys::event::TABLE];
 
 /// The dialect of a broker that has topics and no keys of its own.
 pub const fn dialect(kind: Kind) -> Dialect {
@@ -25,17 +26,32 @@ pub const fn dialect(kind: Kind) -> Dialect {
         broker: |_, _| Ok(()),
         topology: topics,
         route: |_| Ok(None),
-        producer: |_, _, _| Ok(()),
+        producer: |table, settings, _| producer(table, settings, LogProducer::default()),
         consumer,
         scaling_rule,
-        after_consumers: |top, scenario| form_groups(top, scenario, |_| Ok(None)),
+        after_consumers: |top, scenario| form_groups(top, scenario, |_, _| Ok(None)),
         reread,
         event,
         after_events: topics::declare_added_partitions,
     }
 }
 
+/// Adds the shared keys to a broker's `own`.
+pub fn producer(table: &Table, producer: &mut Producer, own: LogProducer) -> Read<()> {
+    if producer.keys.is_none() {
+        table.refuse_idle(
+            &[&keys::producer::ROUTE],
+            &crate::scenario::keys::producer::KEYS,
+            "its messages have no `keys`",
+        )?;
+    }
+    producer.own =
+        Own::new(LogProducer { spreads: table.get_if(producer.keys.is_some(), &keys::producer::ROUTE)?, ..own });
+    Ok(())
+}
+
 pub fn consumer(table: &Table, consumer: &mut Consumer, _: &Scenario) -> Read<()> {
+    (consumer.finishes_fetched, consumer.events_kill) = (true, true);
     for (key, disposal) in [(&ON_FAILURE, Some(consumer.on_failure)), (&ON_POISON, consumer.on_poison)] {
         if disposal == Some(Disposal::Forget) {
             let problem = table.invalid(key, "on a log, a later commit covers a record that was never acked");
@@ -45,7 +61,7 @@ pub fn consumer(table: &Table, consumer: &mut Consumer, _: &Scenario) -> Read<()
     Ok(())
 }
 
-fn scaling_rule(table: &Table, _: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
+pub fn scaling_rule(table: &Table, _: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
     match table.get(&autoscale::KIND)? {
         Autoscaler::Kubernetes => pacing::kubernetes(table, scenario).map(ScalingRule::Kubernetes),
         Autoscaler::Spring => Err(table.problem(&autoscale::KIND, "this is Spring AMQP's rule, for RabbitMQ")),

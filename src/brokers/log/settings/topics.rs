@@ -48,11 +48,11 @@ pub fn add_topic(scenario: &mut Scenario, name: String, partitions: u64, retenti
 }
 
 /// Gives each consumer a queue of its own for each topic that it reads, named `TOPIC-CONSUMER` if there are several.
-/// `dead_letter_topic` is given a consumer's table.
+/// `dead_letter_topic` is given a consumer's table and its index.
 pub fn form_groups(
     top: &Table,
     scenario: &mut Scenario,
-    dead_letter_topic: fn(&Table) -> Read<Option<usize>>,
+    dead_letter_topic: impl Fn(&Table, usize) -> Read<Option<usize>>,
 ) -> Read<()> {
     size::check_added_queues(top, scenario, |_| 1)?;
     let tables = top.section(&top::CONSUMER)?;
@@ -67,7 +67,7 @@ pub fn form_groups(
                 scenario.queues.push(scenario.queues[topic].clone());
             }
             let index = scenario.topics[topic].queues[position];
-            let dead_letter = dead_letter_topic(&tables[consumer])?;
+            let dead_letter = dead_letter_topic(&tables[consumer], consumer)?;
             let (queue, consumer) = (&mut scenario.queues[index], &mut scenario.consumers[consumer]);
             queue.dead_letter = dead_letter.map(|topic| DeadLetter { to: Place::Queue(topic), routing_key: None });
             if readers.len() > 1 {

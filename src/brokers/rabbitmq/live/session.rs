@@ -5,11 +5,11 @@ use tokio::runtime::Runtime;
 use super::amqp::Observation;
 use super::amqp::endpoint::{AmqpResult, Endpoint, LazyConnection};
 use super::amqp::topology::{Declaration, Names};
-use super::journal::Journal;
 use super::transport::AmqpTransport;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::time::Time;
+use crate::engine::live::journal::Journal;
 use crate::engine::live::{self, LiveRun, Observations, Reporter, RunOptions, Session};
 use crate::results::Measured;
 use crate::scenario::lanes::Lanes;
@@ -68,7 +68,7 @@ impl AmqpSession {
         }
     }
 
-    fn remove(&self, journal: Journal) -> Result<(), Stopped> {
+    fn remove(&self, journal: Journal<Names>) -> Result<(), Stopped> {
         let mut link = LazyConnection::new(&self.endpoint, &Reporter::channel().0);
         let removed = self.runtime.block_on(async {
             journal.names.delete(&link.channel().await?).await?;

@@ -39,8 +39,8 @@ pub struct Subscription {
     /// Whether it counts as a consumer of its queue.
     consuming: bool,
     pub closed: bool,
-    /// Whether it was the consumer timeout that closed it.
-    pub timed_out: bool,
+    /// Whether its client or the consumer timeout closed it, and not a restart.
+    pub broker_was_up: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl Subscription {
             auto_ack: false,
             consuming: false,
             closed: true,
-            timed_out: false,
+            broker_was_up: false,
             blocked: false,
             was_full: false,
         }
@@ -332,7 +332,7 @@ impl RabbitMq {
             let subscription = &self.subscriptions[id];
             if self.can_time_out(ctx, subscription) && subscription.oldest_delivery() < delivered_before {
                 ctx.notify(Notice::Closed { subscription: id as SubscriptionId });
-                self.subscriptions[id].timed_out = true;
+                self.subscriptions[id].broker_was_up = true;
                 self.close(ctx, id as SubscriptionId, how);
             }
         }

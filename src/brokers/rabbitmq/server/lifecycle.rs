@@ -103,7 +103,7 @@ impl RabbitMq {
                 }));
                 ctx.notify(Notice::Closed { subscription });
             }
-            Command::Settle { .. } | Command::Cancel { .. } | Command::Close { .. } => {}
+            Command::Settle { .. } | Command::Cancel { .. } | Command::Close { .. } | Command::Control { .. } => {}
         }
     }
 

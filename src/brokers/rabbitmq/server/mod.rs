@@ -141,7 +141,12 @@ impl CommandNode for RabbitMq {
             }
             Command::Settle { subscription, receipt, outcome } => self.settle(ctx, subscription, receipt, outcome),
             Command::Cancel { subscription, closing } => self.cancel(ctx, subscription, closing),
-            Command::Close { subscription } => self.close(ctx, subscription, Settlement::GiveBack),
+            Command::Control { .. } => unreachable!("its clients fetch nothing for themselves"),
+            Command::Close { subscription } => {
+                let state = &mut self.subscriptions[subscription as usize];
+                state.broker_was_up |= !state.closed;
+                self.close(ctx, subscription, Settlement::GiveBack)
+            }
         }
         self.finish_step(ctx);
     }

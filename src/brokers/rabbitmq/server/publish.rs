@@ -72,10 +72,10 @@ impl RabbitMq {
         envelope: Envelope,
         to: Onward,
     ) {
-        if let Subscription { closed: true, timed_out, .. } = self.subscriptions[subscription as usize] {
+        if let Subscription { closed: true, broker_was_up, .. } = self.subscriptions[subscription as usize] {
             let worker = self.subscriptions[subscription as usize].worker();
-            // After a timeout the broker's own copy decides the message's fate, unless `dedup` swallows that.
-            return match (timed_out, ctx.settings.consumers[worker.consumer].dedup) {
+            // Without a restart the broker's own copy decides the message's fate, unless `dedup` swallows that.
+            return match (broker_was_up, ctx.settings.consumers[worker.consumer].dedup) {
                 (true, None) => ctx.recorder.release(envelope.message),
                 (true, Some(_)) => ctx.recorder.lose(envelope.message, Loss::Swallowed),
                 (false, _) => ctx.recorder.lose(envelope.message, Loss::Restart),

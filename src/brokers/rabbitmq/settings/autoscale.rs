@@ -1,7 +1,9 @@
 //! Reads an autoscaler's rule: Spring AMQP's, or Kubernetes' with a choice of metric.
 
 use super::keys::autoscale::*;
-use crate::scenario::keys::autoscale::{EVERY, KIND, MIN, SCALE_DOWN_AFTER, STARTUP, TARGET};
+use crate::scenario::keys::autoscale::{
+    ACTIVATION, COOLDOWN, EVERY, KIND, MIN, POLLING, SCALE_DOWN_AFTER, SCALE_UP, STARTUP, TARGET,
+};
 use crate::scenario::keys::{Autoscaler, consumer, top};
 use crate::scenario::read::{Read, Table, pacing};
 use crate::scenario::{Autoscale, Consumer, ScalingRule, Scenario};
@@ -19,6 +21,7 @@ pub fn rule(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<Sca
 fn spring(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
     let reason = "Spring never looks at the queue";
     table.refuse_idle(&[&TARGET, &METRIC, &EVERY, &STARTUP, &SCALE_DOWN_AFTER], &KIND, reason)?;
+    table.refuse_idle(&[&SCALE_UP, &POLLING, &ACTIVATION, &COOLDOWN], &KIND, reason)?;
     if consumer.threads > 1 || scenario.queues[consumer.from[0]].shards_declared.is_some() {
         return Err(table.problem(&KIND, "Spring adds consumers of one thread each to a queue that is not sharded"));
     }

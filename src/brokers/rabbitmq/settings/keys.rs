@@ -42,7 +42,7 @@ crate::keys! {
 
     mod broker "broker" {
         /// The release whose behaviour is simulated
-        VERSION "version": Version = OpenChoice(VERSIONS, version), default("'4.2'");
+        VERSION "version": Version = OpenChoice(VERSIONS, without_patch), default("'4.2'");
         /// A queue spaces the publishes that it takes, and likewise its deliveries, at least `1 / queue_rate` apart.
         /// Waiting publishes stay in their connections, which take turns. Dead letters are exempt. The defaults are at
         /// the slow end of what real queues do
@@ -193,11 +193,6 @@ crate::keys! {
 }
 
 /// A patch number is allowed, and ignored.
-fn version(node: &Node, versions: Choices<Version>) -> Read<Version> {
-    let without_patch = values::text(node)?.split('.').take(2).collect::<Vec<_>>().join(".");
-    values::choice(&Node::new(Value::Text(without_patch), &node.origin), versions)
-}
-
 fn routing_key(node: &Node) -> Read<String> {
     let key = Some(values::text(node)?).filter(|key| key.len() <= KEY_BYTES_MAX);
     key.ok_or_else(|| node.problem(format!("a routing key holds at most {KEY_BYTES_MAX} bytes")))

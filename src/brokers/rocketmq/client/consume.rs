@@ -1,19 +1,16 @@
-//! The thread pool, the retry ladder, the consume timeout and orderly queues.
+//! The thread pool, the broker's retries, the consume timeout and orderly queues.
 
 use super::{RocketMqClient, Timer};
 use crate::base::time::{NEVER, SECOND, Time};
 use crate::brokers::log::Fetched;
-use crate::brokers::log::member::window;
+
 use crate::brokers::rocketmq::protocol::RocketMqProtocol;
-use crate::brokers::rocketmq::settings::RocketMqGroup;
+use crate::brokers::rocketmq::settings::{RocketMqGroup, retry_delay};
 use crate::engine::metrics::MessagePlace;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::port::Settlement;
+use crate::engine::port::{Notice, Settlement};
 use crate::engine::world::RunContext;
 
-/// The seconds before each retry: delay levels 3 to 18. The last repeats.
-const LADDER: [u64; 16] = [10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
-const ORDERLY_PAUSE: Time = SECOND;
 /// For so long a thread stays with one orderly queue.
 const ORDERLY_TURN: Time = 60 * SECOND;
 /// A sweep hands back at most so many messages from the head of each buffer.
@@ -22,16 +19,21 @@ const SWEEP_COUNT: usize = 16;
 impl RocketMqClient {
     pub(super) fn feed_threads(&mut self, ctx: &mut RunContext, broker: &mut impl RocketMqProtocol, index: usize) {
         let client = &mut self.clients[index];
-        let (settings, window) = (
-            ctx.settings.consumers[client.member.consumer].own::<RocketMqGroup>(),
-            window(ctx, client.member.consumer),
-        );
-        while !client.member.stopping
-            && client.member.in_hand.len() < window
+        let consumer = &ctx.settings.consumers[client.member.consumer];
+        let (settings, threads) = (consumer.own::<RocketMqGroup>(), consumer.threads as usize);
+        let (subscription, has_batches) = (client.member.first_subscription, consumer.batch.is_some());
+        while client.working < threads
             && let Some(fetched) = client.pool.pop_front()
         {
             self.buffers[fetched.partition].running = settings.orderly;
+            client.working += usize::from(fetched.ends_batch);
             client.member.hand_over(ctx, broker, fetched);
+            if has_batches && fetched.ends_batch {
+                ctx.notify(Notice::EndOfBatch { subscription });
+            }
+        }
+        if client.member.stopping && client.pool.is_empty() && client.member.in_hand.is_empty() {
+            ctx.notify(Notice::Drained { subscription });
         }
         if !settings.orderly
             && settings.consume_timeout != NEVER
@@ -78,6 +80,7 @@ impl RocketMqClient {
     ) {
         let client = &mut self.clients[index];
         let Some((fetched, since)) = client.member.in_hand.try_remove(receipt as usize) else { return };
+        client.working -= usize::from(fetched.ends_batch);
         let was_swept =
             client.swept.iter().position(|&swept| swept == receipt).map(|at| client.swept.swap_remove(at)).is_some();
         let (member, queue) = (&client.member, fetched.partition);
@@ -97,13 +100,7 @@ impl RocketMqClient {
             _ if settings.orderly => return self.suspend(ctx, broker, index, fetched),
             _ => {
                 ctx.recorder.start_retrying(fetched.envelope.message);
-                self.hand_back(
-                    ctx,
-                    broker,
-                    consumer,
-                    fetched,
-                    LADDER[usize::from(fetched.reconsumed).min(LADDER.len() - 1)],
-                );
+                self.hand_back(ctx, broker, consumer, fetched, retry_delay(&ctx.settings, fetched.reconsumed));
                 ctx.recorder.acked(self.clients[index].member.worker(&fetched), fetched.envelope.message);
             }
         }
@@ -126,10 +123,29 @@ impl RocketMqClient {
         broker: &mut impl RocketMqProtocol,
         consumer: usize,
         fetched: Fetched,
-        seconds: u64,
+        wait: Time,
     ) {
         ctx.recorder.copy(fetched.envelope.message);
-        broker.send_back(consumer, fetched, ctx.now() + seconds * SECOND);
+        broker.send_back(consumer, fetched, ctx.now() + wait);
+    }
+
+    /// An interrupted handler fails, so its message is sent for a retry. The offset was saved before that.
+    pub(super) fn hand_back_interrupted(
+        &mut self,
+        ctx: &mut RunContext,
+        broker: &mut impl RocketMqProtocol,
+        index: usize,
+    ) {
+        let member = &self.clients[index].member;
+        let (consumer, settings) = (member.consumer, ctx.settings.consumers[member.consumer].own::<RocketMqGroup>());
+        let is_retried = |fetched: &Fetched| {
+            !settings.orderly
+                && fetched.epoch == broker.describe(fetched.partition).epoch
+                && u64::from(fetched.reconsumed) < settings.max_reconsume_times
+        };
+        for fetched in Vec::from_iter(member.in_hand.iter().map(|(_, held)| held.0).filter(is_retried)) {
+            self.hand_back(ctx, broker, consumer, fetched, retry_delay(&ctx.settings, fetched.reconsumed));
+        }
     }
 
     /// The message goes back to the head of its queue, and everything behind it waits. No thread does.
@@ -139,10 +155,11 @@ impl RocketMqClient {
         ctx.recorder.start_retrying(envelope.message);
         self.clients[index].member.take_back(ctx, broker, fetched);
         ctx.recorder.moved(envelope.message, MessagePlace::Retrying);
+        let pause = ctx.settings.consumers[self.clients[index].member.consumer].own::<RocketMqGroup>().suspend;
         let buffer = &mut self.buffers[queue];
         buffer.running = false;
         buffer.in_line.push_front(Fetched { reconsumed: fetched.reconsumed.saturating_add(1), ..fetched });
-        self.timers.set(ctx.now() + ORDERLY_PAUSE, Timer::Resume { queue: queue as u32, epoch: fetched.epoch });
+        self.timers.set(ctx.now() + pause, Timer::Resume { queue: queue as u32, epoch: fetched.epoch });
         self.release_if_moving(ctx, broker, queue);
         self.feed_threads(ctx, broker, index);
     }
@@ -172,7 +189,7 @@ impl RocketMqClient {
                     ctx.recorder.copied_unacked(lane, fetched.envelope.message);
                     self.clients[index].member.dead_letter(ctx, broker, fetched, Loss::DeliveryLimit);
                 } else {
-                    self.hand_back(ctx, broker, consumer, fetched, LADDER[0]);
+                    self.hand_back(ctx, broker, consumer, fetched, retry_delay(&ctx.settings, 0));
                 }
                 self.clients[index].swept.push(receipt);
                 self.finish(ctx, broker, consumer, fetched);

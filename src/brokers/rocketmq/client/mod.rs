@@ -14,7 +14,7 @@ use crate::brokers::log::{Fetched, LogProtocol, ProducerRules};
 use crate::brokers::rocketmq::server::RocketMq;
 use crate::engine::broker::{ClientLibrary, Connection};
 use crate::engine::metrics::Census;
-use crate::engine::port::Command;
+use crate::engine::port::{Command, Control};
 use crate::engine::world::RunContext;
 use crate::scenario::lanes::pick_shard;
 use crate::scenario::timeline::DueEvents;
@@ -36,6 +36,8 @@ struct PushConsumer {
     member: Member,
     /// What waits for a thread, from all its queues. An orderly queue has only its next message here.
     pool: VecDeque<Fetched>,
+    /// How many of its threads have a message or a batch.
+    working: usize,
     started: Time,
     sweep_set: bool,
     /// The receipts of handlers whose messages the sweep has handed back. Their results are ignored.
@@ -94,10 +96,10 @@ enum Timer {
     },
 }
 
-/// A key is a Java integer, whose hash code is itself. A publish to a broker that is down fails at once.
+/// A key is a Java integer, whose hash code is itself.
 pub const PRODUCER: ProducerRules = ProducerRules {
-    partitioner: |ctx, cursor, _, id, queues| pick_shard(queues, ctx.recorder.message(id).key(), &mut cursor.choices),
-    retries_for: None,
+    partitioner: |_, cursor, record, queues| pick_shard(queues, record.key, &mut cursor.choices),
+    consumers_refresh: |_, _| 0,
 };
 
 impl RocketMqClient {
@@ -134,9 +136,12 @@ impl ClientLibrary for RocketMqClient {
             Command::Settle { subscription, receipt, outcome } => {
                 self.settle(ctx, broker, self.members.member(subscription), receipt, outcome)
             }
-            Command::Cancel { subscription, closing } => {
-                self.clients[self.members.member(subscription)].member.stopping |= !closing
+            Command::Control { subscription, control } => {
+                let index = self.members.member(subscription);
+                self.clients[index].member.stopping |= control == Control::Drain;
+                self.feed_threads(ctx, broker, index);
             }
+            Command::Cancel { .. } => {}
             Command::Close { subscription } => self.close(ctx, broker, self.members.member(subscription)),
         }
     }

@@ -8,9 +8,8 @@ use crate::brokers::rocketmq::settings::RocketMqGroup;
 
 use crate::engine::world::RunContext;
 
-const PULL_COUNT: usize = 32;
 const PULL_BYTES: u64 = 256 << 10;
-const BUFFER_COUNT: usize = 1000;
+
 const BUFFER_BYTES: u64 = 100 << 20;
 /// From the lowest to the highest offset that is unfinished.
 const SPAN: u64 = 2000;
@@ -18,10 +17,10 @@ const THROTTLE: Time = 50 * MILLISECOND;
 const SAVE_INTERVAL: Time = 5 * SECOND;
 
 impl Buffer {
-    fn is_full(&self, orderly: bool) -> bool {
+    fn is_full(&self, settings: RocketMqGroup) -> bool {
         let ends = self.unfinished.first_key_value().zip(self.unfinished.last_key_value());
-        let is_stretched = !orderly && ends.is_some_and(|(lowest, highest)| highest.0 - lowest.0 > SPAN);
-        self.unfinished.len() > BUFFER_COUNT || self.bytes > BUFFER_BYTES || is_stretched
+        let is_stretched = !settings.orderly && ends.is_some_and(|(lowest, highest)| highest.0 - lowest.0 > SPAN);
+        self.unfinished.len() as u64 > settings.pull_threshold || self.bytes > BUFFER_BYTES || is_stretched
     }
 }
 
@@ -43,21 +42,31 @@ impl RocketMqClient {
         buffer.pull = Pull::Waiting;
         let Some(owner) = buffer.owner.filter(|_| broker.is_up()) else { return };
         let client = &mut self.clients[owner];
-        let orderly = ctx.settings.consumers[client.member.consumer].own::<RocketMqGroup>().orderly;
-        if buffer.is_full(orderly) {
+        let consumer = &ctx.settings.consumers[client.member.consumer];
+        let (settings, batch_size) = (consumer.own::<RocketMqGroup>(), consumer.batch.as_ref().map_or(1, |it| it.size));
+        let orderly = settings.orderly;
+        if client.member.stopping {
+            return;
+        }
+        if buffer.is_full(settings) {
             buffer.pull = Pull::Throttled(ctx.now());
             return;
         }
         broker.seek(ctx, queue, Seek::PastDeleted);
         let (mut count, mut bytes) = (0, 0);
-        while count < PULL_COUNT
+        while count < settings.pull_batch_size
             && bytes < PULL_BYTES
             && let Some(fetched) = broker.fetch(ctx, queue)
         {
             let size = ctx.size_of(fetched.envelope.message);
             (count, bytes) = (count + 1, bytes + size);
             buffer.unfinished.insert(fetched.offset, size);
-            if orderly { &mut buffer.in_line } else { &mut client.pool }.push_back(fetched);
+            if orderly { &mut buffer.in_line } else { &mut client.pool }
+                .push_back(Fetched { ends_batch: count % batch_size == 0, ..fetched });
+        }
+        // A batch never spans two pulls.
+        if let Some(last) = client.pool.back_mut().filter(|_| count > 0) {
+            last.ends_batch = true;
         }
         buffer.bytes += bytes;
         // The next request carries the offset.
@@ -90,7 +99,7 @@ impl RocketMqClient {
         }
         // The client looks again every 50 ms, and only the first look that finds room matters.
         if let Pull::Throttled(since) = buffer.pull
-            && !buffer.is_full(ctx.settings.consumers[consumer].own::<RocketMqGroup>().orderly)
+            && !buffer.is_full(ctx.settings.consumers[consumer].own())
         {
             self.plan_pull(since + (ctx.now() - since).max(1).next_multiple_of(THROTTLE), queue);
         }

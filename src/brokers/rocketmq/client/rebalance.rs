@@ -23,6 +23,7 @@ impl RocketMqClient {
         self.clients.push(PushConsumer {
             member,
             pool: VecDeque::new(),
+            working: 0,
             started: ctx.now(),
             sweep_set: false,
             swept: Vec::new(),
@@ -36,9 +37,12 @@ impl RocketMqClient {
         if std::mem::replace(&mut member.closed, true) {
             return;
         }
-        let (consumer, is_graceful) = (member.consumer, member.stopping && member.in_hand.is_empty());
+        let (consumer, is_graceful) = (member.consumer, member.stopping);
         for receipt in std::mem::take(&mut self.clients[index].swept) {
             self.clients[index].member.in_hand[receipt as usize].0.epoch = u32::MAX;
+        }
+        if is_graceful {
+            self.hand_back_interrupted(ctx, broker, index);
         }
         self.clients[index].member.take_back_all(ctx, broker);
         for queue in self.queues_of(ctx, broker, consumer).into_iter().flatten() {
@@ -71,7 +75,7 @@ impl RocketMqClient {
             self.save_offset(ctx, broker, queue);
             self.release_queue(ctx, broker, queue);
             self.report_owners(ctx, broker, consumer);
-            self.plan_periodic_rebalance(ctx.now(), consumer);
+            self.plan_another_try(ctx.now(), consumer);
         }
     }
 
@@ -86,6 +90,12 @@ impl RocketMqClient {
 
     pub(super) fn plan_periodic_rebalance(&mut self, after: Time, consumer: usize) {
         self.plan_rebalance((after + 1).next_multiple_of(PERIOD), consumer);
+    }
+
+    /// A client that could not lock a queue tries again soon, and does not wait for the next period.
+    fn plan_another_try(&mut self, now: Time, consumer: usize) {
+        let last = self.groups[consumer].last_rebalance.unwrap_or(now);
+        self.plan_rebalance(last + (now - last + 1).next_multiple_of(LEAST_GAP), consumer);
     }
 
     fn plan_rebalance(&mut self, due: Time, consumer: usize) {
@@ -140,7 +150,7 @@ impl RocketMqClient {
             return false;
         }
         if broker.is_locked(queue, ctx.now()) {
-            self.plan_periodic_rebalance(ctx.now(), consumer);
+            self.plan_another_try(ctx.now(), consumer);
             return false;
         }
         if buffer.owner.is_some() {
@@ -164,7 +174,7 @@ impl RocketMqClient {
             self.restart_at(ctx, broker, queue, broker.offset_at(queue, to));
             self.wake(ctx.now(), queue);
             if was_moving {
-                self.plan_periodic_rebalance(ctx.now(), consumer);
+                self.plan_another_try(ctx.now(), consumer);
             }
         }
     }

@@ -37,6 +37,10 @@ impl Recorder {
         self.meters.consumers[consumer].disconnects += 1;
     }
 
+    pub fn killed(&mut self, consumer: usize) {
+        self.meters.consumers[consumer].killed += 1;
+    }
+
     /// It will never settle one of its deliveries.
     pub fn forgot_ack(&mut self, consumer: usize) {
         self.meters.consumers[consumer].forgotten += 1;

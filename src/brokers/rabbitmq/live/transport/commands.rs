@@ -44,6 +44,7 @@ impl AmqpTransport<'_> {
                     subscription.request(Request::Cancel(id));
                 }
             }
+            Command::Control { .. } => unreachable!("its clients fetch nothing for themselves"),
             Command::Close { subscription } => self.close(ctx, subscription),
         }
     }

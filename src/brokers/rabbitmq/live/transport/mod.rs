@@ -24,11 +24,12 @@ use super::amqp::{Observation, observer};
 use super::session::AmqpSession;
 use super::tracker::Tracker;
 use crate::base::time::{SECOND, from_nanos};
-use crate::engine::live::{Incident, Recount, Reporter, Transport};
-use crate::engine::metrics::Worker;
+use crate::engine::live::{Incident, Reporter, Transport};
+use crate::engine::metrics::{Census, Worker};
 use crate::engine::port::{Command, MessageId};
 use crate::engine::world::RunContext;
 use crate::scenario::Event;
+use crate::scenario::timeline::DueEvents;
 
 /// More producers than this share connections, each of which costs a thread.
 const PUBLISHERS_MAX: usize = 32;
@@ -130,6 +131,23 @@ impl<'a> AmqpTransport<'a> {
         })
     }
 
+    /// Starts an event's purge and its replay.
+    fn start_event(&mut self, ctx: &RunContext, event: &Event) {
+        let replay = event.replay.map(|replay| (replay.from, Some(replay), replay.rate, event.lasts));
+        let purge = event.purge.map(|queue| (queue, None, f64::INFINITY, crate::base::time::NEVER));
+        for (queue, to, rate, lasts) in replay.into_iter().chain(purge) {
+            let lanes = ctx.settings.lanes().of(queue).map(|lane| (lane, self.names.lanes[lane].clone())).collect();
+            let removal = Removal { lanes, to, gap: Duration::from_nanos(from_nanos(SECOND as f64 / rate)) };
+            let (began, stopped) = (Instant::now(), self.stopped.clone());
+            let stop = move || stopped.load(Relaxed) || began.elapsed() >= Duration::from_nanos(lasts);
+            self.session.runtime.spawn(removal.run(
+                LazyConnection::new(&self.session.endpoint, &self.reporter),
+                self.reporter.clone(),
+                stop,
+            ));
+        }
+    }
+
     /// Waits until every consumer's requests so far have been carried out.
     async fn flush(&self) {
         let flushes = self.subscribers.values().map(|requests| {
@@ -168,21 +186,8 @@ impl Transport for AmqpTransport<'_> {
         }));
     }
 
-    /// Starts an event's purge and its replay.
-    fn start_event(&mut self, ctx: &RunContext, event: &Event) {
-        let replay = event.replay.map(|replay| (replay.from, Some(replay), replay.rate, event.lasts));
-        let purge = event.purge.map(|queue| (queue, None, f64::INFINITY, crate::base::time::NEVER));
-        for (queue, to, rate, lasts) in replay.into_iter().chain(purge) {
-            let lanes = ctx.settings.lanes().of(queue).map(|lane| (lane, self.names.lanes[lane].clone())).collect();
-            let removal = Removal { lanes, to, gap: Duration::from_nanos(from_nanos(SECOND as f64 / rate)) };
-            let (began, stopped) = (Instant::now(), self.stopped.clone());
-            let stop = move || stopped.load(Relaxed) || began.elapsed() >= Duration::from_nanos(lasts);
-            self.session.runtime.spawn(removal.run(
-                LazyConnection::new(&self.session.endpoint, &self.reporter),
-                self.reporter.clone(),
-                stop,
-            ));
-        }
+    fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents) {
+        events.started.iter().for_each(|occurrence| self.start_event(ctx, &ctx.settings.events[occurrence.event]));
     }
 
     fn handle_observation(&mut self, ctx: &mut RunContext, observation: Observation) -> Option<Incident> {
@@ -226,12 +231,13 @@ impl Transport for AmqpTransport<'_> {
         }
     }
 
-    fn recount(&self) -> Recount {
+    fn census(&self, ctx: &RunContext, census: &mut Census) {
         let mut unacked = vec![0; self.names.lanes.len()];
         for subscription in &self.subscriptions {
             unacked[subscription.worker.lane] += subscription.unacked.len() as u64;
         }
-        Recount { copies: self.tracker.copies(), unacked }
+        census.in_transit(self.tracker.copies());
+        (0..).zip(unacked).for_each(|(lane, unacked)| census.polled_depth(&ctx.recorder, lane, unacked));
     }
 }
 

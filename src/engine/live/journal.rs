@@ -1,23 +1,22 @@
 //! A note of what a run is about to declare, so that it can be removed even after a `kill -9`.
 //!
-//! AMQP cannot list a broker's queues, and removing by pattern could hit another run's. A run holds a lock on its note,
+//! Removing by pattern could hit another run's queues or topics. A run holds a lock on its note,
 //! which the system releases when the process ends in any way.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::amqp::topology::Names;
-
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct Note<Names> {
     broker: String,
     names: Names,
 }
 
-pub struct Journal {
+pub struct Journal<Names> {
     path: PathBuf,
     _lock: File,
     pub names: Names,
@@ -30,7 +29,7 @@ fn folder() -> io::Result<PathBuf> {
     fs::create_dir_all(&folder).map(|()| folder)
 }
 
-impl Journal {
+impl<Names: Serialize + DeserializeOwned> Journal<Names> {
     /// `names` makes the names from an id that no other run has.
     pub fn begin(broker: &str, names: impl FnOnce(&str) -> Names) -> io::Result<Self> {
         let (file, path) =
@@ -50,7 +49,7 @@ impl Journal {
             let path = entry?.path();
             if let Ok(file) = File::open(&path)
                 && file.try_lock().is_ok()
-                && let Ok(note) = serde_json::from_reader::<_, Note>(io::BufReader::new(&file))
+                && let Ok(note) = serde_json::from_reader::<_, Note<Names>>(io::BufReader::new(&file))
                 && note.broker == broker
             {
                 journals.push(Self { path, _lock: file, names: note.names });
