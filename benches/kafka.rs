@@ -6,7 +6,7 @@ use std::error::Error;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
-use queuelab::engine::live::{Credentials, RunOptions};
+use queuelab::engine::live::{BacklogLimit, Credentials, RunOptions};
 use queuelab::scenario::{BASE, ScenarioFile};
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -62,7 +62,10 @@ fn live_rate(url: &str, rate: f64) -> Result<f64, AnyError> {
     );
     let connect = (queuelab::study::live::mode_for(url)?.connector)(url, Credentials::default())?;
     let scenario = ScenarioFile::parse(&text)?.scenario(BASE, &[])?;
-    let results = connect()?.run(&scenario, RunOptions::default())?.measured.results;
+    let results = connect()?
+        .run(&scenario, RunOptions { max_backlog: BacklogLimit(1 << 30), ..RunOptions::default() })?
+        .measured
+        .results;
     Ok(results.value("total.succeeded") / (seconds + results.value("total.latency.max")))
 }
 

@@ -12,7 +12,7 @@ use queuelab::brokers::rabbitmq::live::{AmqpSession, Endpoint};
 use queuelab::engine::live::Session;
 use queuelab::engine::metrics::TraceWriter;
 use queuelab::scenario::ScenarioFile;
-use queuelab::study::live::run_trial;
+use queuelab::study::live::{Oversight, run_trial};
 use queuelab::study::{Trial, agreement, run_all};
 
 use self::cases::{CASES, Case, Goal};
@@ -67,7 +67,7 @@ fn both_ways(
     let trial = Trial::new(variant, file.scenario(variant, &session.overrides(Some(rtts[usize::from(quorum)]))?)?)?;
     let logs = [tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?];
     let trace = |side: usize| logs[side].reopen().map(|log| Some(TraceWriter::new(Box::new(log), &trial.scenario)));
-    let live = run_trial(session, &trial, trace(0)?, &|_| {})?;
+    let live = run_trial(session, &trial, trace(0)?, Oversight::default())?;
     if let Some(cause) = live.cut_short {
         return Err(cause.into());
     }

@@ -132,6 +132,12 @@ pub struct LiveOptions {
     /// Also simulate the scenario, and show how far the two differ
     #[arg(long)]
     pub compare: bool,
+    /// Step the load, and find the greatest value that meets `expect` with no growing backlog
+    #[arg(long, value_name = "PATH=LO..HI", conflicts_with_all = ["compare", "calibrate", "cleanup", "trace"])]
+    pub max: Option<String>,
+    /// Refuse or stop a run that leaves more than this in the broker
+    #[arg(long, value_name = "SIZE", default_value = "100MiB")]
+    pub max_backlog: bytesize::ByteSize,
     /// Measure the broker, and print a [broker] table
     #[arg(long, conflicts_with_all = ["compare", "out", "json", "trace"])]
     pub calibrate: bool,

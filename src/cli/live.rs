@@ -4,15 +4,18 @@ use std::path::Path;
 
 use queuelab::base::failure::{Failure, Stopped};
 use queuelab::base::problem::Problem;
-use queuelab::engine::live::{Connector, Credentials, LiveMode};
+use queuelab::engine::live::{BacklogLimit, Connector, Credentials, LiveMode};
+use queuelab::report::SavedScenario;
 use queuelab::results::Inquiry;
 use queuelab::scenario::{Override, ScenarioFile};
 use queuelab::study::Trial;
-use queuelab::study::live::{LoadTest, LoadTestResults, check, example_urls, mode_for};
+use queuelab::study::live::{
+    LimitSearch, LoadTest, LoadTestResults, Oversight, check, check_backlog, example_urls, mode_for,
+};
 
 use super::Passed;
 use super::args::{LiveOptions, Shared};
-use super::outputs::{Outputs, print, with_progress};
+use super::outputs::{Outputs, complain, print, unwritable, with_bar};
 use super::search::study;
 
 pub fn live(options: &LiveOptions, shared: &Shared) -> Result<Passed, Failure> {
@@ -26,9 +29,13 @@ pub fn live(options: &LiveOptions, shared: &Shared) -> Result<Passed, Failure> {
         url,
         Credentials { authorities: options.ca.as_deref(), client_config: options.client_config.as_deref() },
     )?;
+    let limit = BacklogLimit(options.max_backlog.0);
+    if limit.0 < 1 << 20 {
+        return Err(Problem::new("--max-backlog must be at least 1MiB").help("give a unit, as in 500MiB").into());
+    }
     match &options.scenario {
-        _ if options.calibrate => calibrate(connect, options.scenario.as_deref(), shared),
-        Some(path) => load_test(mode, connect, path, options.compare, shared),
+        _ if options.calibrate => calibrate(connect, options.scenario.as_deref(), limit, shared),
+        Some(path) => load_test(mode, connect, path, options, shared),
         None => {
             let count = connect()?.clean_up()?;
             print(&format!(
@@ -40,36 +47,75 @@ pub fn live(options: &LiveOptions, shared: &Shared) -> Result<Passed, Failure> {
     }
 }
 
-fn calibrate(connect: Connector, path: Option<&Path>, shared: &Shared) -> Result<Passed, Failure> {
+fn calibrate(connect: Connector, path: Option<&Path>, limit: BacklogLimit, shared: &Shared) -> Result<Passed, Failure> {
     let read = |path| {
         let file = ScenarioFile::open(path)?;
         file.scenario(&shared.variants(&file, false)[0], &shared.overrides()?)
     };
     let scenario = path.map(read).transpose()?;
-    print(&connect()?.calibrate(scenario.as_ref())?)?;
+    print(&connect()?.calibrate(scenario.as_ref(), limit)?)?;
     Ok(true)
+}
+
+/// Shows each second's status on a terminal.
+fn overseen<T>(max_backlog: BacklogLimit, work: impl FnOnce(Oversight) -> T) -> T {
+    with_bar("{bar:12} {percent:>3}%  {wide_msg}", |progress, bar| {
+        work(Oversight {
+            progress,
+            status: &|status| bar.set_message(status.to_string()),
+            announce: &|sentence| bar.suspend(|| complain(sentence)),
+            max_backlog,
+        })
+    })
 }
 
 fn load_test(
     mode: &LiveMode,
     connect: Connector,
     path: &Path,
-    compare: bool,
+    options: &LiveOptions,
     shared: &Shared,
 ) -> Result<Passed, Failure> {
-    let file = ScenarioFile::open(path)?;
+    let (file, limit) = (ScenarioFile::open(path)?, BacklogLimit(options.max_backlog.0));
     let (variants, overrides) = (shared.variants(&file, false), shared.overrides()?);
     let trial =
         |variant: &str, more: &[Override]| Trial::new(variant, file.scenario(variant, &[&overrides, more].concat())?);
-    variants.iter().try_for_each(|variant| check(mode, &trial(variant, &[])?))?;
-    let outputs = Outputs::new(shared, &format!("{}-live", file.stem), &[path.into()])?;
+    let max = options.max.as_ref().map(|text| Override::parse("--max", text)).transpose()?;
+    if max.is_some() && variants.len() > 1 {
+        return Err(Problem::new("--max searches one variant at a time").into());
+    }
+    let search = max.as_ref().map(|max| LimitSearch::new(&trial, &variants[0], max)).transpose()?;
     shared.start_threads()?;
+    for variant in &variants {
+        let first = search.as_ref().map_or_else(|| trial(variant, &[]), LimitSearch::first_trial)?;
+        check(mode, &first)?;
+        check_backlog(&first, limit)?;
+    }
+    let outputs = Outputs::new(shared, &format!("{}-live", file.stem), &[path.into()])?;
+    let saved = outputs.folder().filter(|_| search.is_some()).map(|folder| (SavedScenario::measured(folder), folder));
+    saved.iter().try_for_each(|saved| saved.0.check()).map_err(|error| Problem::new(error.to_string()))?;
 
     let session = connect()?;
-    let test = LoadTest::new(mode, &*session, &variants, &trial, compare)?;
-    let trace = outputs.open_trace(&test.trials[0].scenario)?;
-    let LoadTestResults { outcomes, live, cut_short } = with_progress(|progress| test.run(trace, progress))?;
+    let (LoadTestResults { outcomes, live, cut_short }, fitted) = match search {
+        Some(search) => overseen(limit, |oversight| search.run(&*session, oversight))?,
+        None => {
+            let test = LoadTest::new(&*session, &variants, &trial, options.compare)?;
+            let trace = outputs.open_trace(&test.trials[0].scenario)?;
+            (overseen(limit, |oversight| test.run(trace, oversight))?, None)
+        }
+    };
     let passed = outputs.deliver(&study(&file, outcomes, Inquiry::Live(live)))?;
+    match (saved, fitted) {
+        (Some((saved, folder)), Some(scenario)) => {
+            let written = saved.write(&file.rewritten_alone(&variants[0], &scenario, folder));
+            let path = written.map_err(|error| unwritable(folder, error))?;
+            if !shared.json {
+                print(&format!("Fitted scenario: {}\n", path.display()))?;
+            }
+        }
+        (Some((saved, folder)), None) => saved.remove().map_err(|error| unwritable(folder, error))?,
+        (None, _) => {}
+    }
     cut_short
         .map_or(Ok(passed), |cause| Err(Stopped { cause, fix: "the report covers the part that ran".into() }.into()))
 }

@@ -82,16 +82,22 @@ impl Outputs {
 
 /// Runs `work`, which reports each share of itself that gets done. The bar shows on a terminal only, after a second.
 pub fn with_progress<T>(work: impl FnOnce(&(dyn Fn(f64) + Sync)) -> T) -> T {
+    with_bar("{bar:40} {percent}%, {eta} left", |progress, _| work(progress))
+}
+
+/// The same, for work that also sets the bar's message.
+pub fn with_bar<T>(template: &str, work: impl FnOnce(&(dyn Fn(f64) + Sync), &ProgressBar) -> T) -> T {
     const WHOLE: u64 = 1 << 50;
-    let style = ProgressStyle::with_template("{bar:40} {percent}%, {eta} left").expect("the template is valid");
-    let bar = ProgressBar::new(WHOLE).with_style(style);
+    let bar =
+        ProgressBar::new(WHOLE).with_style(ProgressStyle::with_template(template).expect("the template is valid"));
     let (started, done) = (std::time::Instant::now(), std::sync::atomic::AtomicU64::new(0));
-    let result = work(&|share| {
+    let progress = |share: f64| {
         let done = done.fetch_add((share * WHOLE as f64) as u64, std::sync::atomic::Ordering::Relaxed);
         if started.elapsed().as_secs() >= 1 {
             bar.set_position(done);
         }
-    });
+    };
+    let result = work(&progress, &bar);
     bar.finish_and_clear();
     result
 }

@@ -218,6 +218,10 @@ impl<'a> Builder<'a> {
     }
 
     fn always(mut self, heading: &str, unit: Unit, read: impl Fn(&Outcome) -> Estimate) -> Self {
+        let is_unseen = |variant: &Outcome| variant.scenario.is_external() && read(variant).0.is_nan();
+        if self.study.variants.iter().all(is_unseen) {
+            return self;
+        }
         let cells = self.study.variants.iter().map(read).map(|(value, interval)| Cell::figure(value, interval, unit));
         self.columns.push(Column { heading: heading.into(), numeric: true, cells: cells.collect() });
         self

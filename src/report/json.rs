@@ -22,6 +22,7 @@ pub fn json(study: &Study) -> String {
         Inquiry::Live(live) => {
             let agreements: Value = live.agreements.iter().map(|a| agreement(study, a)).collect();
             head["live"] = json!({ "broker": live.broker, "notes": live.notes, "agreements": agreements });
+            live.limit.iter().for_each(|limit| super::limit::describe(limit, &mut head));
         }
         Inquiry::Fit(fits) => head["answer"] = fitted(&fits[0]),
         Inquiry::Fix(fix) => super::fix::describe(fix, &mut head),
@@ -135,7 +136,7 @@ fn answer(plan: &Plan, search: &Search) -> Value {
     json!({ &plan.path: search.answer.map(|index| setting(&search.tried[index].setting)) })
 }
 
-fn setting(setting: &Setting) -> Value {
+pub(super) fn setting(setting: &Setting) -> Value {
     if setting.number.is_finite() { number(setting.number, Unit::Count) } else { json!(setting.text.trim_matches('"')) }
 }
 

@@ -2,18 +2,55 @@
 
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone, caption};
-use super::text::clip;
-use crate::base::units::{rough_share, show_time};
-use crate::results::{Agreement, Gap, Live, Study};
+use super::text::{clip, counted};
+use super::verdict::sum_over;
+use crate::base::units::{Unit, rough_share, show_time};
+use crate::results::{Agreement, Gap, Live, Performance, Results, Study};
 
 pub fn sections(study: &Study, live: &Live) -> Vec<Section> {
+    let scenario = &study.variants[0].scenario;
+    let unseen = match scenario.is_external() {
+        true if scenario.replies().is_none() && !scenario.has_topics() => {
+            "The broker shows only what leaves the queue. That includes what waits in a large prefetch, and what a TTL or a length limit drops. To measure your service itself, give it `replies`."
+        }
+        true => "What happens inside your service cannot be seen. Those results are n/a, and there are no findings.",
+        false => "A client cannot see the age of the oldest message, so that is n/a.",
+    };
     let notes = Section {
-title: format!("Measured on {}", live.broker),
-facts: live.notes.iter().map(|note| ("note".into(), note.clone())).collect(),
-note: "Latency runs from when a message was due to be sent. Depths are polled, so a short peak can be missed. A client cannot see the age of the oldest message, which shows as n/a.".into(),
-..Section::default()
-};
-    [notes].into_iter().chain(live.agreements.iter().map(|agreement| errors(study, agreement))).collect()
+        title: format!("Measured on {}", clip(&live.broker, 60)),
+        facts: live.notes.iter().map(|note| ("note".into(), note.clone())).collect(),
+        note: format!(
+            "Latency runs from when a message was due to be sent. Depths are polled, so a short peak can be missed. {unseen}"
+        ),
+        ..Section::default()
+    };
+    let agreements = live.agreements.iter().map(|agreement| errors(study, agreement));
+    live.limit.iter().flat_map(super::limit::sections).chain([notes]).chain(agreements).collect()
+}
+
+/// What became of the messages to the user's own service.
+pub fn story(results: &Results) -> String {
+    let (sent, answered) = (results.value("total.messages"), results.value("total.succeeded"));
+    let count = |count: f64| Unit::Count.show(count);
+    let mut story = format!("Sent {}.", counted(sent, "message"));
+    let turned_away = sum_over(results, "producer", "refused") + sum_over(results, "producer", "unroutable");
+    if turned_away > 0.0 {
+        story += &format!(" The broker refused or could not route {}.", count(turned_away));
+    }
+    if answered.is_nan() {
+        let Performance { throughput, mean, .. } = Performance::of(results);
+        let (throughput, wait) = (Unit::PerSecond.show(throughput), Unit::Seconds.show(mean));
+        return story + &format!(" They left the queue at {throughput}, after a mean wait of {wait}.");
+    }
+    let (unanswered, open) = (sum_over(results, "consumer", "unanswered"), results.value("total.unfinished"));
+    story += &format!(" Your service answered {} within the run.", count(answered));
+    if open > unanswered {
+        story += &format!(" It was still at work on {}.", count(open - unanswered));
+    }
+    if unanswered > 0.0 {
+        story += &format!(" {} never got a reply.", count(unanswered));
+    }
+    story
 }
 
 fn errors(study: &Study, agreement: &Agreement) -> Section {

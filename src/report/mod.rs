@@ -14,6 +14,7 @@ mod fix;
 mod html;
 mod json;
 mod knee;
+mod limit;
 mod live;
 mod markdown;
 mod placeholders;

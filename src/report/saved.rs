@@ -1,4 +1,4 @@
-//! The scenario files that `fit` and `fix` write. People go on to edit them, so one is replaced only while it is as it
+//! The scenario files that `fit`, `fix` and `live` write. People go on to edit them, so one is replaced only while it is as it
 //! was written.
 
 use std::io::{self, ErrorKind, Write};
@@ -16,6 +16,11 @@ impl SavedScenario {
     pub fn fitted(dir: &Path, variant: usize) -> Self {
         let name = if variant == 0 { "fitted.toml".into() } else { format!("fitted-{}.toml", variant + 1) };
         Self { path: dir.join(name), command: "fit" }
+    }
+
+    /// The model that `live --max` fits.
+    pub fn measured(dir: &Path) -> Self {
+        Self { path: dir.join("fitted.toml"), command: "live" }
     }
 
     pub fn fixed(dir: &Path) -> Self {

@@ -7,7 +7,7 @@ use super::{plan, told_one_by_one};
 use crate::base::path::Path;
 use crate::base::statistics::{Moments, Quantiles};
 use crate::base::units::{Unit, show_moment, show_time};
-use crate::results::{Inquiry, Outcome, Results, Study, Sweep};
+use crate::results::{Inquiry, Live, Outcome, Results, Study, Sweep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -27,6 +27,7 @@ pub struct Verdict {
 impl Verdict {
     pub fn of(study: &Study) -> Self {
         match &study.inquiry {
+            Inquiry::Live(Live { limit: Some(limit), .. }) => super::limit::verdict(limit),
             Inquiry::Run | Inquiry::Live(_) => Self::of_run(study),
             Inquiry::Sweep(sweep) => Self::of_sweep(study, sweep),
             Inquiry::Fix(fix) => super::fix::verdict(study, fix),
@@ -250,7 +251,12 @@ const WORTH_TELLING: f64 = 1.2;
 /// A few sentences on one variant.
 pub fn story(outcome: &Outcome) -> String {
     let results = &outcome.measured.results;
-    let mut sentences = vec![fates(results, outcome.scenario.has_topics())];
+    let is_seen_from_outside = results.value("total.lost").is_nan();
+    let mut sentences = vec![if is_seen_from_outside {
+        super::live::story(results)
+    } else {
+        fates(results, outcome.scenario.has_topics())
+    }];
     let amplification = results.value("total.amplification");
     if amplification >= 1.01 {
         sentences.push(format!("A message took {} attempts on average.", Unit::Factor.show(amplification)));

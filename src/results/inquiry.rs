@@ -26,6 +26,60 @@ pub struct Live {
     /// What a reader should know about how the run went.
     pub notes: Vec<String>,
     pub agreements: Vec<Agreement>,
+    /// The study's variant is then the step with the answer, or else the lowest.
+    pub limit: Option<LoadLimit>,
+}
+
+/// A search on a real system for the greatest load that it can take.
+#[derive(Clone, Debug)]
+pub struct LoadLimit {
+    pub path: String,
+    pub unit: Unit,
+    /// Ascending.
+    pub steps: Vec<LoadStep>,
+    /// An index into `steps`.
+    pub answer: Option<usize>,
+    /// The settings of the fitted model as `PATH=VALUE`, if there is one.
+    pub model: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LoadStep {
+    pub setting: Setting,
+    /// Why it does not pass, in words. Empty if it does.
+    pub failures: Vec<String>,
+    pub measured: Performance,
+    pub modelled: Option<Performance>,
+}
+
+/// Messages a second, and latencies in seconds.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Performance {
+    pub throughput: f64,
+    pub mean: f64,
+    pub p50: f64,
+    pub p99: f64,
+}
+
+impl Performance {
+    /// Without replies, it has what the queues show.
+    pub fn of(results: &super::Results) -> Self {
+        let of_queues = |key: &'static str| {
+            let figures = results.0.iter().filter(move |(path, _)| path.0[0] == "queue" && path.last() == key);
+            figures.map(|(_, figure)| figure.value).filter(|value| !value.is_nan())
+        };
+        let [goodput, mean, p50, p99] =
+            ["goodput", "latency.mean", "latency.p50", "latency.p99"].map(|key| results.value(&format!("total.{key}")));
+        match goodput.is_nan() {
+            true => Self {
+                throughput: of_queues("throughput").sum(),
+                mean: of_queues("wait_mean").fold(f64::NAN, f64::max),
+                p50,
+                p99,
+            },
+            false => Self { throughput: goodput, mean, p50, p99 },
+        }
+    }
 }
 
 /// A live run beside its simulation. Both are indices into the study's variants.

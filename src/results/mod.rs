@@ -43,6 +43,7 @@ impl Study {
             Inquiry::Plan(plan) => plan.searches.iter().all(|search| search.answer.is_some()),
             Inquiry::Fit(fits) => fits.iter().all(|fit| fit.fits),
             Inquiry::Fix(fix) => fix.passed(),
+            Inquiry::Live(Live { limit: Some(limit), .. }) => limit.answer.is_some(),
             _ => self.variants.iter().all(Outcome::passed),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::tree::{Node, Value};
 use super::values;
-use crate::base::problem::Problem;
+use crate::base::problem::{Problem, Source};
 use crate::base::random::TimeTaken;
 use crate::base::time::Time;
 use crate::recorded::{self, Curve};
@@ -20,6 +20,7 @@ pub struct DataFiles {
     pub directory: PathBuf,
     samples: Parsed<Time, TimeTaken>,
     rates: Parsed<bool, Arc<Curve>>,
+    bodies: Parsed<(), Arc<[String]>>,
 }
 
 impl DataFiles {
@@ -44,6 +45,18 @@ impl DataFiles {
         let counter = setting.get("counter").map(values::flag).transpose()?;
         self.once(&self.rates, setting, "trace", counter, |file, column, counter| {
             recorded::rates(file, column, counter).map(Arc::new)
+        })
+    }
+
+    /// Reads the file that a `{ file = ... }` table names. Empty lines are left out.
+    pub fn bodies(&self, setting: &Node) -> Result<Arc<[String]>, Problem> {
+        self.once(&self.bodies, setting, "file", None, |file, _, _| {
+            let source = Source::read(file)?;
+            let bodies = Vec::from_iter(source.text.lines().filter(|line| !line.trim().is_empty()).map(String::from));
+            match bodies.is_empty() {
+                true => Err(Problem::new(format!("{} is empty", file.display())).help("put one body on each line")),
+                false => Ok(bodies.into()),
+            }
         })
     }
 

@@ -84,7 +84,7 @@ struct Relocate<'a> {
 
 impl VisitMut for Relocate<'_> {
     fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
-        let is_path = ["trace", "samples"].iter().any(|name| key.get().eq_ignore_ascii_case(name));
+        let is_path = ["trace", "samples", "file"].iter().any(|name| key.get().eq_ignore_ascii_case(name));
         let moved =
             |path: &str| Some(relative(&self.from.join(path).canonicalize().ok()?, &self.to.canonicalize().ok()?));
         match item.as_str().filter(|_| is_path).and_then(moved) {

@@ -26,7 +26,7 @@ pub fn agreement(variants: &[Outcome], live: usize, simulated: usize) -> Agreeme
             live: figure.value,
             simulated: variants[simulated].measured.results.at(path),
         };
-        (is_compared && (gap.live.is_normal() || gap.simulated.is_normal())).then_some(gap)
+        (is_compared && !gap.live.is_nan() && (gap.live.is_normal() || gap.simulated.is_normal())).then_some(gap)
     });
     Agreement { live, simulated, gaps: gaps.collect() }
 }

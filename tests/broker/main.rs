@@ -6,8 +6,11 @@
 mod audit;
 mod cases;
 mod conformance;
+mod external;
 mod kafka_cases;
+mod kafka_external;
 mod kafka_safety;
 mod refusals;
 mod safety;
+mod shared_broker;
 mod support;

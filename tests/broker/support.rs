@@ -32,6 +32,30 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// For a consumer that takes 20 ms and replies: measures it, finds its limit, and tries the fitted model at another load.
+pub fn assert_is_measured_and_modelled(sandbox: &Sandbox, url: &str) {
+    let within = |found: &Value, wanted: f64, what: &str| {
+        assert!((found.as_f64().unwrap() / wanted - 1.0).abs() <= 0.15, "{what} is {found}, and not {wanted}");
+    };
+    let live = |more: &[&str]| sandbox.run(&[&["live", "scenario.toml", "--json", "--url", url], more].concat()).json();
+    let search = live(&["--max", "producer.p.rate=20/s..200/s", "--out", "out"]);
+    within(&search["answer"]["producer.p.rate"], 50.0, "the limit");
+    let steps = search["live"]["steps"].as_array().unwrap();
+    within(
+        &(1.0 / steps.last().unwrap()["measured"]["throughput"].as_f64().unwrap()).into(),
+        0.02,
+        "the handler's time",
+    );
+
+    // Above the limit, latency follows from the capacity, and not from how busy this machine is.
+    let load = ["--set", "producer.p.rate=90/s", "--set", "duration=5s"];
+    let (real, model) = (live(&load), sandbox.run(&[&["run", "out/fitted.toml", "--json"][..], &load].concat()).json());
+    for path in ["/goodput", "/latency/mean"] {
+        let [real, model] = [&real, &model].map(|run| run["variants"][0]["results"]["total"].pointer(path).unwrap());
+        within(model, real.as_f64().unwrap(), path);
+    }
+}
+
 /// A scratch folder that holds `scenario.toml`, and is also the binary's home.
 pub struct Sandbox(tempfile::TempDir);
 

@@ -251,6 +251,7 @@ fn check_causes(scenario: &Generated, run: &Run) {
         ("swallowed", "on_failure='ack' on_poison='ack' dedup"),
         ("rejected", "on_failure='reject' on_poison='reject' retry.via='dead-letter'"),
         ("unexplained", "nothing"),
+        ("unconfirmed", "nothing"),
     ] {
         if !keys.split(' ').any(|key| scenario.uses(key)) {
             run.has(&format!("total.lost_by.{cause}=0"));

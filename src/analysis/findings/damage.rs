@@ -29,6 +29,7 @@ pub fn silent_loss(run: &Run) -> Option<Incident> {
         "swallowed" => "failed, and were acked all the same",
         "auto_ack" => "failed after `auto_ack` had made the broker forget them",
         "restart" => "were lost in a restart of the broker",
+        "unconfirmed" => "were never confirmed by the broker, and were not sent again",
         "purged" => "were purged, which dead-letters nothing",
         "queue_expired" => "were deleted with a queue that expired",
         "retention" => "were deleted by `retention` before they were read",

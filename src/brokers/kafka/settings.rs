@@ -4,12 +4,13 @@ use crate::base::time::{DAY, NEVER, Time};
 use crate::brokers::log::settings as log;
 use crate::brokers::log::{BufferLimits, LogProducer};
 use crate::scenario::dialect::OwnDefault;
-use crate::scenario::keys::consumer::{AUTOSCALE, BATCH, INSTANCES, ON_FAILURE, RETRY};
+use crate::scenario::keys::consumer::{AUTOSCALE, BATCH, EXTERNAL, INSTANCES, ON_FAILURE, RETRY};
 use crate::scenario::keys::{batch, retry, top};
+use crate::scenario::read::external::ONLY_EXISTING;
 use crate::scenario::read::{Read, Table};
 use crate::scenario::types::*;
 use crate::scenario::variable::field;
-use crate::scenario::{Broker, Consumer, Dialect, Kind, Own, Producer, ScalingRule, Scenario, Via};
+use crate::scenario::{Broker, Consumer, Dialect, Headers, Kind, Own, Producer, ScalingRule, Scenario, Via, values};
 
 pub const KIND: Kind = Kind::new("kafka", "Kafka");
 /// The default `batch.size`.
@@ -116,6 +117,10 @@ crate::keys! {
     }
 
     mod producer "producer" {
+                /// The key of each record for an `existing` topic. It may hold `{{id}}` and `{{key}}`
+        KEY "key": String = TEXT, default_in_words("the number that `keys` draws");
+        /// The headers of each record for an `existing` topic
+        HEADERS "headers": Headers = Plain(values::headers);
         /// How long a record waits for others to fill its batch (`linger.ms`)
         LINGER "linger": Time = TIME, default_in_words("5ms; 0 on 3.9");
         /// The size of a full batch, for one partition (`batch.size`)
@@ -136,6 +141,8 @@ crate::keys! {
     }
 
     mod group "consumer" {
+                /// The `group.id` of an `external` consumer
+        GROUP "group": String = TEXT, default_in_words("the consumer's name");
         /// The most records that one poll returns
         MAX_POLL_RECORDS "max_poll_records": u64 = Whole(1, 1_000_000), default("500"),
             event(|s, i| field(&mut s.consumers[i].own.get_mut::<KafkaGroup>()?.max_poll_records));
@@ -199,6 +206,10 @@ fn producer(table: &Table, settings: &mut Producer, scenario: &Scenario) -> Read
     if own.buffer.is_some_and(|buffer| buffer.bytes < settings.size) {
         return Err(table.problem(&BUFFER_MEMORY, "this is less than one message, so every send would fail"));
     }
+    if !scenario.is_existing(settings.to) {
+        table.refuse(&[&KEY, &HEADERS], ONLY_EXISTING)?;
+    }
+    (settings.payload.key, settings.headers) = (table.optional(&KEY)?, table.optional(&HEADERS)?.unwrap_or_default());
     log::producer(table, settings, own)
 }
 
@@ -209,6 +220,10 @@ fn uses_retry_topics(consumer: &Consumer) -> bool {
 fn consumer(table: &Table, consumer: &mut Consumer, scenario: &Scenario) -> Read<()> {
     log::consumer(table, consumer, scenario)?;
     consumer.polls = true;
+    match &mut consumer.external {
+        Some(external) => external.group = table.optional(&group::GROUP)?.unwrap_or_else(|| table.name()),
+        None => table.refuse_idle(&[&group::GROUP], &EXTERNAL, "the consumer is not `external`")?,
+    }
     match uses_retry_topics(consumer) {
         true => table.refuse(&[&BATCH], "retry topics do not work with a batch listener")?,
         false => table

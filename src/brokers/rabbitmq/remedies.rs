@@ -76,6 +76,11 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
             vec![one("keep the queue while it has no consumer", [of_queue(case, "expires", "unlimited")])]
         }
         Lost("restart") => survive_restarts(case),
+        Lost("unconfirmed") => {
+            let producers = case.scenario.producers.iter().filter(|producer| producer.resend.is_none());
+            let resend = producers.map(|producer| set(&["producer", &producer.name], "resend", "5s"));
+            vec![one("send unconfirmed messages again", Vec::from_iter(resend))]
+        }
         Growth
             if consumer.on_failure == Disposal::Reject
                 && consumer.parking_lot.is_none()

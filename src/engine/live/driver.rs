@@ -6,7 +6,8 @@
 use std::time::{Duration, Instant};
 
 use super::notes::RunNotes;
-use super::{LiveRun, Observations, RunOptions, Transport};
+use super::status::StatusMeter;
+use super::{LiveRun, Observations, RunOptions, Transport, backlog};
 use crate::base::time::{MILLISECOND, Time};
 use crate::base::units::Unit;
 use crate::engine::client::Clients;
@@ -23,20 +24,20 @@ const STEPS_PER_LOOK: usize = 2000;
 /// Makes one run. The transport that `connect` returns must report to `observations`.
 pub fn run<T: Transport>(
     scenario: &Scenario,
-    options: RunOptions,
+    mut options: RunOptions,
     observations: &Observations<T::Observation>,
     connect: impl FnOnce(&RunContext) -> Result<T, String>,
 ) -> Result<LiveRun<Measured>, String> {
     let mut world = World::new(scenario);
     world.ctx.recorder.go_live();
-    world.ctx.recorder.trace_to(options.trace);
+    world.ctx.recorder.trace_to(options.trace.take());
     let sampler = Sampler::new(scenario, world.ctx.settings.lanes()).map_err(|problem| problem.message)?;
     let transport = connect(&world.ctx)?;
     let clients = Clients::new(&mut world.ctx, T::BACKLOG);
     let mut driver = Driver { world, clients, transport, sampler, observations, notes: RunNotes::default() };
     driver.exchange();
     driver.transport.start();
-    driver.play(options.progress);
+    driver.play(&options);
     driver.transport.stop();
     if options.drains {
         driver.drain();
@@ -55,10 +56,11 @@ pub(super) struct Driver<'a, T: Transport> {
 
 impl<T: Transport> Driver<'_, T> {
     /// Returns with the clock at the end of the run, or where it was cut short.
-    fn play(&mut self, progress: &dyn Fn(f64)) {
+    fn play(&mut self, options: &RunOptions) {
         let (start, duration) = (Instant::now(), self.world.ctx.settings.duration);
         let since_start = |moment: Instant| moment.saturating_duration_since(start).as_nanos() as Time;
-        let mut reported = 0;
+        let (mut reported, mut status) = (0, StatusMeter::default());
+        let most = options.max_backlog.messages(&self.world.ctx.settings);
         while self.notes.cut_short.is_none() {
             let now = since_start(Instant::now());
             let next = self.next_due().min(duration);
@@ -81,14 +83,21 @@ impl<T: Transport> Driver<'_, T> {
             let now = since_start(Instant::now());
             self.play_until(now.min(duration - 1), now);
             if self.world.ctx.now() > reported + IDLE_WAIT_MAX {
-                progress(
+                (options.progress)(
                     (self.world.ctx.now() - std::mem::replace(&mut reported, self.world.ctx.now())) as f64
                         / duration as f64,
                 );
             }
-            if self.world.ctx.recorder.is_full() {
+            let ctx = &mut self.world.ctx;
+            let backlog = backlog::in_broker(&ctx.recorder, ctx.settings.lanes().all.len());
+            status.read_if_due(ctx, backlog).into_iter().for_each(options.status);
+            if backlog > most {
+                let limit = options.max_backlog.describe(&ctx.settings);
+                self.notes.cut_short = Some(format!("the backlog passed {limit}, which --max-backlog sets"));
+            }
+            if ctx.recorder.is_full() {
                 self.notes.cut_short =
-                    Some(format!("a live run is limited to {} messages", Unit::Count.show(HELD_MAX as f64)));
+                    Some(format!("a live run can hold {} messages at once", Unit::Count.show(HELD_MAX as f64)));
             }
         }
     }

@@ -17,9 +17,11 @@ impl<T: Transport> Driver<'_, T> {
         let drained = self.transport.drain(if self.notes.cut_short.is_some() { HURRIED_DRAIN_MAX } else { DRAIN_MAX });
         let late = self.observations.try_iter().flat_map(|(_, batch)| batch);
         self.transport.reconcile(&mut self.world.ctx, late, drained.is_ok());
-        if let Err(error) = drained {
+        if let (Err(error), true) = (&drained, self.world.ctx.settings.is_external()) {
+            self.notes.cut_short.get_or_insert(format!("the wait for your service to finish ended early ({error})"));
+        } else if let Err(error) = drained {
             self.notes.add(format!(
-                "The queues could not be drained to check what was left ({error}), so messages that vanished count as unfinished."
+                "The queues could not be drained to check what was left ({error}). Messages that were not found count as unfinished."
             ));
         }
     }
@@ -44,7 +46,7 @@ impl<T: Transport> Driver<'_, T> {
         // Left empty, because a transport counts the unfinished messages but does not say where each one is.
         let whereabouts = Census::new(&scenario, world.ctx.settings.lanes(), &world.ctx.recorder);
         let mut measured = sampler.finish(&scenario, world.ctx.recorder, &whereabouts, diagnose);
-        support::blank_unavailable(&mut measured);
+        support::blank_unavailable(&scenario, &mut measured);
         let cut_short =
             notes.cut_short.take().into_iter().chain(fault).reduce(|cause, fault| format!("{cause}, and {fault}"));
         Ok(LiveRun { measured, notes: notes.into_sentences(), cut_short })

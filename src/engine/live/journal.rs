@@ -19,6 +19,8 @@ struct Note<Names> {
 pub struct Journal<Names> {
     path: PathBuf,
     _lock: File,
+    /// The address at which the run reached it.
+    pub broker: String,
     pub names: Names,
 }
 
@@ -39,20 +41,19 @@ impl<Names: Serialize + DeserializeOwned> Journal<Names> {
             Note { broker: broker.into(), names: names(&path.file_stem().unwrap_or_default().to_string_lossy()) };
         io::Write::write_all(&mut &file, &serde_json::to_vec(&note)?)?;
         file.sync_all()?;
-        Ok(Self { path, _lock: file, names: note.names })
+        Ok(Self { path, _lock: file, broker: note.broker, names: note.names })
     }
 
-    /// The notes of runs against `broker` that have ended without cleaning up.
-    pub fn abandoned(broker: &str) -> io::Result<Vec<Self>> {
+    /// The notes of runs that have ended without cleaning up, against any broker of this kind.
+    pub fn abandoned() -> io::Result<Vec<Self>> {
         let mut journals = Vec::new();
         for entry in fs::read_dir(folder()?)? {
             let path = entry?.path();
             if let Ok(file) = File::open(&path)
                 && file.try_lock().is_ok()
                 && let Ok(note) = serde_json::from_reader::<_, Note<Names>>(io::BufReader::new(&file))
-                && note.broker == broker
             {
-                journals.push(Self { path, _lock: file, names: note.names });
+                journals.push(Self { path, _lock: file, broker: note.broker, names: note.names });
             }
         }
         Ok(journals)

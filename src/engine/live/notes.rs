@@ -16,7 +16,7 @@ pub struct RunNotes {
     notes: IndexSet<String>,
     /// Why the run ended before its time.
     pub cut_short: Option<String>,
-    blocked: Option<(Time, Time)>,
+    unconfirmed: Option<(Time, Time)>,
     reconnected: bool,
     timers: u64,
     late_timers: u64,
@@ -30,13 +30,16 @@ impl RunNotes {
 
     pub fn record(&mut self, incident: Incident, now: Time) {
         match incident {
-            Incident::Blocked => self.blocked = Some((self.blocked.map_or(now, |span| span.0), now)),
+            Incident::Blocked => {
+                self.cut_short = Some("the broker raised a memory or disk alarm, so the run stopped sending".into())
+            }
+            Incident::Unconfirmed => self.unconfirmed = Some((self.unconfirmed.map_or(now, |span| span.0), now)),
             Incident::Reconnecting(reason) => {
                 if !std::mem::replace(&mut self.reconnected, true) {
                     self.add(format!("From {} clients had to reconnect: {reason}.", show_time(now)));
                 }
             }
-            Incident::Fatal(cause) => self.cut_short = Some(cause),
+            Incident::Fatal(cause) => _ = self.cut_short.get_or_insert(cause),
             Incident::Interrupted => self.cut_short = Some("the run was interrupted".into()),
         }
     }
@@ -58,10 +61,10 @@ impl RunNotes {
                 show_time(self.worst_lateness)
             )
         });
-        let blocked = self.blocked.map(|(from, to)| {
+        let unconfirmed = self.unconfirmed.map(|(from, to)| {
             let (from, to) = (show_time(from), show_time(to));
-            format!("The broker blocked publishers between {from} and {to}, as it does in a memory or disk alarm. Latency includes that wait.")
+            format!("The broker confirmed no publish between {from} and {to}. A quorum queue does that when it has lost the majority of its nodes.")
         });
-        behind.into_iter().chain(blocked).chain(self.notes).collect()
+        behind.into_iter().chain(unconfirmed).chain(self.notes).collect()
     }
 }

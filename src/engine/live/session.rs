@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::{BacklogLimit, Status};
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::time::Time;
@@ -37,22 +38,26 @@ pub type Connector = Box<dyn FnOnce() -> Result<Box<dyn Session>, Stopped>>;
 
 /// A broker that has answered and accepted the login.
 pub trait Session {
+    /// Its name, by its own account.
+    fn product(&self) -> &str;
+
     fn version(&self) -> &str;
 
     /// What makes a scenario describe this broker.
     fn overrides(&self, rtt: Option<Time>) -> Result<Vec<Override>, Problem>;
 
-    /// Declares and removes a scenario's topology, to learn whether this broker can provide it.
+    /// Declares and removes a scenario's topology, to learn whether this broker can provide it. For the user's own
+    /// service it checks that the targets exist and have a consumer.
     fn check_topology(&self, scenario: &Scenario) -> Result<(), Failure>;
 
-    /// One run, on new queues that are removed afterwards.
+    /// One run, on new queues that are removed afterwards, or on existing ones.
     fn run(&self, scenario: &Scenario, options: RunOptions) -> Result<LiveRun<Measured>, Failure>;
 
     /// The round trip that this scenario's consumers would see.
     fn measure_rtt(&self, scenario: &Scenario) -> Result<Time, Failure>;
 
     /// A measured `[broker]` table, for one scenario or for any.
-    fn calibrate(&self, scenario: Option<&Scenario>) -> Result<String, Failure>;
+    fn calibrate(&self, scenario: Option<&Scenario>, limit: BacklogLimit) -> Result<String, Failure>;
 
     /// Removes what earlier runs against this broker left behind. Returns how many there were.
     fn clean_up(&self) -> Result<usize, Stopped>;
@@ -62,6 +67,9 @@ pub struct RunOptions<'a> {
     pub trace: Option<TraceWriter>,
     /// Gets each share of the run as it passes.
     pub progress: &'a dyn Fn(f64),
+    pub status: &'a dyn Fn(Status),
+    /// The run stops when the backlog passes it.
+    pub max_backlog: BacklogLimit,
     pub diagnose: Diagnose,
     /// Whether to drain the queues at the end, to learn which messages have vanished.
     pub drains: bool,
@@ -69,7 +77,14 @@ pub struct RunOptions<'a> {
 
 impl Default for RunOptions<'_> {
     fn default() -> Self {
-        Self { trace: None, progress: &|_| {}, diagnose: |_, _| Vec::new(), drains: true }
+        Self {
+            trace: None,
+            progress: &|_| {},
+            status: &|_| {},
+            max_backlog: BacklogLimit::default(),
+            diagnose: |_, _| Vec::new(),
+            drains: true,
+        }
     }
 }
 

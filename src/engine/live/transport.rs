@@ -55,8 +55,10 @@ pub trait Transport {
 /// Something that happened to the run, and not to one message.
 #[derive(Debug)]
 pub enum Incident {
-    /// The broker takes no publishes at the moment.
+    /// The broker has raised an alarm, and takes no publishes.
     Blocked,
+    /// It takes publishes, and has not confirmed any for a while.
+    Unconfirmed,
     Reconnecting(String),
     /// The run cannot go on.
     Fatal(String),

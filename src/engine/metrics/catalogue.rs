@@ -3,6 +3,7 @@
 use super::meters::{ConsumerMeter, Meters, QueueMeter};
 use super::places::MessagePlace;
 use super::row::Better::*;
+use super::row::Outside::*;
 use super::row::OverRuns::Merged;
 use super::row::Parts::*;
 use super::row::ResultKind::*;
@@ -29,13 +30,13 @@ const TOTAL: &[Row] = &[
         Total,
         Neither,
         "Those created, plus one for each further queue that a publish or a dead letter reaches",
-    )
+    ).outside(Seen)
     .reads(|m, _| count(m.ledger.total)),
-    Row::new("succeeded", Count, Total, More, "Handled at least once").reads(|m, _| count(m.ledger.fates.succeeded)),
+    Row::new("succeeded", Count, Total, More, "Handled at least once").outside(WithReplies).reads(|m, _| count(m.ledger.fates.succeeded)),
     Row::new("parked", Count, Total, Less, "Now in a dead-letter place that has no consumer and no TTL leading on")
         .reads(|m, _| count(m.ledger.fates.parked)),
     Row::new("lost", Count, Total, Less, "Gone for good").reads(|m, _| count(m.ledger.fates.lost())),
-    Row::new("unfinished", Count, Level, Less, "Still on their way").reads(|m, _| count(m.ledger.fates.unfinished)),
+    Row::new("unfinished", Count, Level, Less, "Still on their way").outside(WithReplies).reads(|m, _| count(m.ledger.fates.unfinished)),
     Row::new(
         "lost_by.*",
         Count,
@@ -51,15 +52,15 @@ const TOTAL: &[Row] = &[
         .reads(|m, _| count(m.ledger.healthy_lost)),
     Row::new("success_rate", Share, Ratio, More, "The share that succeeded, of those that are not unfinished")
         .reads(|m, _| (m.ledger.fates.succeeded as f64, (m.ledger.total - m.ledger.fates.unfinished) as f64)),
-    Row::new("duplicates", Count, Total, Less, "Successes after a message's first")
+    Row::new("duplicates", Count, Total, Less, "Successes after a message's first").outside(WithReplies)
         .reads(|m, _| count(of_consumers(m, |c| c.duplicates))),
-    Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second")
+    Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second").outside(WithReplies)
         .reads(|m, _| (m.ledger.fates.succeeded as f64, seconds(m.now))),
-    Row::new("backlog_max", Count, Peak, Less, "The peak of `unfinished`")
+    Row::new("backlog_max", Count, Peak, Less, "The peak of `unfinished`").outside(WithReplies)
         .reads(|m, _| count(m.ledger.unfinished_peak)),
-    Row::new("finished_at", Seconds, Moment, Less, "The last first success, or `never` if anything is unfinished")
+    Row::new("finished_at", Seconds, Moment, Less, "The last first success, or `never` if anything is unfinished").outside(WithReplies)
         .reads(|m, _| time(if m.ledger.fates.unfinished > 0 { NEVER } else { m.last_success })),
-    Row::new("created", Count, Total, Neither, "Messages that producers made")
+    Row::new("created", Count, Total, Neither, "Messages that producers made").outside(Seen)
         .reads(|m, _| count(m.producers.iter().map(|p| p.created).sum())),
     Row::new("attempts", Count, Total, Neither, "Attempts started by all consumers")
         .reads(|m, _| count(of_consumers(m, |c| c.attempts))),
@@ -70,7 +71,7 @@ const TOTAL: &[Row] = &[
         .only_if(|s, _| s.limits_memory()),
     Row::new("delivered", Count, Total, Neither, "Deliveries from all queues")
         .reads(|m, at| count(of_queues(m, at.owner, |q| q.delivered))),
-    Row::new("ready", Count, Level, Less, "Ready messages in all queues")
+    Row::new("ready", Count, Level, Less, "Ready messages in all queues").outside(Seen)
         .reads(|m, at| count(of_queues(m, at.owner, |q| q.ready))),
     Row::new("unacked", Count, Level, Neither, "Unacked messages in all queues")
         .reads(|m, at| count(of_queues(m, at.owner, |q| q.unacked))),
@@ -104,38 +105,51 @@ const TOTAL: &[Row] = &[
 
 const LATENCY: &[Row] = &[
     Row::new("latency.mean", Seconds, WarmRatio, Less, "The mean time from a message's creation to its first success")
+        .outside(WithReplies)
         .over_runs(Merged),
     Row::new("latency.p50", Seconds, WarmRatio, Less, "The time that 50% of the messages stay within")
+        .outside(WithReplies)
         .over_runs(Merged),
     Row::new("latency.p90", Seconds, WarmRatio, Less, "The time that 90% of the messages stay within")
+        .outside(WithReplies)
         .over_runs(Merged),
     Row::new("latency.p95", Seconds, WarmRatio, Less, "The time that 95% of the messages stay within")
+        .outside(WithReplies)
         .over_runs(Merged),
     Row::new("latency.p99", Seconds, WarmRatio, Less, "The time that 99% of the messages stay within")
+        .outside(WithReplies)
         .over_runs(Merged),
     Row::new("latency.p999", Seconds, WarmRatio, Less, "The time that 99.9% of the messages stay within")
+        .outside(WithReplies)
         .over_runs(Merged),
-    Row::new("latency.max", Seconds, Peak, Less, "The longest time"),
+    Row::new("latency.max", Seconds, Peak, Less, "The longest time").outside(WithReplies),
 ];
 
 const PRODUCER: &[Row] = &[
     Row::new("created", Count, Total, Neither, "Messages that it made")
+        .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].created)),
     Row::new("refused", Count, Total, Less, "Publishes that a full queue turned down")
+        .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].refused)),
     Row::new("unroutable", Count, Total, Less, "Publishes that reached no queue")
+        .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].unroutable)),
     Row::new("nacked", Count, Total, Less, "The refused publishes, if it hears of them through `confirm`")
+        .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].refused))
         .zero_unless(|s, i| s.producers[i].confirm),
     Row::new("returned", Count, Total, Less, "The unroutable publishes, if it hears of them through `mandatory`")
+        .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].unroutable))
         .zero_unless(|s, i| s.producers[i].mandatory),
     Row::new("resent", Count, Total, Less, "Publishes that its outbox repeated")
         .reads(|m, at| count(m.producers[at.owner].resent)),
     Row::new("waiting", Count, Level, Less, "Held back by its `rate_limit` at the end")
+        .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].waiting)),
     Row::new("succeeded", Count, Total, More, "Its messages that were handled")
+        .outside(WithReplies)
         .reads(|m, at| count(m.producers[at.owner].succeeded)),
 ];
 
@@ -149,16 +163,18 @@ const QUEUE: &[Row] = &[
     Row::new("overdue", Count, Total, Less, "Messages that stayed past their TTL by 90% of it (at least 10 ms) or by a minute").reads(|m, at| count(m.queues[at.owner].overdue)),
     Row::new("dead.*", Count, Total, Less, "Dead letters by reason, whether or not anything receives them: `rejected`, `expired`, `maxlen` or `delivery_limit`").reads(|m, at| count(m.queues[at.owner].dead[at.part])).for_each(Deaths),
     Row::new("removed", Count, Total, Neither, "Taken out by a purge, a replay or a restart, or with the queue itself").reads(|m, at| count(m.queues[at.owner].removed)),
-    Row::new("ready", Count, Level, Less, "Messages that wait for delivery at the end").reads(|m, at| count(m.queues[at.owner].ready)),
+    Row::new("ready", Count, Level, Less, "Messages that wait for delivery at the end").outside(Seen).reads(|m, at| count(m.queues[at.owner].ready)),
     Row::new("unacked", Count, Level, Neither, "Messages that consumers hold at the end").reads(|m, at| count(m.queues[at.owner].unacked)),
     Row::new("prefetched", Count, Level, Neither, "The unacked messages that no thread has started").reads(|m, at| count(m.queues[at.owner].prefetched)),
     Row::new("incoming", Count, Level, Less, "Publishes that `queue_rate` or the memory alarm holds in their connections").reads(|m, at| count(m.queues[at.owner].incoming)),
     Row::new("depth", Count, Level, Less, "`ready` plus `unacked`").reads(|m, at| count(m.queues[at.owner].ready + m.queues[at.owner].unacked)),
     Row::new("oldest", Seconds, Level, Less, "The age of the oldest ready message").reads(|m, at| time(m.queues[at.owner].oldest)).not_live(),
-    Row::new("ready_max", Count, Peak, Less, "The peak of `ready`. Peaks are read after delivery, expiry and overflow").reads(|m, at| count(m.queues[at.owner].ready_peak)),
+    Row::new("ready_max", Count, Peak, Less, "The peak of `ready`. Peaks are read after delivery, expiry and overflow").outside(Seen).reads(|m, at| count(m.queues[at.owner].ready_peak)),
     Row::new("unacked_max", Count, Peak, Neither, "The peak of `unacked`").reads(|m, at| count(m.queues[at.owner].unacked_peak)),
     Row::new("depth_max", Count, Peak, Less, "The peak of `depth`").reads(|m, at| count(m.queues[at.owner].depth_peak)),
     Row::new("oldest_max", Seconds, Peak, Less, "The peak of `oldest`").reads(|m, at| time(m.queues[at.owner].oldest_peak)).not_live(),
+    Row::new("throughput", PerSecond, WarmRatio, More, "Messages that consumers took from it, a second. Only with `existing`").outside(Seen).reads(|m, at| (m.queues[at.owner].delivered as f64, seconds(m.now))).only_if(|s, _| s.has_existing),
+    Row::new("wait_mean", Seconds, WarmRatio, Less, "The mean time for which a message was ready. Only with `existing`").outside(Seen).reads(|m, at| (m.queues[at.owner].waited / 1e9, m.queues[at.owner].delivered as f64)).only_if(|s, _| s.has_existing),
     Row::new("drained_at", Seconds, Moment, Less, "The first moment, from the first peak of waiting messages (ready or prefetched) on, when none waits").reads(|m, at| time(m.queues[at.owner].drained_at)),
 ];
 
@@ -166,6 +182,7 @@ const CONSUMER: &[Row] = &[
     Row::new("attempts", Count, Total, Neither, "Attempts started")
         .reads(|m, at| count(m.consumers[at.owner].attempts)),
     Row::new("succeeded", Count, Total, More, "Messages that it handled")
+        .outside(WithReplies)
         .reads(|m, at| count(m.consumers[at.owner].succeeded)),
     Row::new("failed", Count, Total, Less, "Attempts that failed").reads(|m, at| count(m.consumers[at.owner].failed)),
     Row::new("tried", Count, Total, Neither, "Distinct messages tried")
@@ -173,7 +190,18 @@ const CONSUMER: &[Row] = &[
     Row::new("forgotten", Count, Total, Less, "Deliveries that it never settled")
         .reads(|m, at| count(m.consumers[at.owner].forgotten)),
     Row::new("duplicates", Count, Total, Less, "Successes after a message's first")
+        .outside(WithReplies)
         .reads(|m, at| count(m.consumers[at.owner].duplicates)),
+    Row::new(
+        "unanswered",
+        Count,
+        Total,
+        Less,
+        "Messages that got no reply, even after the run had ended. Only with `external`, and 0 in a simulation",
+    )
+    .outside(WithReplies)
+    .reads(|m, at| count(m.consumers[at.owner].unanswered))
+    .only_if(|s, i| s.consumers[i].external.is_some()),
     Row::new("deduplicated", Count, Total, Neither, "Deliveries that `dedup` acked without work")
         .reads(|m, at| count(m.consumers[at.owner].deduplicated)),
     Row::new(
@@ -199,6 +227,7 @@ const CONSUMER: &[Row] = &[
         .reads(|m, at| count(m.consumers[at.owner].breaker_opened))
         .only_if(|s, i| s.consumers[i].breaker.is_some()),
     Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second")
+        .outside(WithReplies)
         .reads(|m, at| (m.consumers[at.owner].succeeded as f64, seconds(m.now))),
     Row::new("amplification", Factor, Ratio, Less, "Attempts for each distinct message tried")
         .reads(|m, at| (m.consumers[at.owner].attempts as f64, m.consumers[at.owner].distinct as f64)),
@@ -282,9 +311,11 @@ const CONSUMER: &[Row] = &[
         Less,
         "The log's end less the committed offset, without retry topics. Only with topics",
     )
+    .outside(Seen)
     .reads(|m, at| count(m.consumers[at.owner].lag))
     .only_if(|s, _| s.has_topics()),
     Row::new("lag_max", Count, Peak, Less, "The peak of `lag`")
+        .outside(Seen)
         .reads(|m, at| count(m.consumers[at.owner].lag_peak))
         .only_if(|s, _| s.has_topics()),
     Row::new("rebalances", Count, Total, Less, "Rebalances after the group has formed. Only with topics")

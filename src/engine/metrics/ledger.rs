@@ -41,10 +41,12 @@ pub enum Loss {
     Unexplained,
     /// A group's offset moved past it before it was handled.
     Skipped,
+    /// A real broker never confirmed it.
+    Unconfirmed,
 }
 
 impl Loss {
-    pub const NAMES: [&str; 15] = [
+    pub const NAMES: [&str; 16] = [
         "rejected",
         "expired",
         "maxlen",
@@ -60,6 +62,7 @@ impl Loss {
         "retention",
         "unexplained",
         "skipped",
+        "unconfirmed",
     ];
     /// The first so many are also the reasons for dead-lettering.
     pub const DEATHS: usize = 4;
@@ -141,7 +144,7 @@ const STAGE_SHIFT: u32 = 11;
 const LOSS_MASK: u16 = (1 << (STAGE_SHIFT - LOSS_SHIFT)) - 1;
 
 const _: () = assert!(Loss::NAMES.len() <= LOSS_MASK as usize + 1, "every loss must fit its bits");
-const _: () = assert!(Loss::Skipped as usize + 1 == Loss::NAMES.len(), "every loss must have a name");
+const _: () = assert!(Loss::Unconfirmed as usize + 1 == Loss::NAMES.len(), "every loss must have a name");
 
 impl Message {
     pub fn new(created: Time, producer: usize, number: u32, key: Option<u32>, poison: bool) -> Self {

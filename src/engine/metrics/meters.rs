@@ -80,12 +80,15 @@ pub struct QueueMeter {
     pub oldest_peak: Time,
     waiting_record: u64,
     pub drained_at: Time,
+    /// The nanoseconds for which messages have been ready, added up.
+    pub waited: f64,
 }
 
 impl QueueMeter {
     pub fn leave_ready(&mut self, age: Time) {
         decrement(&mut self.ready);
         self.oldest_peak = self.oldest_peak.max(age);
+        self.waited += age as i64 as f64;
     }
 
     pub fn deliver(&mut self) {
@@ -144,6 +147,8 @@ pub struct ConsumerMeter {
     pub forgotten: u64,
     pub duplicates: u64,
     pub deduplicated: u64,
+    /// Messages to which an external consumer never replied.
+    pub unanswered: u64,
     pub conflicts: u64,
     pub breaker_opened: u64,
     /// Subscriptions that the broker ended, and crashes of its own making.

@@ -22,7 +22,7 @@ pub use audit::Census;
 pub use catalogue::SECTIONS;
 pub use places::MessagePlace;
 pub use recorder::{Recorder, Worker};
-pub use row::{Better, OverRuns, ResultKind, Row};
+pub use row::{Better, Outside, OverRuns, ResultKind, Row};
 pub use sampler::{Diagnose, Evidence, Sampler, blank_results, result_over_time};
 pub use threads::ThreadState;
 pub use trace::TraceWriter;

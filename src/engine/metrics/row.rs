@@ -20,6 +20,7 @@ pub struct Row {
     pub runs: OverRuns,
     /// Whether a client of a real broker can see it.
     pub is_live: bool,
+    pub outside: Outside,
     pub help: &'static str,
     pub parts: Parts,
     /// Whether the owner with this index has it.
@@ -28,6 +29,14 @@ pub struct Row {
     pub counts: fn(&Scenario, usize) -> bool,
     /// `None` if it does not come from the meters.
     pub read: Option<fn(&Meters, At) -> Reading>,
+}
+
+/// Whether a live run can see a result when the queue and the consumer are the user's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outside {
+    Hidden,
+    WithReplies,
+    Seen,
 }
 
 /// The meter to read: the index of the owner, and of the part. For `total`, `owner` is how many lanes to add up.
@@ -104,6 +113,7 @@ impl Row {
             better,
             runs,
             is_live: true,
+            outside: Outside::Hidden,
             help,
             parts: Parts::One,
             applies: |_, _| true,
@@ -134,6 +144,10 @@ impl Row {
 
     pub const fn not_live(self) -> Self {
         Self { is_live: false, ..self }
+    }
+
+    pub const fn outside(self, outside: Outside) -> Self {
+        Self { outside, ..self }
     }
 
     /// The row of a result's path, in a window or not.

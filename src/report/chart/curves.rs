@@ -6,7 +6,7 @@ use crate::report::svg::Pen;
 use crate::report::sweep::{Metric, find_knees, label, variants};
 use crate::report::table::caption;
 use crate::report::text::{clip, slug};
-use crate::results::{Check, Outcome, Plan, Search, Setting, Study, Sweep};
+use crate::results::{Check, LoadLimit, LoadStep, Outcome, Performance, Plan, Search, Setting, Study, Sweep};
 
 /// A panel for each metric, with a line for each variant.
 pub fn sweep<'a>(study: &'a Study, sweep: &Sweep, metrics: &[Metric]) -> Chart {
@@ -82,6 +82,41 @@ pub fn plan(study: &Study, plan: &Plan) -> Vec<Chart> {
         }
     };
     plan.searches.iter().enumerate().map(chart).filter(|chart| !chart.panels.is_empty()).collect()
+}
+
+/// A panel for each figure of a live search, with what was measured and what its model gives.
+pub fn limit(limit: &LoadLimit) -> Chart {
+    let (x, places) = Axis::settings(&Vec::from_iter(limit.steps.iter().map(|step| &step.setting)), limit.unit, 6);
+    let passes = limit.answer.map(|last| Mark {
+        kind: MarkKind::Passing,
+        label: "passes".into(),
+        from: places[0],
+        to: places[last],
+    });
+    let panel = |&(name, unit, read): &(&str, _, fn(&Performance) -> f64)| {
+        let line = |name, pen, of: fn(&LoadStep) -> Option<Performance>| {
+            let readings = limit
+                .steps
+                .iter()
+                .zip(&places)
+                .filter_map(|(step, &x)| Some(Reading { x, value: read(&of(step)?), interval: None }));
+            Line { dotted: true, ..Line::new(Some(name), Pen::nth(pen), readings.collect()) }
+        };
+        let mut lines =
+            vec![line("measured", 0, |step| Some(step.measured)), line("fitted model", 1, |step| step.modelled)];
+        lines.retain(|line| !line.is_blank());
+        (!lines.is_empty()).then(|| against_setting(name.into(), unit, lines, Vec::from_iter(passes.clone())))
+    };
+    Chart {
+        stem: "load".into(),
+        title: "Throughput and latency against load".into(),
+        note: "Each dot is one run.".into(),
+        panels: crate::report::limit::FIGURES.iter().filter_map(panel).collect(),
+        x,
+        x_title: clip(&limit.path, 60),
+        panel_height: 150,
+        columns: 2,
+    }
 }
 
 fn passing(search: &Search, places: &[f64]) -> Vec<Mark> {

@@ -28,7 +28,8 @@ const HEAT_MAPS: usize = 6;
 /// The curves of a plan, or the curves or heat maps of a sweep.
 pub fn of_inquiry(study: &Study) -> Vec<Drawing> {
     let sweep = match &study.inquiry {
-        Inquiry::Run | Inquiry::Live(_) | Inquiry::Fix(_) => return Vec::new(),
+        Inquiry::Live(live) => return live.limit.iter().map(|limit| draw(&curves::limit(limit))).collect(),
+        Inquiry::Run | Inquiry::Fix(_) => return Vec::new(),
         Inquiry::Plan(plan) => return curves::plan(study, plan).iter().map(draw).collect(),
         Inquiry::Fit(fits) => return overlay::charts(study, fits).iter().map(draw).collect(),
         Inquiry::Sweep(sweep) => sweep,

@@ -6,7 +6,7 @@ use crate::scenario::read::{Context, Read};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::types::*;
 use crate::scenario::variable::{Proposal, field};
-use crate::scenario::{Disposal, Jitter, Via, Write, values};
+use crate::scenario::{Disposal, Jitter, Replies, Via, Write, values};
 
 pub const INSTANCES_MAX: u64 = 1_000_000;
 /// A message carries its retry count in 16 bits.
@@ -91,7 +91,13 @@ crate::keys! {
         BATCH "batch": () = Holds::Table(&batch::TABLE);
         /// A circuit breaker, which stops the attempts while too many fail. It does not count poison
         BREAKER "breaker": () = Holds::Table(&breaker::TABLE);
+                /// In live mode it is [your own program](your-service.md). Its other settings are its model in a simulation
+        EXTERNAL "external": bool = FLAG, off("false"), default_in_words("false");
+        /// How live mode sees that your program has finished a message: `"reply-to"`, `{ exchange = "x", key = "k" }` or
+        /// `{ topic = "t" }`
+        REPLIES "replies": Replies = Plain(crate::scenario::read::external::replies);
         /// Changes `instances`
+
         AUTOSCALE "autoscale": () = Holds::Table(&autoscale::TABLE);
     }
 

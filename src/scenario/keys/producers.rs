@@ -1,5 +1,7 @@
 //! The keys of a producer.
 
+use std::sync::Arc;
+
 use crate::base::time::Time;
 use crate::scenario::types::{self, *};
 use crate::scenario::variable::{Proposal, field};
@@ -32,6 +34,11 @@ crate::keys! {
         KEYS "keys": u64 = OrTable(KEY_COUNT, &key_space::TABLE);
         /// Of each message
         SIZE "size": u64 = BYTES, default("'1KiB'");
+        /// [Text, or a file](your-service.md#your-payload) with one on each line, in place of `size`. `{{id}}` becomes the
+        /// message's id, and `{{key}}` its key
+        BODY "body": Arc<[String]> = InContext(crate::scenario::read::external::bodies);
+        /// Of the `body`, as in `"application/json"`
+        CONTENT_TYPE "content_type": String = TEXT;
         /// An outbox: at this interval it sends again what was refused, returned or left unconfirmed. Needs `confirm`,
         /// where the broker has that key
         RESEND "resend": Time = POSITIVE_TIME, event(|s, i| field(s.producers[i].resend.as_mut()?));

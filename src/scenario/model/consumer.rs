@@ -1,6 +1,6 @@
 //! How a consumer takes, handles and retries messages.
 
-use super::Own;
+use super::{External, Own};
 use crate::base::random::TimeTaken;
 use crate::base::time::Time;
 
@@ -20,6 +20,7 @@ pub struct Consumer {
     /// For how long a success is remembered.
     pub dedup: Option<Time>,
     pub autoscale: Option<Autoscale>,
+    pub external: Option<External>,
     pub own: Own,
     /// For each shard.
     pub instances: u64,

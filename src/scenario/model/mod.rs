@@ -5,6 +5,7 @@
 
 mod consumer;
 mod event;
+mod external;
 mod logs;
 mod observe;
 mod own;
@@ -14,6 +15,7 @@ mod topology;
 
 pub use self::consumer::*;
 pub use self::event::*;
+pub use self::external::*;
 pub use self::logs::*;
 pub use self::observe::*;
 pub use self::own::Own;
@@ -52,6 +54,8 @@ pub struct Scenario {
     pub seed: u64,
     pub runs: u64,
     pub broker: Broker,
+    /// Whether any queue, exchange or topic is `existing`.
+    pub has_existing: bool,
     pub exchanges: Vec<Exchange>,
     /// The file's topics, then on RocketMQ each consumer's dead-letter topic.
     pub topics: Vec<Topic>,

@@ -1,6 +1,6 @@
 //! What a producer sends, and when.
 
-use super::{Headers, Own, Place};
+use super::{Headers, Own, Payload, Place};
 use crate::base::time::Time;
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,7 @@ pub struct Producer {
     pub cost: f64,
     pub keys: Option<Keys>,
     pub size: u64,
+    pub payload: Payload,
     pub ttl: Time,
     pub delay: Time,
     pub priority: Option<u8>,

@@ -73,6 +73,7 @@ pub struct Exchange {
     /// Holds each message for its `delay`, then routes it as `kind`.
     pub delayed: bool,
     pub alternate: Option<usize>,
+    pub existing: bool,
     pub durable: bool,
     /// What this exchange routes to.
     pub bindings: Vec<Binding>,
@@ -112,6 +113,8 @@ pub enum Header {
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
     pub name: String,
+    /// Whether live mode uses the real one of this name.
+    pub existing: bool,
     pub quorum: bool,
     pub durable: bool,
     /// How long it may go without a consumer.

@@ -31,6 +31,7 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         failure: table.get(&FAILURE)?,
         poison: table.get(&POISON)?,
         store: table.nested(&STORE, store)?.unwrap_or_default(),
+        external: super::external::external(table, scenario)?,
         autoscale: None,
         sees_keys: false,
         // The dialect sets those that its broker has.

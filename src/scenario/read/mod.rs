@@ -4,6 +4,7 @@ mod changes;
 mod consumer;
 mod context;
 mod event;
+pub mod external;
 pub(super) mod observe;
 pub mod pacing;
 mod producer;
@@ -84,6 +85,8 @@ fn settings(top: &Table) -> Read<Scenario> {
         return Err(top.problem(&WARMUP, "this must be shorter than `duration`, or nothing is left to measure"));
     }
     (dialect.topology)(top, &mut scenario)?;
+    scenario.has_existing = scenario.queues.iter().any(|queue| queue.existing)
+        || scenario.exchanges.iter().any(|exchange| exchange.existing);
     scenario.services = read_each(&top.section(&SERVICE)?, service::service)?;
     scenario.producers = read_each(&top.section(&PRODUCER)?, |table| producer::producer(table, &scenario))?;
     let consumers = top.section(&CONSUMER)?;

@@ -1,6 +1,6 @@
 //! Reads a producer.
 
-use super::{Read, Table};
+use super::{Read, Table, external};
 use crate::base::time::{NEVER, Time, seconds};
 use crate::recorded::Trace;
 use crate::scenario::dialect::ProducerRoute;
@@ -28,6 +28,7 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
     if stop <= start {
         return Err(table.problem(&STOP, "this must be later than `start`"));
     }
+    let payload = external::payload(table, scenario.is_existing(to))?;
     let mut producer = Producer {
         name: table.name(),
         to,
@@ -42,7 +43,8 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
         poison: table.get(&POISON)?,
         cost: table.get(&COST)?,
         keys: key_space(table)?,
-        size: message_size(table, &scenario.broker)?,
+        size: message_size(table, &payload, &scenario.broker)?,
+        payload,
         resend: table.optional(&RESEND)?,
         rate_limit: table.get(&RATE_LIMIT)?,
         // The dialect sets those that its broker has.
@@ -91,10 +93,14 @@ fn key_space(table: &Table) -> Read<Option<Keys>> {
     })
 }
 
-fn message_size(table: &Table, broker: &Broker) -> Read<u64> {
+fn message_size(table: &Table, payload: &Payload, broker: &Broker) -> Read<u64> {
     let most = (table.context.dialect.message_mebibytes_max)(broker);
-    let size = Some(table.get(&SIZE)?).filter(|size| *size <= most << 20);
-    size.ok_or_else(|| table.invalid(&SIZE, format!("by default {broker} refuses messages above {most} MiB")))
+    let too_large = format!("by default {broker} refuses messages above {most} MiB");
+    if payload.bodies.iter().any(|body| body.len() as u64 > most << 20) {
+        return Err(table.problem(&BODY, too_large));
+    }
+    let size = external::body_size(payload).map_or_else(|| table.get(&SIZE), Ok)?;
+    if size <= most << 20 { Ok(size) } else { Err(table.invalid(&SIZE, too_large)) }
 }
 
 /// Refuses at once what would take minutes to reach the limit on messages.

@@ -4,6 +4,7 @@
 //! real clients, and keeps a copy of the log from what those threads see.
 
 mod endpoint;
+mod external;
 mod member;
 mod mirror;
 mod observations;

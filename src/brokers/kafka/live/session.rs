@@ -12,12 +12,13 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext}
 use serde::{Deserialize, Serialize};
 
 use super::Endpoint;
+use super::external::{self, KafkaLink};
 use super::transport::KafkaTransport;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::time::{MICROSECOND, MILLISECOND, NEVER, Time, from_nanos};
 use crate::engine::live::journal::Journal;
-use crate::engine::live::{self, LiveRun, Reporter, RunOptions, Session};
+use crate::engine::live::{self, BacklogLimit, LiveRun, Reporter, RunOptions, Session};
 use crate::results::Measured;
 use crate::scenario::{BASE, Override, Scenario, ScenarioFile};
 
@@ -179,6 +180,10 @@ impl KafkaSession {
         })
     }
 
+    fn failed(&self, error: impl ToString) -> Failure {
+        stopped(format!("the run failed: {}", self.endpoint.without_secrets(error)), "").into()
+    }
+
     fn with_topics<T>(
         &self,
         scenario: &Scenario,
@@ -186,10 +191,10 @@ impl KafkaSession {
     ) -> Result<T, Failure> {
         let journal = Journal::begin(&self.endpoint.to_string(), |run| Names::new(run, scenario))
             .map_err(|error| stopped(format!("cannot keep a note of what the run makes: {error}"), ""))?;
-        let failed = |error| stopped(format!("the run failed: {}", self.endpoint.without_secrets(error)), "").into();
+
         let created = self.create(scenario, &journal.names);
         let was_refused = matches!(created, Err(Failure::BadInput(_)));
-        let done = created.and_then(|()| work(&journal.names).map_err(failed));
+        let done = created.and_then(|()| work(&journal.names).map_err(|error| self.failed(error)));
         // What has been measured is worth more than an error, so a failure to clean up only adds a warning.
         if let Err(Stopped { cause, fix }) = self.remove(journal, was_refused) {
             let _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("warning: {cause}; {fix}\n"));
@@ -199,6 +204,10 @@ impl KafkaSession {
 }
 
 impl Session for KafkaSession {
+    fn product(&self) -> &str {
+        "Kafka"
+    }
+
     /// A broker does not tell its clients.
     fn version(&self) -> &str {
         ""
@@ -209,11 +218,20 @@ impl Session for KafkaSession {
     }
 
     fn check_topology(&self, scenario: &Scenario) -> Result<(), Failure> {
+        if scenario.is_external() {
+            return Ok(external::check(self, scenario).map_err(|error| self.failed(error))??);
+        }
         // A check makes no groups.
         self.with_topics(&Scenario { consumers: Vec::new(), ..scenario.clone() }, |_| Ok(()))
     }
 
     fn run(&self, scenario: &Scenario, options: RunOptions) -> Result<LiveRun<Measured>, Failure> {
+        if scenario.is_external() {
+            self.check_topology(scenario)?;
+            let connect =
+                |ids: &_, reporter| KafkaLink::connect(self, scenario, ids, reporter).map_err(|it| it.to_string());
+            return live::external::run(scenario, options, connect).map_err(|error| self.failed(error));
+        }
         self.with_topics(scenario, |names| {
             let (reporter, observations) = Reporter::channel();
             live::run(scenario, options, &observations, |ctx| KafkaTransport::connect(ctx, self, names, reporter))
@@ -232,13 +250,19 @@ impl Session for KafkaSession {
         }
     }
 
-    fn calibrate(&self, _: Option<&Scenario>) -> Result<String, Failure> {
+    fn calibrate(&self, _: Option<&Scenario>, _: BacklogLimit) -> Result<String, Failure> {
         Ok(format!("[broker]\nkind = \"kafka\"\nrtt = \"{}us\"\n", self.measure_rtt(&Scenario::default())? / 1000))
     }
 
     fn clean_up(&self) -> Result<usize, Stopped> {
-        let journals = Journal::abandoned(&self.endpoint.to_string())
+        let mut journals = Journal::<Names>::abandoned()
             .map_err(|error| stopped(format!("cannot read the notes of earlier runs: {error}"), ""))?;
+        // A topic's name is in no other cluster, so it shows that a note with another address is for this one.
+        let has_topic = |name: &String| {
+            let found = self.admin.inner().fetch_metadata(Some(name), PATIENCE);
+            found.is_ok_and(|found| found.topics().iter().any(|topic| topic.error().is_none()))
+        };
+        journals.retain(|it| it.broker == self.endpoint.to_string() || it.names.topics.first().is_some_and(has_topic));
         let count = journals.len();
         journals.into_iter().try_for_each(|journal| self.remove(journal, false)).map(|()| count)
     }

@@ -15,6 +15,7 @@ const PARTITIONS_IN_ALL_MAX: u64 = 200_000;
 pub fn topics(top: &Table, scenario: &mut Scenario) -> Read<()> {
     for table in top.section(&TOPIC)? {
         add_topic(scenario, table.name(), table.get(&PARTITIONS)?, table.get(&RETENTION)?);
+        scenario.queues.last_mut().expect("a topic has a queue").existing = table.get(&super::keys::topic::EXISTING)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lapin::BasicProperties;
 
+use super::amqp::label::Label;
 use super::amqp::publisher::{Address, Publish, Template};
 use super::amqp::topology::{Names, header_table};
 use crate::base::time::{NEVER, Time};
@@ -27,7 +28,7 @@ fn address(exchange: &str, routing_key: &str) -> Address {
     Address { exchange: exchange.into(), routing_key: routing_key.into(), routes_by_key: false, returns: true }
 }
 
-fn template(producer: &Producer) -> Arc<Template> {
+pub fn properties_of(producer: &Producer) -> BasicProperties {
     // A consistent-hash exchange reads the correlation id, which a message's key replaces.
     let mut properties = BasicProperties::default()
         .with_delivery_mode(1 + u8::from(producer.persistent))
@@ -38,7 +39,11 @@ fn template(producer: &Producer) -> Arc<Template> {
     if !producer.headers.is_empty() {
         properties = properties.with_headers(header_table(&producer.headers));
     }
-    Arc::new(Template { body: vec![b'x'; producer.size as usize], properties })
+    properties
+}
+
+fn template(producer: &Producer) -> Arc<Template> {
+    Arc::new(Template { body: vec![b'x'; producer.size as usize], properties: properties_of(producer) })
 }
 
 impl Addressing {
@@ -78,7 +83,15 @@ impl Addressing {
     ) -> Publish {
         let message = ctx.recorder.message(envelope.message);
         let template = self.templates[usize::from(message.producer)].clone();
-        Publish { label: envelope.into(), template, address, key: message.key(), ttl, delay, awaited: false }
+        Publish {
+            label: Label::new(envelope, message.created),
+            template,
+            address,
+            key: message.key(),
+            ttl,
+            delay,
+            awaited: false,
+        }
     }
 
     pub fn for_producer(&mut self, ctx: &RunContext, producer: usize, envelope: Envelope) -> Publish {

@@ -4,21 +4,23 @@ use super::AmqpSession;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::time::{MICROSECOND, SECOND, Time, from_nanos};
 use crate::base::units::show_time;
-use crate::engine::live::{RunOptions, Session};
+use crate::engine::live::{BacklogLimit, RunOptions, Session};
 use crate::results::Measured;
 use crate::scenario::{BASE, Scenario, ScenarioFile};
 
 /// The handler's pause lets the broker go idle between deliveries, as it does in a real run.
 const PAUSE_SECONDS: f64 = 0.002;
+/// A few seconds of work for one queue.
+const BURST_MAX: u64 = 50_000;
 
 impl AmqpSession {
     /// The slower figures of the queue types that the scenario uses, or without one of both.
-    pub(super) fn broker_table(&self, scenario: Option<&Scenario>) -> Result<String, Failure> {
+    pub(super) fn broker_table(&self, scenario: Option<&Scenario>, limit: BacklogLimit) -> Result<String, Failure> {
         let is_used = |&quorum: &bool| scenario.is_none_or(|it| it.queues.iter().any(|queue| queue.quorum == quorum));
         let mut table = format!("[broker]\nversion = \"{}\"\n", self.modelled_version());
         let (mut rtt, mut rate) = (0, f64::INFINITY);
         for quorum in [false, true].into_iter().filter(is_used) {
-            let measured = (self.probe_rtt(quorum)?, self.probe_queue_rate(quorum)?);
+            let measured = (self.probe_rtt(quorum)?, self.probe_queue_rate(quorum, limit)?);
             let kind = if quorum { "quorum" } else { "classic" };
             table += &format!("# A {kind} queue: rtt {}, queue_rate {}/s.\n", show_time(measured.0), measured.1);
             (rtt, rate) = (measured.0.max(rtt), measured.1.min(rate));
@@ -45,11 +47,11 @@ impl AmqpSession {
         Ok(from_nanos(rtt.clamp(0.0, 1.0) * SECOND as f64).next_multiple_of(10 * MICROSECOND))
     }
 
-    /// The 1 KiB messages a second that one queue passes when it is offered more than it can take.
-    fn probe_queue_rate(&self, quorum: bool) -> Result<f64, Failure> {
-        let producer = "rate = '100000/s', arrivals = 'constant', burst = 200";
-        let measured =
-            self.probe("duration = '5s'\nwarmup = '1s'", quorum, producer, "prefetch = 200, threads = 200")?;
-        Ok((measured.results.value("total.goodput") / 100.0).floor().max(1.0) * 100.0)
+    /// The 1 KiB messages a second that one queue passes, of a burst that fits the limit on the backlog.
+    fn probe_queue_rate(&self, quorum: bool, limit: BacklogLimit) -> Result<f64, Failure> {
+        let producer = format!("count = {}", (limit.0 / 1024).min(BURST_MAX));
+        let results = self.probe("duration = '5s'", quorum, &producer, "prefetch = 200, threads = 200")?.results;
+        let rate = results.value("total.succeeded") / results.value("total.finished_at").min(5.0);
+        Ok((rate / 100.0).floor().max(1.0) * 100.0)
     }
 }

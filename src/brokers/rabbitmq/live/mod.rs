@@ -3,6 +3,7 @@
 mod addressing;
 mod amqp;
 mod calibrate;
+mod external;
 
 mod session;
 mod support;

@@ -3,14 +3,15 @@
 use tokio::runtime::Runtime;
 
 use super::amqp::Observation;
-use super::amqp::endpoint::{AmqpResult, Endpoint, LazyConnection};
+use super::amqp::endpoint::{AmqpResult, Endpoint, Greeting, LazyConnection, with_timeout};
 use super::amqp::topology::{Declaration, Names};
+use super::external::{self, AmqpLink};
 use super::transport::AmqpTransport;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::time::Time;
 use crate::engine::live::journal::Journal;
-use crate::engine::live::{self, LiveRun, Observations, Reporter, RunOptions, Session};
+use crate::engine::live::{self, BacklogLimit, LiveRun, Observations, Reporter, RunOptions, Session};
 use crate::results::Measured;
 use crate::scenario::lanes::Lanes;
 use crate::scenario::{Override, Scenario};
@@ -18,7 +19,9 @@ use crate::scenario::{Override, Scenario};
 pub struct AmqpSession {
     pub(super) runtime: Runtime,
     pub(super) endpoint: Endpoint,
-    version: String,
+    greeting: Greeting,
+    /// Half of what the broker allows, because closed channels are given back late.
+    pub(super) channels_per_connection: u32,
     /// Counts Ctrl-C and SIGTERM.
     pub(super) interruptions: tokio::sync::watch::Receiver<u32>,
 }
@@ -32,18 +35,15 @@ impl AmqpSession {
     pub fn open(endpoint: Endpoint) -> Result<Self, Stopped> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(|error| stopped(format!("cannot start a thread: {error}"), ""))?;
-        let version = runtime.block_on(endpoint.version()).map_err(|error| {
-            let is_tls = error.contains("certificate");
-            let fix = if is_tls {
-                "to trust a private authority, add --ca FILE"
-            } else {
-                "check the URL's scheme, host and port"
-            };
-            stopped(format!("cannot reach a broker at {endpoint}: {error}"), fix)
+        let greeting = runtime.block_on(endpoint.greeting());
+        let greeting = greeting.map_err(|error| {
+            stopped(format!("cannot reach a broker at {endpoint}: {error}"), endpoint.advice(&error))
         })?;
-        let login = runtime
-            .block_on(async { endpoint.connect().await?.close(200, "done".into()).await.map_err(|e| e.to_string()) });
-        login.map_err(|error| {
+        let login = runtime.block_on(async {
+            let connection = endpoint.connect().await?;
+            with_timeout(connection.close(200, "done".into())).await.map(|()| connection.configuration().channel_max())
+        });
+        let channel_max = login.map_err(|error| {
             stopped(
                 format!("the broker at {endpoint} refused the login: {error}"),
                 "check the user, the password and the virtual host",
@@ -55,13 +55,20 @@ impl AmqpSession {
                 interrupt.send_modify(|count| *count += 1);
             }
         });
-        Ok(Self { runtime, endpoint, version, interruptions })
+        Ok(Self {
+            runtime,
+            endpoint,
+            greeting,
+            channels_per_connection: (u32::from(channel_max) / 2).clamp(1, 1000),
+            interruptions,
+        })
     }
 
     /// The modelled version that is nearest to the broker's.
     pub(super) fn modelled_version(&self) -> &'static str {
-        let mut numbers = self.version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
+        let mut numbers = self.greeting.version.split('.').map(|number| number.parse::<u32>().unwrap_or(0));
         match (numbers.next(), numbers.next()) {
+            _ if self.greeting.product != "RabbitMQ" => "4.2",
             (Some(..4) | None, _) => "3.13",
             (Some(4), Some(..3) | None) => "4.2",
             _ => "4.3",
@@ -71,7 +78,12 @@ impl AmqpSession {
     fn remove(&self, journal: Journal<Names>) -> Result<(), Stopped> {
         let mut link = LazyConnection::new(&self.endpoint, &Reporter::channel().0);
         let removed = self.runtime.block_on(async {
-            journal.names.delete(&link.channel().await?).await?;
+            if let Err(error) = journal.names.delete(&link.channel().await?).await {
+                // A login that may not delete anything has declared nothing either.
+                if !error.contains("ACCESS_REFUSED") || journal.names.are_on(&link.channel().await?).await {
+                    return Err(error);
+                }
+            }
             link.close().await;
             journal.finish().map_err(|error| error.to_string())
         });
@@ -96,14 +108,25 @@ impl AmqpSession {
         let names = &journal.names;
         let mut link = LazyConnection::new(&self.endpoint, &reporter);
         let declared = self.runtime.block_on(async {
-            let declared =
-                Declaration { channel: &link.channel().await?, scenario, lanes: &lanes, names }.declare().await;
+            let declared = Declaration {
+                channel: &link.channel().await?,
+                scenario,
+                lanes: &lanes,
+                names,
+                has_several_nodes: self.endpoint.has_several_nodes(),
+            }
+            .declare()
+            .await;
             link.close().await;
             Ok(declared)
         });
         let done = match declared {
             Ok(Ok(())) => work(names, &reporter, &observations)
                 .map_err(|error| stopped(format!("the run failed: {error}"), "").into()),
+            Ok(Err(error)) if error.contains("ACCESS_REFUSED") => {
+                let problem = Problem::new(format!("the login may not declare the run's queues: {error}"));
+                Err(problem.help("give it the configure, write and read permissions for ^queuelab\\..*").into())
+            }
             Ok(Err(error)) => Err(Problem::new(format!("this broker cannot provide the scenario: {error}")).into()),
             Err::<_, String>(error) => Err(stopped(format!("cannot reach the broker: {error}"), "").into()),
         };
@@ -116,8 +139,12 @@ impl AmqpSession {
 }
 
 impl Session for AmqpSession {
+    fn product(&self) -> &str {
+        &self.greeting.product
+    }
+
     fn version(&self) -> &str {
-        &self.version
+        &self.greeting.version
     }
 
     fn overrides(&self, rtt: Option<Time>) -> Result<Vec<Override>, Problem> {
@@ -127,10 +154,20 @@ impl Session for AmqpSession {
     }
 
     fn check_topology(&self, scenario: &Scenario) -> Result<(), Failure> {
+        if scenario.is_external() {
+            let checked = self.runtime.block_on(external::check(self, scenario));
+            return Ok(checked.map_err(|error| stopped(format!("cannot reach the broker: {error}"), ""))??);
+        }
         self.with_topology(scenario, |_, _, _| Ok(()))
     }
 
     fn run(&self, scenario: &Scenario, options: RunOptions) -> Result<LiveRun<Measured>, Failure> {
+        if scenario.is_external() {
+            self.check_topology(scenario)?;
+            let connect = |ids: &_, reporter| self.runtime.block_on(AmqpLink::connect(self, scenario, ids, reporter));
+            let run = live::external::run(scenario, options, connect);
+            return run.map_err(|error| stopped(format!("the run failed: {error}"), "").into());
+        }
         self.with_topology(scenario, |names, reporter, observations| {
             live::run(scenario, options, observations, |ctx| AmqpTransport::connect(ctx, self, names, reporter.clone()))
         })
@@ -141,16 +178,24 @@ impl Session for AmqpSession {
         self.probe_rtt(consumed.any(|&queue| scenario.queues[queue].quorum))
     }
 
-    fn calibrate(&self, scenario: Option<&Scenario>) -> Result<String, Failure> {
-        self.broker_table(scenario)
+    fn calibrate(&self, scenario: Option<&Scenario>, limit: BacklogLimit) -> Result<String, Failure> {
+        self.broker_table(scenario, limit)
     }
 
     fn clean_up(&self) -> Result<usize, Stopped> {
-        let journals = Journal::abandoned(&self.endpoint.to_string());
-        let journals =
+        let journals = Journal::<Names>::abandoned();
+        let mut journals =
             journals.map_err(|error| stopped(format!("cannot read the notes of earlier runs: {error}"), ""))?;
-        let count = journals.len();
-        journals.into_iter().try_for_each(|journal| self.remove(journal)).map(|()| count)
+        // A run's names are on no other cluster, so they show that a note with another node's address is for this one.
+        let mut link = LazyConnection::new(&self.endpoint, &Reporter::channel().0);
+        journals.retain(|journal| {
+            let is_here = async { Some(journal.names.are_on(&link.channel().await.ok()?).await) };
+            journal.broker == self.endpoint.to_string() || self.runtime.block_on(is_here) == Some(true)
+        });
+        self.runtime.block_on(link.close());
+        // One that fails must not keep the others from being removed.
+        let removed = Vec::from_iter(journals.into_iter().map(|journal| self.remove(journal)));
+        removed.into_iter().try_fold(0, |count, removed| removed.map(|()| count + 1))
     }
 }
 

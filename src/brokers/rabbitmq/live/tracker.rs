@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::amqp::label::{Death, Label, Received};
+use crate::base::time::{SECOND, Time};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::{Envelope, MessageId};
 use crate::engine::world::RunContext;
@@ -25,10 +26,21 @@ struct Tracked {
     /// Whether the delay plugin, which cannot be drained, may hold it.
     out_of_sight: bool,
     published: bool,
+    /// Whether this id stands for a message, and whether for one that is forgotten together with another.
+    is_open: bool,
+    is_fork: bool,
+    /// For how many sweeps in a row it has had no copy.
+    idle_sweeps: u8,
 }
+
+/// A message with no copy can still come back, if its ack was lost with a connection. So it is kept for so many sweeps,
+/// which is twice as long as a run waits for a broker.
+const IDLE_SWEEPS: u8 = 12;
+const SWEEP_GAP: Time = 10 * SECOND;
 
 pub struct Tracker {
     messages: Vec<Tracked>,
+    swept_at: Time,
     /// For a message that reached several queues: each queue, once known, and the message that stands for it there.
     branches: FxHashMap<MessageId, Vec<(Option<usize>, MessageId)>>,
     /// For each producer, how many queues its publishes reach.
@@ -56,6 +68,7 @@ impl Tracker {
             .map(|(index, p)| queues_reached(scenario, p.to, &p.routing_key, index));
         Self {
             messages: Vec::new(),
+            swept_at: 0,
             branches: FxHashMap::default(),
             fan_out: fan_out.collect(),
             dead_letter_targets: FxHashMap::default(),
@@ -63,12 +76,54 @@ impl Tracker {
     }
 
     fn open(&mut self, ctx: &mut RunContext, id: MessageId) {
-        ctx.recorder.pin(id);
         self.messages.resize(self.messages.len().max(id as usize + 1), Tracked::default());
+        if !std::mem::replace(&mut self.messages[id as usize].is_open, true) {
+            ctx.recorder.pin(id);
+        }
     }
 
-    pub fn knows(&self, label: Label) -> bool {
-        (label.message as usize) < self.messages.len()
+    pub fn knows(&self, ctx: &RunContext, label: Label) -> bool {
+        self.messages.get(label.message as usize).is_some_and(|tracked| tracked.is_open)
+            && ctx.recorder.message(label.message).created == label.created
+    }
+
+    /// A message and all its forks.
+    fn family(&self, id: MessageId) -> Vec<MessageId> {
+        let forks = self.branches.get(&id).into_iter().flatten().filter(|branch| branch.1 != id);
+        forks.flat_map(|branch| self.family(branch.1)).chain([id]).collect()
+    }
+
+    /// Forgets the messages that are long finished, so that memory does not grow with the length of the run.
+    pub fn sweep_if_due(&mut self, ctx: &mut RunContext) {
+        if ctx.now() < self.swept_at + SWEEP_GAP {
+            return;
+        }
+        self.swept_at = ctx.now();
+        for index in 0..self.messages.len() {
+            if !self.messages[index].is_open || self.messages[index].is_fork {
+                continue;
+            }
+            let family = self.family(index as MessageId);
+            let is_idle = family.iter().all(|&id| ctx.recorder.message(id).copies() == 0);
+            self.messages[index].idle_sweeps = if is_idle { self.messages[index].idle_sweeps + 1 } else { 0 };
+            if self.messages[index].idle_sweeps > IDLE_SWEEPS {
+                for id in family {
+                    self.messages[id as usize] = Tracked::default();
+                    self.branches.remove(&id);
+                    ctx.recorder.unpin(id);
+                }
+            }
+        }
+    }
+
+    /// A publish that may not have reached the broker. It counts as lost from now, until it turns up.
+    pub fn lose_publish(&mut self, ctx: &mut RunContext, label: Label, loss: Loss) {
+        let is_first_publish = label.retries == 0 && label.stage == 0;
+        for id in if is_first_publish { self.family(label.message) } else { vec![label.message] } {
+            if self.messages[id as usize].active > 0 {
+                self.lose(ctx, id, loss);
+            }
+        }
     }
 
     /// The client's copy of a message has become the broker's.
@@ -108,6 +163,7 @@ impl Tracker {
     fn fork(&mut self, ctx: &mut RunContext, id: MessageId, stage: u8) -> MessageId {
         let fork = ctx.recorder.fork(id, stage);
         self.open(ctx, fork);
+        self.messages[fork as usize].is_fork = true;
         self.republished(fork, self.messages[id as usize].out_of_sight);
         fork
     }
@@ -176,6 +232,10 @@ impl Tracker {
 
     pub fn refused(&mut self, ctx: &mut RunContext, label: Label) {
         let (id, scenario) = (label.message, &ctx.settings);
+        // A broker also answers with a nack while a queue's node is down.
+        if scenario.queues.iter().all(|queue| queue.overflow == Overflow::DropHead) {
+            return self.lose_publish(ctx, label, Loss::Unconfirmed);
+        }
         let producer = usize::from(ctx.recorder.message(id).producer);
         if label.retries == 0 && label.stage == 0 {
             ctx.recorder.refused(producer);
@@ -293,5 +353,33 @@ impl Tracker {
     /// The copies that the broker has of all messages.
     pub fn copies(&self) -> u64 {
         self.messages.iter().map(|tracked| u64::from(tracked.active) + u64::from(tracked.parked)).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::metrics::ledger::Message;
+    use crate::engine::world::World;
+    use crate::scenario::{BASE, ScenarioFile};
+
+    #[test]
+    fn a_message_is_forgotten_with_its_forks_once_all_are_long_gone() {
+        let text = "duration = '1h'\nexchange.x.type = 'fanout'\nproducer.p = { exchange = 'x', rate = 1 }\n\
+                    queue.a.bind = [{ exchange = 'x' }]\nqueue.b.bind = [{ exchange = 'x' }]";
+        let scenario = ScenarioFile::parse(text).unwrap().scenario(BASE, &[]).unwrap();
+        let (mut world, mut tracker) = (World::new(&scenario), Tracker::new(&scenario));
+        let id = world.ctx.recorder.created(Message::new(0, 0, 1, None, false));
+        tracker.published(&mut world.ctx, id, false);
+        let mut held_after = |gone: MessageId, seconds: u64| {
+            tracker.lose(&mut world.ctx, gone, Loss::Purged);
+            for _ in 0..seconds {
+                world.set_clock(world.ctx.now() + SECOND);
+                tracker.sweep_if_due(&mut world.ctx);
+            }
+            world.ctx.recorder.ledger().held()
+        };
+        assert_eq!([held_after(id, 300), held_after(id + 1, 100), held_after(id + 1, 140)], [2, 2, 0]);
+        assert!(!tracker.knows(&world.ctx, Label::new(Envelope::new(id), 0)));
     }
 }

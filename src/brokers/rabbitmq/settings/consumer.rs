@@ -29,7 +29,7 @@ pub fn consumer(table: &Table, consumer: &mut Consumer, scenario: &Scenario) -> 
     // RabbitMQ ignores a prefetch when it expects no acks.
     if !consumer.auto_ack {
         consumer.missed_acks = table.get(&MISSED_ACKS)?;
-        consumer.prefetch = prefetch(table)?;
+        consumer.prefetch = prefetch(table, consumer)?;
     }
     let requeues = disposals.contains(&Some(Disposal::Requeue));
     consumer.requeue_by_reject = table.listing_before(&STORE, || table.get_if(requeues, &REQUEUE_WITH))?;
@@ -67,10 +67,12 @@ fn check_auto_ack(table: &Table, consumer: &Consumer) -> Read<()> {
     Ok(())
 }
 
-fn prefetch(table: &Table) -> Read<u64> {
+fn prefetch(table: &Table, consumer: &Consumer) -> Read<u64> {
     match table.optional(&PREFETCH)? {
         Some(0) => Ok(UNLIMITED),
         Some(prefetch) => Ok(prefetch),
+        // The program has its own. This one keeps the model's threads busy, and hoards nothing.
+        None if consumer.external.is_some() => table.get_or(&PREFETCH, &(2 * consumer.threads).min(65_535).to_string()),
         None => Err(table
             .problem(&PREFETCH, "this setting is required, because it decides the outcome")
             .help("copy it from your client: Spring AMQP uses prefetch = 250, and most others 0, which is unlimited")),

@@ -16,7 +16,15 @@ pub fn exchange(table: &Table, broker: &Broker) -> Read<Exchange> {
     };
     let alternate = table.optional(&ALTERNATE)?;
     let (delayed, durable) = (plain.is_none(), table.get_if(table.context.restarts_broker(), &DURABLE)?);
-    Ok(Exchange { name: table.name(), kind, delayed, alternate, durable, bindings: Vec::new() })
+    Ok(Exchange {
+        name: table.name(),
+        kind,
+        delayed,
+        alternate,
+        existing: table.get(&EXISTING)?,
+        durable,
+        bindings: Vec::new(),
+    })
 }
 
 /// Adds the bindings of a queue or an exchange to the exchanges that they name.

@@ -70,6 +70,8 @@ crate::keys! {
         ALTERNATE "alternate": usize = NameIn("exchange"), aliases(&["alternate_exchange"]);
         /// Otherwise a restart deletes it, until a consumer of a queue that is bound to it subscribes
         DURABLE "durable": bool = FLAG, default("true");
+        /// Live mode uses [the real one](your-service.md) of this name, and never declares, reads, purges or deletes it
+        EXISTING "existing": bool = FLAG, off("false"), default_in_words("false");
         /// A list of bindings to other exchanges
         BIND "bind": () = Holds::Tables(&bind::TABLE);
     }
@@ -129,6 +131,8 @@ crate::keys! {
             default("'at-most-once'");
         /// 4.3 quorum only. Holds every returned message back
         DELAYED_RETRY "delayed_retry": () = Holds::Table(&delayed_retry::TABLE);
+        /// Live mode uses [the real one](your-service.md) of this name, and never declares, reads, purges or deletes it
+        EXISTING "existing": bool = FLAG, off("false"), default_in_words("false");
         /// N queues alike, named `NAME.0` and so on. A message goes to its key modulo N, or in turn if it has no key.
         /// Each shard gets its own set of a consumer's `instances`
         SHARDS "shards": u64 = Whole(1, 10_000),

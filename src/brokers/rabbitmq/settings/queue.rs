@@ -38,6 +38,7 @@ pub fn queue(table: &Table, broker_table: &Table, broker: &Broker) -> Read<Queue
     let shards = table.optional(&SHARDS)?;
     Ok(Queue {
         name: table.name(),
+        existing: table.get(&EXISTING)?,
         quorum,
         rate: queue_rate(broker_table, quorum)?,
         ttl: table.get(&TTL)?,

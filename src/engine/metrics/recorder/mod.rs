@@ -35,6 +35,8 @@ pub struct Recorder {
     subscribers: Vec<u32>,
     /// Not yet in the histograms.
     successes: Vec<Success>,
+    /// In a live run, the latencies since the last look at them.
+    recent_latencies: Option<Vec<Time>>,
     trace: Option<Box<TraceWriter>>,
 }
 
@@ -120,6 +122,7 @@ impl Recorder {
             instances: Vec::new(),
             subscribers: Vec::new(),
             successes: Vec::new(),
+            recent_latencies: None,
             trace: None,
         }
     }
@@ -369,6 +372,9 @@ impl Recorder {
 
     /// Brings the histograms up to date.
     pub(super) fn record_latencies(&mut self) {
+        if let Some(recent) = &mut self.recent_latencies {
+            recent.extend(self.successes.iter().filter(|success| success.last).map(|success| success.latency));
+        }
         self.successes
             .iter()
             .filter(|success| success.last)

@@ -2,6 +2,7 @@
 
 use super::Recorder;
 use crate::base::time::Time;
+use crate::engine::port::MessageId;
 
 impl Recorder {
     pub fn memory_alarm(&mut self, is_on: bool) {
@@ -30,6 +31,44 @@ impl Recorder {
     /// The broker is a real one, which does not say when a message reaches a queue.
     pub fn go_live(&mut self) {
         self.meters.ledger.time.is_live = true;
+        self.recent_latencies = Some(Vec::new());
+    }
+
+    /// Of the successes since the last call.
+    pub fn take_recent_p99(&mut self) -> Option<Time> {
+        self.record_latencies();
+        let mut recent = std::mem::take(self.recent_latencies.as_mut()?);
+        let rank = (recent.len() * 99).div_ceil(100).checked_sub(1)?;
+        Some(*recent.select_nth_unstable(rank).1)
+    }
+
+    /// A look at the user's own queue, `gap` after the one before. `taken` counts what has left it since the start.
+    pub fn saw_existing(&mut self, lane: usize, gap: Time, ready: u64, taken: u64) {
+        self.meters.queue(lane, |queue| {
+            queue.waited += (queue.ready + ready) as f64 / 2.0 * gap as f64;
+            (queue.ready, queue.delivered) = (ready, queue.delivered.max(taken));
+        });
+        self.read_gauges(lane);
+    }
+
+    pub fn saw_lag(&mut self, consumer: usize, lag: u64) {
+        let meter = &mut self.meters.consumers[consumer];
+        (meter.lag, meter.lag_peak) = (lag, meter.lag_peak.max(lag));
+    }
+
+    /// Successes that were repeated, of messages that are no longer in the ledger.
+    pub fn saw_duplicates(&mut self, consumer: usize, count: u64) {
+        self.meters.consumers[consumer].duplicates += count;
+    }
+
+    pub fn saw_unanswered(&mut self, consumer: usize, count: u64) {
+        self.meters.consumers[consumer].unanswered += count;
+    }
+
+    /// The broker has a message, and nothing more will be heard of it. The results must then leave out the fates.
+    pub fn handed_over(&mut self, id: MessageId) {
+        self.meters.ledger.succeed(id, 0, true);
+        self.meters.ledger.release(id);
     }
 
     /// A real broker has said how many messages are ready.

@@ -3,6 +3,7 @@
 use lapin::BasicProperties;
 use lapin::types::AMQPValue;
 
+use crate::base::time::Time;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::{Envelope, MessageId};
 
@@ -10,25 +11,30 @@ use crate::engine::port::{Envelope, MessageId};
 #[derive(Clone, Copy, Debug)]
 pub struct Label {
     pub message: MessageId,
+    /// An id is used again once its message has been forgotten. This tells the two apart.
+    pub created: Time,
     pub retries: u16,
     pub stage: u8,
 }
 
-impl From<Envelope> for Label {
-    fn from(envelope: Envelope) -> Self {
-        Self { message: envelope.message, retries: envelope.retries, stage: envelope.stage }
-    }
-}
-
 impl Label {
+    pub fn new(envelope: Envelope, created: Time) -> Self {
+        Self { message: envelope.message, created, retries: envelope.retries, stage: envelope.stage }
+    }
+
     pub fn text(self) -> String {
-        format!("{}:{}:{}", self.message, self.retries, self.stage)
+        format!("{}:{}:{}:{}", self.message, self.created, self.retries, self.stage)
     }
 
     pub fn of(properties: &BasicProperties) -> Option<Self> {
         let mut parts = properties.message_id().as_ref()?.as_str().split(':');
         let mut next = || parts.next();
-        Some(Self { message: next()?.parse().ok()?, retries: next()?.parse().ok()?, stage: next()?.parse().ok()? })
+        Some(Self {
+            message: next()?.parse().ok()?,
+            created: next()?.parse().ok()?,
+            retries: next()?.parse().ok()?,
+            stage: next()?.parse().ok()?,
+        })
     }
 }
 

@@ -26,6 +26,8 @@ pub enum Observation {
         reason: String,
     },
     Refused(Label),
+    /// The connection ended before the broker had confirmed it.
+    Unconfirmed(Label),
     /// Only for a producer with an outbox.
     Confirmed(Label),
     /// A purge or a replay has taken a message from a lane. A replay sends it on `to` a queue.
@@ -35,7 +37,7 @@ pub enum Observation {
         to: Option<crate::scenario::Replay>,
     },
     Returned(Label),
-    /// A publish that was never sent, because its consumer's channel had gone.
+    /// A publish that was never sent, because its channel had gone.
     Unsent(Label),
     /// A copy of a dead letter, from the tap.
     Died(Received),

@@ -1,32 +1,37 @@
 //! Watches a run from the side: polls depths, reads the tap of dead letters, and at the end drains the queues.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use lapin::Channel;
 use lapin::options::*;
 
 use super::Observation;
-use super::endpoint::{AmqpResult, LazyConnection, with_timeout};
+use super::endpoint::{AmqpResult, LazyConnection, OUTAGE_MAX, with_timeout};
 use super::label::Received;
 use super::topology::Names;
 use crate::engine::live::{Incident, Reporter};
 
-const POLL_PAUSE: Duration = Duration::from_millis(50);
+pub const POLL_PAUSE: Duration = Duration::from_millis(50);
 const DRAIN_PREFETCH: u16 = 1000;
 /// A queue counts as empty once it has been silent for this long and says so.
 const SILENCE: Duration = Duration::from_millis(30);
 
 /// Runs until it is aborted, or the broker is lost.
 pub async fn observe(mut link: LazyConnection, mut channel: Channel, names: Names, reporter: Reporter<Observation>) {
+    let mut polled_at = Instant::now();
     loop {
         let Err(error) = tokio::select! {
-            ended = poll(&channel, &names, &reporter) => ended,
+            ended = poll(&channel, &names, &reporter, &mut polled_at) => ended,
             ended = read_tap(&channel, &names, &reporter) => ended,
         };
         if link.is_connected() && error.contains("NOT_FOUND - no queue") {
             return reporter.report(Incident::Fatal(format!("one of the run's queues has been deleted: {error}")));
+        }
+        if link.is_connected() && polled_at.elapsed() > OUTAGE_MAX {
+            let cause = format!("a queue has been unreachable for {} s: {error}", OUTAGE_MAX.as_secs());
+            return reporter.report(Incident::Fatal(cause));
         }
         let Some(next) = link.channel_after(&error).await else { return };
         channel = next;
@@ -38,13 +43,19 @@ pub async fn ready(channel: &Channel, queue: &str) -> AmqpResult<u32> {
     Ok(with_timeout(channel.queue_declare(queue.into(), options, Default::default())).await?.message_count())
 }
 
-async fn poll(channel: &Channel, names: &Names, reporter: &Reporter<Observation>) -> AmqpResult<Infallible> {
+async fn poll(
+    channel: &Channel,
+    names: &Names,
+    reporter: &Reporter<Observation>,
+    polled_at: &mut Instant,
+) -> AmqpResult<Infallible> {
     loop {
         let mut depths = Vec::new();
         for queue in &names.lanes {
             depths.push(ready(channel, queue).await?);
         }
         reporter.report(Observation::Depths(depths));
+        *polled_at = Instant::now();
         tokio::time::sleep(POLL_PAUSE).await;
     }
 }
@@ -87,7 +98,7 @@ async fn drain_lane(channel: &Channel, lane: usize, queue: &str, reporter: &Repo
         with_timeout(channel.basic_consume(queue.into(), "".into(), Default::default(), Default::default())).await?;
     let tag = deliveries.tag();
     let mut chunks = deliveries.ready_chunks(DRAIN_PREFETCH.into());
-    let (mut silent_since, mut cancelled) = (std::time::Instant::now(), false);
+    let (mut silent_since, mut cancelled) = (Instant::now(), false);
     loop {
         match tokio::time::timeout(SILENCE, chunks.next()).await {
             Ok(None) => return Ok(()),
@@ -97,7 +108,7 @@ async fn drain_lane(channel: &Channel, lane: usize, queue: &str, reporter: &Repo
                 reporter.report_all(messages.map(|message| Observation::Left { lane, message }).collect());
                 let last = chunk.last().map_or(0, |delivery| delivery.delivery_tag);
                 with_timeout(channel.basic_ack(last, BasicAckOptions { multiple: true })).await?;
-                silent_since = std::time::Instant::now();
+                silent_since = Instant::now();
             }
             Err(_) if silent_since.elapsed() > super::endpoint::REPLY_TIMEOUT => {
                 return Err(format!("{queue} does not drain"));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -19,8 +20,10 @@ use crate::base::time::{NEVER, Time};
 use crate::engine::live::{Incident, Reporter};
 
 /// Further messages wait in the client, and their latency runs on.
-const UNCONFIRMED_MAX: usize = 1000;
+pub const UNCONFIRMED_MAX: usize = 1000;
 const WRITES_TOGETHER: usize = 200;
+/// A wait for a confirm that is this long gets a note.
+const CONFIRM_SLOW: Duration = Duration::from_secs(3);
 
 /// What all the messages of one producer have in common.
 pub struct Template {
@@ -102,7 +105,19 @@ impl Publisher {
                     .report(Incident::Fatal(format!("the broker closed a producer's channel: {error}")));
             }
             loop {
-                let Some(channel) = self.link.channel_after(&error.to_string()).await else { return };
+                // As in the simulation, a producer with no connection loses what it sends.
+                let lose = async {
+                    while let Some(publish) = requests.recv().await {
+                        self.reporter.report(Observation::Unsent(publish.label));
+                        self.answered.fetch_add(1, Relaxed);
+                    }
+                };
+                let reason = error.to_string();
+                let channel = tokio::select! {
+                    channel = self.link.channel_after(&reason) => channel,
+                    () = lose => None,
+                };
+                let Some(channel) = channel else { return };
                 if let Ok(channel) = confirming(channel).await {
                     self.channel = channel;
                     break;
@@ -115,8 +130,8 @@ impl Publisher {
     async fn publish_until_failure(&mut self, requests: &mut UnboundedReceiver<Publish>) -> lapin::Result<()> {
         let mut unconfirmed = FuturesOrdered::new();
         let mut batch = Vec::new();
-        let mut failure = None;
-        let mut watch = tokio::time::interval(std::time::Duration::from_millis(200));
+        let (mut failure, mut waiting_since) = (None, Instant::now());
+        let mut watch = tokio::time::interval(Duration::from_millis(200));
         loop {
             let room = WRITES_TOGETHER.min(UNCONFIRMED_MAX - unconfirmed.len());
             tokio::select! {
@@ -127,22 +142,35 @@ impl Publisher {
                             let confirmed = (awaited && Confirmation::is_ack(&confirmation)).then_some(Observation::Confirmed(label));
                             self.reporter.report_all(observations_of(label, confirmation).chain(confirmed).collect());
                         }
-                        Err(error) => failure = Some(error),
+                        Err((label, error)) => {
+                            self.reporter.report(Observation::Unconfirmed(label));
+                            failure = Some(error);
+                        }
                     }
+                    waiting_since = Instant::now();
                     self.answered.fetch_add(1, Relaxed);
                 }
                 taken = requests.recv_many(&mut batch, room), if room >= WRITES_TOGETHER / 2 && failure.is_none() => {
                     if taken == 0 {
                         return Ok(());
                     }
+                    if unconfirmed.is_empty() {
+                        waiting_since = Instant::now();
+                    }
                     // Awaiting each write by itself would cost a system call and a thread switch for every message.
                     let writes = self.reporting_blocks(join_all(batch.iter().map(|publish| publish.send(&self.channel)))).await;
                     for (publish, write) in batch.drain(..).zip(writes) {
                         let (label, awaited) = (publish.label, publish.awaited);
-                        unconfirmed.push_back(async move { Ok((label, awaited, write?.await?)) });
+                        let answer = async move { write?.await };
+                        unconfirmed.push_back(async move { answer.await.map(|it| (label, awaited, it)).map_err(|error| (label, error)) });
                     }
                 }
-                _ = watch.tick() => self.report_block(),
+                _ = watch.tick() => {
+                    self.report_block();
+                    if !unconfirmed.is_empty() && waiting_since.elapsed() > CONFIRM_SLOW {
+                        self.reporter.report(Incident::Unconfirmed);
+                    }
+                }
             }
             if let Some(error) = failure.take_if(|_| unconfirmed.is_empty()) {
                 return Err(error);
@@ -154,7 +182,7 @@ impl Publisher {
     async fn reporting_blocks<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
-            match tokio::time::timeout(std::time::Duration::from_millis(200), &mut work).await {
+            match tokio::time::timeout(Duration::from_millis(200), &mut work).await {
                 Ok(done) => return done,
                 Err(_) => self.report_block(),
             }

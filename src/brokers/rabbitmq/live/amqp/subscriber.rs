@@ -9,7 +9,7 @@ use lapin::{Channel, Consumer};
 use tokio::sync::{mpsc::UnboundedReceiver, oneshot};
 
 use super::Observation;
-use super::endpoint::{AmqpResult, LazyConnection, with_timeout};
+use super::endpoint::{AmqpResult, LazyConnection, is_node_down, with_timeout};
 use super::label::Received;
 use super::publisher::{Publish, confirming, observations_of};
 use crate::engine::live::{Incident, Reporter};
@@ -101,7 +101,7 @@ impl Subscriber {
             Request::Subscribe { subscription, queue, prefetch, auto_ack } => {
                 match self.subscribe(subscription, &queue, prefetch, auto_ack).await {
                     Ok(()) => {}
-                    Err(error) if self.link.is_connected() => {
+                    Err(error) if self.link.is_connected() && !is_node_down(&error) => {
                         self.reporter.report(Incident::Fatal(format!("the broker refused a subscription: {error}")));
                     }
                     Err(reason) => self.reporter.report(Observation::Closed { subscription, reason }),

@@ -17,7 +17,7 @@ pub const PREFIX: &str = "queuelab.";
 /// RabbitMQ's default consumer timeout, which needs no argument.
 const USUAL_TIMEOUT: Time = 30 * crate::base::time::MINUTE;
 
-/// The names of everything that one run declares. `--cleanup` reads notes from older versions, so the format is fixed.
+/// The names of everything that one run declares. `--cleanup` reads notes from older versions, so a new field must be optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Names {
     pub lanes: Vec<String>,
@@ -32,6 +32,8 @@ pub struct Names {
     pub direct: String,
     /// For retries through the delayed-message plugin.
     pub delay: Option<String>,
+    /// The alternate exchange of all that have no other, so that no policy can give them one. It leads nowhere.
+    pub dead_end: Option<String>,
 }
 
 /// The lane that a name from [`Names::lanes`] stands for.
@@ -66,13 +68,24 @@ impl Names {
             entry_exchanges: of_lanes("door").zip(is_wait_queue).map(|(name, wanted)| wanted.then_some(name)).collect(),
             direct: format!("{PREFIX}{run}.direct"),
             delay: delays.then(|| format!("{PREFIX}{run}.delay")),
+            dead_end: Some(format!("{PREFIX}{run}.end")),
         }
+    }
+
+    /// Whether this broker has any of what the run declared. The exchange is declared early, and lives on all nodes.
+    pub async fn are_on(&self, channel: &Channel) -> bool {
+        let options = ExchangeDeclareOptions { passive: true, ..Default::default() };
+        let kind = lapin::ExchangeKind::Direct;
+        with_timeout(channel.exchange_declare(self.direct.as_str().into(), kind, options, Default::default()))
+            .await
+            .is_ok()
     }
 
     /// Anything without the prefix is left alone, whatever a journal says.
     pub async fn delete(&self, channel: &Channel) -> AmqpResult<()> {
         let is_ours = |name: &&String| name.starts_with(PREFIX);
-        let singles = self.entry_exchanges.iter().flatten().chain(&self.delay).chain([&self.direct]);
+        let singles =
+            self.entry_exchanges.iter().flatten().chain(&self.delay).chain(&self.dead_end).chain([&self.direct]);
         for name in self.exchanges.iter().chain(&self.dead_letter_exchanges).chain(singles).filter(is_ours) {
             with_timeout(channel.exchange_delete(name.as_str().into(), ExchangeDeleteOptions::default())).await?;
         }
@@ -116,11 +129,16 @@ pub struct Declaration<'a> {
     pub scenario: &'a Scenario,
     pub lanes: &'a Lanes,
     pub names: &'a Names,
+    pub has_several_nodes: bool,
 }
 
 impl Declaration<'_> {
     pub async fn declare(&self) -> AmqpResult<()> {
         let names = self.names;
+        self.exchange(&names.direct, "direct", false, FieldTable::default()).await?;
+        if let Some(dead_end) = &names.dead_end {
+            self.exchange(dead_end, "fanout", false, FieldTable::default()).await?;
+        }
         for (exchange, name) in self.scenario.exchanges.iter().zip(&names.exchanges) {
             let kind = match exchange.kind {
                 ExchangeKind::Direct => "direct",
@@ -136,11 +154,12 @@ impl Declaration<'_> {
             ]);
             self.exchange(name, kind, exchange.delayed, arguments).await?;
         }
-        self.exchange(&names.direct, "direct", false, FieldTable::default()).await?;
         if let Some(delay) = &names.delay {
             self.exchange(delay, "direct", true, FieldTable::default()).await?;
         }
-        self.queue(&names.tap, table([("x-queue-type", Some(text("classic")))])).await?;
+        // The tap must survive whatever the scenario's queues survive.
+        let tap_type = if self.scenario.queues.iter().any(|queue| queue.quorum) { "quorum" } else { "classic" };
+        self.queue(&names.tap, table([("x-queue-type", Some(text(tap_type)))])).await?;
         for lane in 0..names.lanes.len() {
             self.queue(&names.lanes[lane], self.queue_arguments(lane)).await?;
         }
@@ -156,6 +175,9 @@ impl Declaration<'_> {
     }
 
     async fn exchange(&self, name: &str, kind: &str, delayed: bool, mut arguments: FieldTable) -> AmqpResult<()> {
+        if let Some(dead_end) = self.names.dead_end.as_ref().filter(|_| !arguments.contains_key("alternate-exchange")) {
+            arguments.insert("alternate-exchange".into(), text(dead_end));
+        }
         if delayed {
             arguments.insert("x-delayed-type".into(), text(kind));
         }
@@ -184,9 +206,9 @@ impl Declaration<'_> {
             |value: u64| (value != UNLIMITED).then(|| AMQPValue::LongLongInt(value.min(i64::MAX as u64) as i64));
         let time = |time: Time| (time != NEVER).then(|| AMQPValue::LongLongInt(millis(time)));
         let overflow = match queue.overflow {
-            Overflow::DropHead => None,
-            Overflow::RejectPublish => Some("reject-publish"),
-            Overflow::RejectPublishDlx => Some("reject-publish-dlx"),
+            Overflow::DropHead => "drop-head",
+            Overflow::RejectPublish => "reject-publish",
+            Overflow::RejectPublishDlx => "reject-publish-dlx",
         };
         // A retry keeps the key that it was sent with, which is the name of its own shard.
         let dead_letter_key = queue
@@ -194,17 +216,20 @@ impl Declaration<'_> {
             .as_ref()
             .filter(|_| queue.waits_for.is_none())
             .and_then(|dead| dead.routing_key.as_deref());
+        let broker = &self.scenario.broker;
+        let takes_timeout = queue.quorum || broker.version < Version::V4_3;
         table([
             ("x-queue-type", Some(text(if queue.quorum { "quorum" } else { "classic" }))),
             ("x-message-ttl", time(queue.ttl)),
             (
                 "x-consumer-timeout",
-                time(self.scenario.broker.consumer_timeout)
-                    .filter(|_| self.scenario.broker.consumer_timeout != USUAL_TIMEOUT),
+                time(broker.consumer_timeout).filter(|_| broker.consumer_timeout != USUAL_TIMEOUT && takes_timeout),
             ),
             ("x-max-length", number(queue.max_length)),
             ("x-max-length-bytes", number(queue.max_bytes)),
-            ("x-overflow", overflow.map(text)),
+            // Even the default is stated, or a policy would decide it.
+            ("x-overflow", Some(text(overflow))),
+            ("x-queue-leader-locator", (queue.quorum && self.has_several_nodes).then(|| text("balanced"))),
             ("x-delivery-limit", queue.delivery_limit.map(|limit| number(limit).unwrap_or(AMQPValue::LongLongInt(-1)))),
             ("x-max-priority", number(queue.max_priority.into()).filter(|_| queue.max_priority > 0)),
             ("x-single-active-consumer", queue.single_active_consumer.then_some(AMQPValue::Boolean(true))),

@@ -13,9 +13,6 @@ use crate::engine::port::{Command, Envelope, MessageId, Settlement, Subscription
 use crate::engine::world::RunContext;
 use crate::scenario::UNLIMITED;
 
-/// Well under RabbitMQ's default limit of 2,047.
-const CHANNELS_PER_CONNECTION: u32 = 1000;
-
 impl AmqpTransport<'_> {
     pub(super) fn send(&mut self, ctx: &mut RunContext, command: Command) {
         match command {
@@ -57,7 +54,8 @@ impl AmqpTransport<'_> {
 
     fn subscribe(&mut self, ctx: &RunContext, worker: Worker) {
         let settings = &ctx.settings.consumers[worker.consumer];
-        let connection = (worker.consumer, worker.instance * settings.from.len() as u32 / CHANNELS_PER_CONNECTION);
+        let connection =
+            (worker.consumer, worker.instance * settings.from.len() as u32 / self.session.channels_per_connection);
         let requests = self.subscribers.entry(connection).or_insert_with(|| {
             let (link, (requests, receiver)) =
                 (LazyConnection::new(&self.session.endpoint, &self.reporter), unbounded_channel());

@@ -44,7 +44,7 @@ pub struct AmqpTransport<'a> {
     addressing: Addressing,
     tracker: Tracker,
     publishers: Vec<PublisherHandle>,
-    /// By consumer, and by its instances in thousands.
+    /// By consumer, and by as many of its instances as fit one connection.
     subscribers: BTreeMap<(usize, u32), UnboundedSender<Request>>,
     subscriptions: Vec<ConsumerChannel>,
     /// Tells purges and replays that the run is over.

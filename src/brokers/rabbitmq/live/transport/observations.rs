@@ -3,16 +3,17 @@
 use super::{AmqpTransport, ChannelState};
 use crate::brokers::rabbitmq::live::amqp::Observation;
 use crate::brokers::rabbitmq::live::amqp::label::Received;
+use crate::brokers::rabbitmq::live::amqp::subscriber::Request;
 use crate::engine::live::Incident;
 use crate::engine::metrics::ledger::Loss;
-use crate::engine::port::{Envelope, MessageId, NO_RECEIPT, Notice, SubscriptionId};
+use crate::engine::port::{Envelope, MessageId, NO_RECEIPT, Notice, Settlement, SubscriptionId};
 use crate::engine::world::RunContext;
 use crate::scenario::{Overflow, Replay};
 
 impl AmqpTransport<'_> {
     pub(super) fn record(&mut self, ctx: &mut RunContext, observation: Observation) -> Option<Incident> {
         match observation {
-            Observation::Delivered { subscription, tag, message } if self.tracker.knows(message.label) => {
+            Observation::Delivered { subscription, tag, message } if self.tracker.knows(ctx, message.label) => {
                 self.deliver(ctx, subscription, tag, &message);
             }
             Observation::Closed { subscription, reason }
@@ -22,8 +23,22 @@ impl AmqpTransport<'_> {
                 ctx.notify(Notice::Closed { subscription });
                 return Some(Incident::Reconnecting(reason));
             }
+            // Its ack was lost, and it has waited in the queue for longer than a finished message is kept.
+            Observation::Delivered { subscription: id, tag, .. } => {
+                let subscription = &self.subscriptions[id as usize];
+                ctx.recorder.saw_duplicates(subscription.worker.consumer, 1);
+                if !ctx.settings.consumers[subscription.worker.consumer].auto_ack {
+                    subscription.request(Request::Settle { subscription: id, tag, outcome: Settlement::Ack });
+                }
+            }
+            Observation::Confirmed(label)
+            | Observation::Refused(label)
+            | Observation::Returned(label)
+            | Observation::Unsent(label)
+            | Observation::Unconfirmed(label)
+                if !self.tracker.knows(ctx, label) => {}
             Observation::Confirmed(label) => self.note_confirm(ctx, label.message),
-            Observation::Taken { lane, message, to } if self.tracker.knows(message.label) => {
+            Observation::Taken { lane, message, to } if self.tracker.knows(ctx, message.label) => {
                 self.note_taken(ctx, lane, &message, to)
             }
             Observation::Refused(label) => self.tracker.refused(ctx, label),
@@ -32,13 +47,14 @@ impl AmqpTransport<'_> {
                 ctx.recorder.unroutable(producer);
                 self.tracker.lose(ctx, label.message, Loss::Unroutable);
             }
-            Observation::Unsent(label) => self.tracker.lose(ctx, label.message, Loss::Unexplained),
-            Observation::Died(message) if self.tracker.knows(message.label) => self.note_death(ctx, &message),
+            Observation::Unsent(label) => self.tracker.lose_publish(ctx, label, Loss::Restart),
+            Observation::Unconfirmed(label) => self.tracker.lose_publish(ctx, label, Loss::Unconfirmed),
+            Observation::Died(message) if self.tracker.knows(ctx, message.label) => self.note_death(ctx, &message),
             Observation::Depths(depths) => {
+                self.tracker.sweep_if_due(ctx);
                 depths.into_iter().enumerate().for_each(|(lane, ready)| note_depth(ctx, lane, ready))
             }
-            Observation::Delivered { .. }
-            | Observation::Closed { .. }
+            Observation::Closed { .. }
             | Observation::Died(_)
             | Observation::Left { .. }
             | Observation::Taken { .. } => {}
@@ -110,11 +126,13 @@ impl AmqpTransport<'_> {
     pub(super) fn record_late(&mut self, ctx: &mut RunContext, observation: Observation) {
         match observation {
             Observation::Left { lane, message } | Observation::Taken { lane, message, .. }
-                if self.tracker.knows(message.label) =>
+                if self.tracker.knows(ctx, message.label) =>
             {
                 self.tracker.find_left(ctx, lane, &message)
             }
-            Observation::Died(message) if self.tracker.knows(message.label) => self.tracker.find_dying(ctx, &message),
+            Observation::Died(message) if self.tracker.knows(ctx, message.label) => {
+                self.tracker.find_dying(ctx, &message)
+            }
             _ => {}
         }
     }

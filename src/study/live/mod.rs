@@ -1,15 +1,20 @@
 //! Runs trials on a real broker, one after another, judges them, and compares them with the simulation.
 
-use super::{Progress, Summary, Trial, agreement, seed_of_run};
+mod limit;
+mod model;
+
+pub use self::limit::LimitSearch;
+use super::{Progress, Summary, Trial, Watch, agreement, seed_of_run, simulate};
 use crate::analysis::findings::findings;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
 use crate::base::time::from_nanos;
+use crate::base::units::{Unit, show_time};
 use crate::brokers::{self, LiveSupport};
-use crate::engine::live::{LiveMode, LiveRun, RunOptions, Session, support};
+use crate::engine::live::{BacklogLimit, LiveMode, LiveRun, RunOptions, Session, Status, external, support};
 use crate::engine::metrics::TraceWriter;
 use crate::results::{Live, Outcome};
-use crate::scenario::{Override, Scenario};
+use crate::scenario::{Override, Producer, Scenario};
 
 fn modes() -> impl Iterator<Item = &'static LiveMode> {
     brokers::ALL.iter().filter_map(|it| if let LiveSupport::Built(mode) = it.live { Some(mode) } else { None })
@@ -43,8 +48,9 @@ pub fn mode_for(url: &str) -> Result<&'static LiveMode, Problem> {
 /// Refuses what `mode` cannot run, before anything connects.
 pub fn check(mode: &LiveMode, trial: &Trial) -> Result<(), Problem> {
     let scenario = &trial.scenario;
-    support::check_conditions(scenario)?;
+
     let obstacle = match brokers::of(scenario).live {
+        LiveSupport::Built(own) if std::ptr::eq(own, mode) && scenario.is_external() => external::obstacle(scenario),
         LiveSupport::Built(own) if std::ptr::eq(own, mode) => (mode.obstacle)(scenario),
         _ => Some((
             format!("the URL is for {}, and the scenario is for {}", mode.product, scenario.broker.kind.product()),
@@ -56,7 +62,56 @@ pub fn check(mode: &LiveMode, trial: &Trial) -> Result<(), Problem> {
     };
     match obstacle {
         Some((what, fix)) => Err(Problem::new(format!("live mode cannot run `{}`: {what}", trial.name)).help(fix)),
-        None => Ok(()),
+        None => support::check_conditions(scenario),
+    }
+}
+
+/// Simulates a trial, and refuses it if its backlog would be too large for a broker that others use.
+pub fn check_backlog(trial: &Trial, limit: BacklogLimit) -> Result<(), Failure> {
+    let results = simulate(&trial.scenario, Watch::default())?.results;
+    let backlog =
+        results.value("total.backlog_max").max(results.value("total.unfinished") + results.value("total.parked"));
+    if backlog <= limit.messages(&trial.scenario) as f64 {
+        return Ok(());
+    }
+    let (name, backlog, limit) = (&trial.name, Unit::Count.show(backlog), limit.describe(&trial.scenario));
+    let problem = Problem::new(format!(
+        "in a simulation, `{name}` leaves {backlog} messages in the broker, which is above {limit}"
+    ));
+    Err(problem
+        .help("lower the rate or the duration; if the broker has the room, raise the limit, as in --max-backlog 1GiB")
+        .into())
+}
+
+/// For each producer that sends to the user's own service, a sentence on what it will send where.
+fn announcements(scenario: &Scenario) -> Vec<String> {
+    let sentence = |producer: &Producer| {
+        let (kind, name) = scenario.target_of(producer);
+        let load = match producer.rate.is_finite() {
+            true => format!(
+                "{} for {}",
+                Unit::PerSecond.show(producer.rate),
+                show_time(producer.stop.min(scenario.duration).saturating_sub(producer.start))
+            ),
+            false => format!("{} at once", Unit::Count.show(producer.count as f64)),
+        };
+        format!("Sending messages of {} to the existing {kind} {name:?}: {load}.", bytesize::ByteSize(producer.size))
+    };
+    scenario.producers.iter().filter(|producer| scenario.is_existing(producer.to)).map(sentence).collect()
+}
+
+/// Who hears of a run as it goes, and when it must stop.
+#[derive(Clone, Copy)]
+pub struct Oversight<'a> {
+    pub progress: Progress<'a>,
+    pub status: &'a dyn Fn(Status),
+    pub announce: &'a dyn Fn(&str),
+    pub max_backlog: BacklogLimit,
+}
+
+impl Default for Oversight<'_> {
+    fn default() -> Self {
+        Self { progress: &|_| {}, status: &|_| {}, announce: &|_| {}, max_backlog: BacklogLimit::default() }
     }
 }
 
@@ -65,13 +120,17 @@ pub fn run_trial(
     session: &dyn Session,
     trial: &Trial,
     trace: Option<TraceWriter>,
-    progress: Progress,
+    oversight: Oversight,
 ) -> Result<LiveRun<Outcome>, Failure> {
-    let runs = trial.scenario.runs;
+    let (runs, Oversight { progress, status, announce, max_backlog }) = (trial.scenario.runs, oversight);
+    announcements(&trial.scenario).iter().for_each(|sentence| announce(sentence));
     let progress = |share: f64| progress(share / runs as f64);
     let run_once = |run, trace| {
         let scenario = Scenario { seed: seed_of_run(trial.scenario.seed, run), ..trial.scenario.clone() };
-        session.run(&scenario, RunOptions { trace, progress: &progress, diagnose: findings, drains: true })
+        session.run(
+            &scenario,
+            RunOptions { trace, progress: &progress, status, max_backlog, diagnose: findings, drains: true },
+        )
     };
     let LiveRun { measured, mut notes, mut cut_short } = run_once(0, trace)?;
     let mut as_run = trial.clone();
@@ -95,6 +154,7 @@ pub fn run_trial(
         }
     }
     let (measured, per_run) = summary.finish();
+
     Ok(LiveRun { measured: as_run.judge(measured, per_run), notes, cut_short })
 }
 
@@ -103,7 +163,6 @@ pub type MakeTrial<'a> = &'a dyn Fn(&str, &[Override]) -> Result<Trial, Problem>
 
 /// Variants that a broker is ready to run.
 pub struct LoadTest<'a> {
-    mode: &'a LiveMode,
     session: &'a dyn Session,
     make_trial: MakeTrial<'a>,
     /// Whether to simulate each variant too.
@@ -118,10 +177,16 @@ pub struct LoadTestResults {
     pub cut_short: Option<String>,
 }
 
+impl LoadTestResults {
+    fn new(session: &dyn Session) -> Self {
+        let broker = format!("{} {}", session.product(), session.version()).trim_end().into();
+        Self { outcomes: Vec::new(), live: Live { broker, ..Live::default() }, cut_short: None }
+    }
+}
+
 impl<'a> LoadTest<'a> {
     /// Fails before any load starts if the broker cannot provide one of the variants.
     pub fn new(
-        mode: &'a LiveMode,
         session: &'a dyn Session,
         variants: &[String],
         make_trial: MakeTrial<'a>,
@@ -129,21 +194,20 @@ impl<'a> LoadTest<'a> {
     ) -> Result<Self, Failure> {
         let overrides = session.overrides(None)?;
         let trials = variants.iter().map(|variant| make_trial(variant, &overrides)).collect::<Result<Vec<_>, _>>()?;
-        // The first variant's own run checks it in time, unless a probe of the round trip comes before that.
-        trials.iter().skip(usize::from(!compare)).try_for_each(|trial| session.check_topology(&trial.scenario))?;
-        Ok(Self { mode, session, make_trial, compare, trials })
+        // The first variant's own run checks it in time, unless a probe or an announcement comes before that.
+        trials
+            .iter()
+            .skip(usize::from(!compare && !trials[0].scenario.is_external()))
+            .try_for_each(|trial| session.check_topology(&trial.scenario))?;
+        Ok(Self { session, make_trial, compare, trials })
     }
 
-    pub fn run(&self, mut trace: Option<TraceWriter>, progress: Progress) -> Result<LoadTestResults, Failure> {
-        let live = Live {
-            broker: format!("{} {}", self.mode.product, self.session.version()).trim_end().into(),
-            ..Live::default()
-        };
-        let mut results = LoadTestResults { outcomes: Vec::new(), live, cut_short: None };
-        let count = self.trials.len() as f64;
-        let progress = |share: f64| progress(share / count);
+    pub fn run(&self, mut trace: Option<TraceWriter>, oversight: Oversight) -> Result<LoadTestResults, Failure> {
+        let mut results = LoadTestResults::new(self.session);
+        let (count, whole) = (self.trials.len() as f64, oversight.progress);
+        let progress = |share: f64| whole(share / count);
         for trial in &self.trials {
-            match self.run_variant(trial, trace.take(), &progress, &mut results) {
+            match self.run_variant(trial, trace.take(), Oversight { progress: &progress, ..oversight }, &mut results) {
                 // A variant that cannot start must not cost the results of those before it.
                 Err(Failure::Stopped(Stopped { cause, .. })) if !results.outcomes.is_empty() => {
                     results.cut_short = Some(cause)
@@ -162,14 +226,20 @@ impl<'a> LoadTest<'a> {
         &self,
         trial: &Trial,
         trace: Option<TraceWriter>,
-        progress: Progress,
+        oversight: Oversight,
         results: &mut LoadTestResults,
     ) -> Result<(), Failure> {
         let LoadTestResults { outcomes, live, cut_short } = results;
         let is_alone = self.trials.len() == 1;
         let label = |side: &str| if is_alone { side.into() } else { format!("{} {side}", trial.name) };
         let rtt = self.compare.then(|| self.session.measure_rtt(&trial.scenario)).transpose()?;
-        let run = run_trial(self.session, trial, trace, progress)?;
+        let mut run = run_trial(self.session, trial, trace, oversight)?;
+        if trial.scenario.is_external() && run.measured.measured.results.value("total.succeeded") == 0.0 {
+            run.notes.push("No reply came within the run, so the latencies are only lower bounds. Check that each reply holds the message's id.".into());
+        } else if trial.scenario.is_external() {
+            let growth = limit::growth(&run.measured.measured);
+            run.notes.extend(growth.map(|growth| format!("Your service did not keep up: {growth}.")));
+        }
         // A probe of a cold broker can take longer than a whole message does later.
         let median = run.measured.measured.results.value("total.latency.p50");
         let rtt = rtt.map(|rtt| if median.is_finite() { rtt.min(from_nanos(median * 1e9)) } else { rtt });
