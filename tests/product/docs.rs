@@ -79,8 +79,8 @@ fn links_lead_to_files_and_headings_that_exist() {
             let target = if found[1].is_empty() { file.clone() } else { file.with_file_name(&found[1]) };
             let text = std::fs::read_to_string(&target).unwrap_or_else(|_| panic!("{}: {}", file.display(), &found[0]));
             let headings = text.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
-            let mut anchors =
-                headings.map(|(_, title)| title.to_lowercase().replace(['`', '.', '[', ']'], "").replace(' ', "-"));
+            let mut anchors = headings
+                .map(|(_, title)| title.to_lowercase().replace(['`', '.', ',', '\'', '[', ']'], "").replace(' ', "-"));
             let has_heading = found.get(2).is_none_or(|wanted| anchors.any(|anchor| anchor == wanted.as_str()));
             assert!(has_heading, "{}: {}", file.display(), &found[0]);
         }

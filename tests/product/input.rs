@@ -23,7 +23,7 @@ fn what_a_log_broker_lacks_is_refused() {
         run_text(on(kind, addition), &[]).assert_refused(&[words]);
     }
     for kind in ["kafka", "rocketmq"] {
-        on_text("live", on(kind, ""), &["--url", "amqp://127.0.0.1:0"]).assert_refused(&["RabbitMQ only"]);
+        on_text("live", on(kind, ""), &["--url", "amqp://127.0.0.1:0"]).assert_refused(&["is for RabbitMQ"]);
     }
 }
 
