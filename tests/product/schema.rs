@@ -49,7 +49,7 @@ autoscale = { max = 2, target = 1 }
 const KAFKA: &str = r#"duration = "10s"
 broker.kind = "kafka"
 topic.x = { partitions = 1 }
-producer.x = { to = "x", rate = "1/s" }
+producer.x = { to = "x", rate = "1/s", keys = 5 }
 consumer.x = { from = "x" }
 "#;
 
@@ -62,7 +62,7 @@ fn the_choices_offered_are_those_that_the_reader_takes() {
             let path = match table.name {
                 "broker" => format!("broker.{key}"),
                 "bind" => format!("queue.x.bind.0.{key}"),
-                inner @ ("retry" | "store" | "autoscale") => format!("consumer.x.{inner}.{key}"),
+                inner @ ("retry" | "store" | "breaker" | "autoscale") => format!("consumer.x.{inner}.{key}"),
                 section => format!("{section}.x.{key}"),
             };
             let is_rabbitmq = dialects.default_dialect().rows(table).any(|own| own.is(row));
