@@ -36,7 +36,9 @@ fn bare_rate(servers: &str, name: &str) -> Result<f64, AnyError> {
             std::thread::sleep(Duration::from_millis(1));
         }
     };
-    let receive = || consumer.poll(PATIENCE).ok_or("no record came")?.map(drop).map_err(AnyError::from);
+    // A poll also ends early, with no record, when it has handled a rebalance.
+    let receive =
+        || (0..3).find_map(|_| consumer.poll(PATIENCE)).ok_or("no record came")?.map(drop).map_err(AnyError::from);
     // The first record waits for the group to form.
     send();
     receive()?;
