@@ -136,7 +136,7 @@ pub struct LiveOptions {
     #[arg(long, value_name = "PATH=LO..HI", conflicts_with_all = ["compare", "calibrate", "cleanup", "trace"])]
     pub max: Option<String>,
     /// Refuse or stop a run that leaves more than this in the broker
-    #[arg(long, value_name = "SIZE", default_value = "100MiB")]
+    #[arg(long, value_name = "SIZE", default_value_t = bytesize::ByteSize(queuelab::engine::live::BacklogLimit::default().0))]
     pub max_backlog: bytesize::ByteSize,
     /// Measure the broker, and print a [broker] table
     #[arg(long, conflicts_with_all = ["compare", "out", "json", "trace"])]

@@ -3,7 +3,6 @@
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone, caption};
 use super::text::{clip, counted};
-use super::verdict::sum_over;
 use crate::base::units::{Unit, rough_share, show_time};
 use crate::results::{Agreement, Gap, Live, Performance, Results, Study};
 
@@ -33,7 +32,7 @@ pub fn story(results: &Results) -> String {
     let (sent, answered) = (results.value("total.messages"), results.value("total.succeeded"));
     let count = |count: f64| Unit::Count.show(count);
     let mut story = format!("Sent {}.", counted(sent, "message"));
-    let turned_away = sum_over(results, "producer", "refused") + sum_over(results, "producer", "unroutable");
+    let turned_away = results.sum_over("producer", "refused") + results.sum_over("producer", "unroutable");
     if turned_away > 0.0 {
         story += &format!(" The broker refused or could not route {}.", count(turned_away));
     }
@@ -42,7 +41,7 @@ pub fn story(results: &Results) -> String {
         let (throughput, wait) = (Unit::PerSecond.show(throughput), Unit::Seconds.show(mean));
         return story + &format!(" They left the queue at {throughput}, after a mean wait of {wait}.");
     }
-    let (unanswered, open) = (sum_over(results, "consumer", "unanswered"), results.value("total.unfinished"));
+    let (unanswered, open) = (results.sum_over("consumer", "unanswered"), results.value("total.unfinished"));
     story += &format!(" Your service answered {} within the run.", count(answered));
     if open > unanswered {
         story += &format!(" It was still at work on {}.", count(open - unanswered));

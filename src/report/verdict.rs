@@ -111,7 +111,7 @@ fn harm(results: &Results) -> Option<String> {
         ("dead-lettered", share("total.parked")),
         ("did not finish", unfinished_share(results).unwrap_or(0.0)),
     ];
-    let stale = sum_over(results, "consumer", "stale_keys");
+    let stale = results.sum_over("consumer", "stale_keys");
     match harms.into_iter().filter(|harm| harm.1 > 0.0).max_by(|a, b| a.1.total_cmp(&b.1)) {
         Some((verb, share)) => Some(format!("{verb} {} of its messages", Unit::Share.show(share))),
         None => (stale > 0.0).then(|| format!("left {} stale", counted(stale, "key"))),
@@ -121,12 +121,6 @@ fn harm(results: &Results) -> Option<String> {
 /// The share of messages left unfinished, if it is more than the few that any run under load has in flight.
 pub fn unfinished_share(results: &Results) -> Option<f64> {
     Some(results.value("total.unfinished") / results.value("total.messages")).filter(|&share| share > 0.01)
-}
-
-/// The sum of one result over all consumers or all services, or NaN if none has it.
-pub fn sum_over(results: &Results, kind: &str, key: &str) -> f64 {
-    let figures = results.0.iter().filter(|(path, _)| matches!(&path.0[..], [k, _, last] if k == kind && last == key));
-    figures.map(|(_, figure)| figure.value).reduce(|sum, value| sum + value).unwrap_or(f64::NAN)
 }
 
 /// The sum of the results that `wanted` picks, with the interval of that sum if there are several runs.
@@ -265,16 +259,16 @@ pub fn story(outcome: &Outcome) -> String {
     if duplicates > 0.0 {
         sentences.push(format!("Work that had succeeded was repeated {}.", counted(duplicates, "time")));
     }
-    let rebalances = sum_over(results, "consumer", "rebalances");
+    let rebalances = results.sum_over("consumer", "rebalances");
     if rebalances > 0.0 {
         sentences.push(format!("Consumers rebalanced {}.", counted(rebalances, "time")));
     }
-    let timeouts = sum_over(results, "service", "timeouts");
+    let timeouts = results.sum_over("service", "timeouts");
     if timeouts > 0.0 {
-        let share = Unit::Share.show(timeouts / sum_over(results, "service", "calls"));
+        let share = Unit::Share.show(timeouts / results.sum_over("service", "calls"));
         sentences.push(format!("{share} of calls timed out."));
     }
-    let (late, stale) = (sum_over(results, "consumer", "out_of_order"), sum_over(results, "consumer", "stale_keys"));
+    let (late, stale) = (results.sum_over("consumer", "out_of_order"), results.sum_over("consumer", "stale_keys"));
     if late > 0.0 || stale > 0.0 {
         let stale = if stale > 0.0 { counted(stale, "key") } else { "no key".into() };
         sentences.push(format!("{} ran out of order, leaving {stale} stale.", Unit::Count.show(late)));

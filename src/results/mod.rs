@@ -175,6 +175,12 @@ impl Results {
         Path::parse(path).map_or(f64::NAN, |path| self.at(&path))
     }
 
+    /// The sum of `key` over all of one `kind`, such as each producer's `refused`. NaN if there is none.
+    pub fn sum_over(&self, kind: &str, key: &str) -> f64 {
+        let figures = self.0.iter().filter(|(path, _)| matches!(&path.0[..], [k, _, last] if k == kind && last == key));
+        figures.map(|(_, figure)| figure.value).reduce(|sum, value| sum + value).unwrap_or(f64::NAN)
+    }
+
     /// The value at `path`, or NaN if there is none.
     pub fn at(&self, path: &Path) -> f64 {
         self.0.get(path).map_or(f64::NAN, |figure| figure.value)

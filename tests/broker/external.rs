@@ -213,3 +213,23 @@ fn what_cannot_be_measured_from_outside_is_refused_before_connecting() {
         sandbox.run(&["live", "scenario.toml", "--url", &url, "--set", setting]).ended(2, &[words]);
     }
 }
+
+#[test]
+#[ignore = "needs a broker"]
+fn ctrl_c_in_the_closing_wait_calls_nothing_unanswered() {
+    let theirs = Theirs::new("closing");
+    let _stuck = theirs.runtime.block_on(async {
+        theirs.channel.basic_qos(1, Default::default()).await.unwrap();
+        theirs
+            .channel
+            .basic_consume(theirs.name.as_str().into(), "".into(), Default::default(), Default::default())
+            .await
+            .unwrap()
+    });
+    let sandbox = theirs.scenario("100ms", "count = 20", "replies = 'reply-to'");
+    let running = sandbox.start(&["live", "scenario.toml", "--url", &broker_url()]);
+    eventually("the load", || (theirs.counts().0 == 19).then_some(()));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    running.signal("INT");
+    running.wait().ended(3, &["interrupted"]).never_said("never got a reply");
+}

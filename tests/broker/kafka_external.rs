@@ -95,6 +95,9 @@ fn without_replies_it_follows_the_committed_offsets() {
     live(&[]).ended(2, &["has no consumer"]);
     live(&["--set", "consumer.c.replies={topic='absent'}"]).ended(2, &["no topic `absent`"]);
     service.start();
+    let unread = format!("{}-done", service.name);
+    let elsewhere = [format!("topic.{unread}={{partitions=1, existing=true}}"), format!("consumer.c.from={unread}")];
+    live(&["--set", &elsewhere[0], "--set", &elsewhere[1]]).ended(2, &["does not read the topic"]);
     let results = live(&[]).json()["variants"][0]["results"].take();
     assert_eq!(results["queue"][&service.name]["throughput"].as_f64(), Some(5.0));
     assert!(results["consumer"]["c"]["lag"] == 0 && results["total"]["succeeded"].is_null(), "{results}");

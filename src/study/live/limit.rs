@@ -145,13 +145,9 @@ fn failures(outcome: &Outcome) -> Vec<String> {
     let failed = outcome.checks.iter().filter(|check| !check.passed);
     let failed = failed.map(|check| format!("expected {}, got {}", check.condition, check.found()));
     // A queue that turns messages away has no growing backlog, and does not keep up either.
-    let turned_away = outcome
-        .measured
-        .results
-        .0
-        .iter()
-        .filter(|(path, _)| path.0[0] == "producer" && ["refused", "unroutable"].contains(&path.last()));
-    let turned_away = Some(turned_away.map(|(_, figure)| figure.value).sum::<f64>()).filter(|&count| count > 0.0);
+    let results = &outcome.measured.results;
+    let turned_away = Some(results.sum_over("producer", "refused") + results.sum_over("producer", "unroutable"))
+        .filter(|&count| count > 0.0);
     let turned_away = turned_away.map(|count| format!("the broker turned {} away", Unit::Count.show(count)));
     growth(&outcome.measured).into_iter().chain(turned_away).chain(failed).collect()
 }

@@ -194,10 +194,10 @@ impl<'a> LoadTest<'a> {
     ) -> Result<Self, Failure> {
         let overrides = session.overrides(None)?;
         let trials = variants.iter().map(|variant| make_trial(variant, &overrides)).collect::<Result<Vec<_>, _>>()?;
-        // The first variant's own run checks it in time, unless a probe or an announcement comes before that.
+        // The first variant's own run checks it in time, unless an announcement comes before that.
         trials
             .iter()
-            .skip(usize::from(!compare && !trials[0].scenario.is_external()))
+            .skip(usize::from(!trials[0].scenario.is_external()))
             .try_for_each(|trial| session.check_topology(&trial.scenario))?;
         Ok(Self { session, make_trial, compare, trials })
     }
@@ -232,7 +232,7 @@ impl<'a> LoadTest<'a> {
         let LoadTestResults { outcomes, live, cut_short } = results;
         let is_alone = self.trials.len() == 1;
         let label = |side: &str| if is_alone { side.into() } else { format!("{} {side}", trial.name) };
-        let rtt = self.compare.then(|| self.session.measure_rtt(&trial.scenario)).transpose()?;
+
         let mut run = run_trial(self.session, trial, trace, oversight)?;
         if trial.scenario.is_external() && run.measured.measured.results.value("total.succeeded") == 0.0 {
             run.notes.push("No reply came within the run, so the latencies are only lower bounds. Check that each reply holds the message's id.".into());
@@ -240,14 +240,13 @@ impl<'a> LoadTest<'a> {
             let growth = limit::growth(&run.measured.measured);
             run.notes.extend(growth.map(|growth| format!("Your service did not keep up: {growth}.")));
         }
-        // A probe of a cold broker can take longer than a whole message does later.
-        let median = run.measured.measured.results.value("total.latency.p50");
-        let rtt = rtt.map(|rtt| if median.is_finite() { rtt.min(from_nanos(median * 1e9)) } else { rtt });
         live.notes
             .extend(run.notes.into_iter().map(|note| if is_alone { note } else { format!("{}: {note}", trial.name) }));
         outcomes.push(if self.compare { Outcome { name: label("live"), ..run.measured } } else { run.measured });
         *cut_short = run.cut_short;
         if self.compare && cut_short.is_none() {
+            // After the run, because a cold broker is slower.
+            let rtt = Some(self.session.measure_rtt(&trial.scenario)?);
             let simulated = (self.make_trial)(&trial.name, &self.session.overrides(rtt)?)?.run()?;
             outcomes.push(Outcome { name: label("simulated"), ..simulated });
             live.agreements.push(agreement(outcomes, outcomes.len() - 2, outcomes.len() - 1));

@@ -84,9 +84,22 @@ pub fn check(session: &KafkaSession, scenario: &Scenario) -> KafkaResult<Result<
         }
     }
     // This request lists a group of the KIP-848 protocol, but cannot say whether it has members.
-    if client.fetch_group_list(Some(group), PATIENCE)?.groups().iter().all(|group| group.state() == "Empty") {
+    let found = client.fetch_group_list(Some(group), PATIENCE)?;
+    if found.groups().iter().all(|group| group.state() == "Empty") {
         let problem = Problem::new(format!("the group `{group}` has no consumer"));
         return Ok(Err(problem.help("start your service first, and give its `group.id` as the consumer's `group`")));
+    }
+    // An empty group has no list of members to read.
+    let members = found.groups().iter().filter(|group| group.state() == "Stable").flat_map(|group| group.members());
+    let subscriptions = Vec::from_iter(members.filter_map(|member| member.metadata()));
+    let is_read = |topic: &str| {
+        // A subscription holds each topic's name after its length.
+        let name = [&(topic.len() as u16).to_be_bytes(), topic.as_bytes()].concat();
+        subscriptions.is_empty() || subscriptions.iter().any(|bytes| bytes.windows(name.len()).any(|part| part == name))
+    };
+    if let Some((_, topic)) = sources.iter().find(|source| !is_read(&source.1)) {
+        let problem = Problem::new(format!("the group `{group}` does not read the topic `{topic}`"));
+        return Ok(Err(problem.help("check the consumer's `group` and `from`")));
     }
     Ok(Ok(()))
 }

@@ -113,7 +113,9 @@ impl<'a> AmqpLink<'a> {
             ("exchange", name) => name.into(),
             _ => String::new(),
         };
-        let routes = Vec::from_iter(scenario.producers.iter().map(|it| (exchange(it), it.routing_key.clone())));
+        let exchanges = Vec::from_iter(scenario.producers.iter().map(exchange));
+        let routes =
+            Vec::from_iter(exchanges.iter().cloned().zip(scenario.producers.iter().map(|it| it.routing_key.clone())));
         let task = tokio::spawn(async move {
             let watch = async {
                 while !sender.status().blocked() {
@@ -134,7 +136,7 @@ impl<'a> AmqpLink<'a> {
         Ok(Self {
             session,
             connections,
-            exchanges: scenario.producers.iter().map(exchange).collect(),
+            exchanges,
             reply_to: (scenario.replies() == Some(&Replies::ReplyTo)).then_some(reply_queue),
             requests,
             reporter: own_reporter,

@@ -34,6 +34,8 @@ pub struct ExternalTransport<'a, L> {
     /// The pending messages that were settled after the end, and the replies that were repeated then.
     settled_late: u64,
     repeated_late: u64,
+    /// Whether the wait after the end ran its course, so that what is still pending will get no reply.
+    has_waited: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -42,6 +44,8 @@ struct WatchedQueue {
     depths: Option<(u64, u64)>,
     seen_at: Time,
     entered: u64,
+    /// What has left it since the start, where the broker says.
+    taken: Option<u64>,
 }
 
 impl<'a, L: Link> ExternalTransport<'a, L> {
@@ -59,6 +63,7 @@ impl<'a, L: Link> ExternalTransport<'a, L> {
             queues: vec![WatchedQueue::default(); scenario.queues.len()],
             settled_late: 0,
             repeated_late: 0,
+            has_waited: false,
         }
     }
 
@@ -98,7 +103,7 @@ impl<'a, L: Link> ExternalTransport<'a, L> {
     fn note_depth(&mut self, ctx: &mut RunContext, queue: usize, waiting: u64, taken: Option<u64>) {
         let watched = &mut self.queues[queue];
         let first = watched.depths.map_or(waiting, |depths| depths.0);
-        watched.depths = Some((first, waiting));
+        (watched.depths, watched.taken) = (Some((first, waiting)), taken);
         let gap = ctx.now() - std::mem::replace(&mut watched.seen_at, ctx.now());
         // Where the broker does not say what has left, this assumes that nobody else sends to the queue.
         let taken = taken.unwrap_or((first + watched.entered).saturating_sub(waiting));
@@ -109,9 +114,22 @@ impl<'a, L: Link> ExternalTransport<'a, L> {
         }
     }
 
-    /// How much deeper the queues are than at the start.
+    /// For each queue, what must leave it until the run's last message has, and how many messages the run put there.
+    fn waiting(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.queues.iter().filter_map(|queue| {
+            let (first, last) = queue.depths?;
+            Some((queue.taken.map_or(last, |taken| (first + queue.entered).saturating_sub(taken)), queue.entered))
+        })
+    }
+
+    /// The run's messages that are still in the queues. Older ones leave first.
     fn queued(&self) -> u64 {
-        self.queues.iter().filter_map(|queue| queue.depths).map(|(first, last)| last.saturating_sub(first)).sum()
+        self.waiting().map(|(waiting, entered)| waiting.min(entered)).sum()
+    }
+
+    /// The work that is left, with any older messages that come first. It falls as the service makes progress.
+    fn ahead(&self) -> u64 {
+        self.pending.len() as u64 + self.waiting().map(|queue| queue.0).sum::<u64>()
     }
 
     /// What the service has yet to do of this run's messages.
@@ -129,7 +147,8 @@ impl<'a, L: Link> ExternalTransport<'a, L> {
             | Sighting::Reply(serial) => {
                 self.settled_late += u64::from(self.pending.remove(&serial).is_some());
             }
-            Sighting::Depth { queue, waiting, .. } => {
+            Sighting::Depth { queue, waiting, taken } => {
+                self.queues[queue].taken = taken;
                 self.queues[queue].depths.iter_mut().for_each(|depths| depths.1 = waiting)
             }
             Sighting::Incident(Incident::Fatal(cause)) => return Err(cause),
@@ -173,22 +192,26 @@ impl<L: Link> Transport for ExternalTransport<'_, L> {
     /// Only the service may take its messages, so this waits for it.
     fn drain(&mut self, limit: Duration) -> Result<(), String> {
         let began = Instant::now();
-        let (mut least, mut progressed) = (self.outstanding(), began);
+        let (mut least, mut progressed, mut has_moved) = (self.ahead(), began, false);
         while progressed.elapsed() < if self.outstanding() == 0 { ECHO } else { SILENCE } {
             if began.elapsed() > limit {
                 return Err("it was still at work".into());
             }
             let batch = self.sightings.recv_timeout(ECHO / 4).map(|(_, batch)| batch).unwrap_or_default();
+            let before = self.ahead();
             batch.into_iter().try_for_each(|sighting| self.note_late(sighting))?;
-            if self.outstanding() < least {
-                (least, progressed) = (self.outstanding(), Instant::now());
+            has_moved |= self.ahead() < before;
+            if self.ahead() < least {
+                (least, progressed, has_moved) = (self.ahead(), Instant::now(), false);
             }
         }
-        // A few messages in the queue may be those of others. So many are this run's.
+        self.has_waited = true;
+        // A few messages in the queue may be those of others. So may many, in a queue that still moves.
         match self.queued() {
-            queued if least > 0 && 2 * queued >= least => {
-                Err(format!("it took nothing more, and {queued} messages are still in its queue"))
-            }
+            queued if !has_moved && self.outstanding() > 0 && 2 * queued >= self.outstanding() => Err(format!(
+                "for {} s it acked or committed nothing more, and {queued} messages are still in its queue",
+                SILENCE.as_secs()
+            )),
             _ => Ok(()),
         }
     }
@@ -196,7 +219,7 @@ impl<L: Link> Transport for ExternalTransport<'_, L> {
     fn reconcile(&mut self, ctx: &mut RunContext, _: impl Iterator<Item = Sighting>, _: bool) {
         if self.has_replies {
             ctx.recorder.saw_duplicates(0, self.repeated_late);
-            ctx.recorder.saw_unanswered(0, self.pending.len() as u64);
+            ctx.recorder.saw_unanswered(0, if self.has_waited { self.pending.len() as u64 } else { 0 });
         }
     }
 
