@@ -7,7 +7,7 @@ use crate::brokers::lint::{fails_transiently, meets_poison};
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten, sized};
 use crate::brokers::{self, Cause};
 use crate::results::Remedy;
-use crate::scenario::{Jitter, UNLIMITED, Via, Write};
+use crate::scenario::{Jitter, ScalingMetric, ScalingRule, UNLIMITED, Via, Write};
 
 const COUNT_MAX: u64 = 100_000;
 
@@ -26,16 +26,29 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
 
         Surge | TooFewThreads | SlowerHandler | LostInstances => scale(),
         Retries | Sleeping | Starvation | MemoryAlarm | AcksBlocked => [own(case.cause), scale()].concat(),
+        Deploy => [vec![surge_first(case)], scale()].concat(),
+        ColdStart => [scale(), vec![slower_deploy(case)]].concat(),
+        RateLimited => vec![higher_own_limit(case), case.more_instances(COUNT_MAX)],
+        KilledAtWork => vec![count_unacked(case), longer_grace(case)],
+
+        CallerTimeouts => [scale(), longer_waits(case)].concat(),
         ServiceOut => Vec::new(),
         ServiceDegraded => {
             [vec![longer_timeout(case), larger_service(case).filter(|_| can_fill_service(case))], scale()].concat()
         }
         ServiceFull => vec![larger_service(case), longer_timeout(case)],
         ServicePastKnee => vec![pool_at_the_knee(case), fewer_callers(case)],
-        ServiceRefuses => {
-            [vec![fewer_callers(case), waiting_line(case), higher_rate_limit(case), larger_service(case)], own(Retries)]
-                .concat()
-        }
+        ServiceRefuses => [
+            vec![
+                fewer_callers(case),
+                waiting_line(case),
+                higher_rate_limit(case),
+                larger_service(case),
+                own_limit(case),
+            ],
+            own(Retries),
+        ]
+        .concat(),
         RetryStorm => {
             let relief = [budget(case), bounded_line(case), cancelled_calls(case), longer_timeout(case), breaker(case)];
             [relief.into(), own(SpinOnFailures), vec![jitter(case), larger_service(case)]].concat()
@@ -126,6 +139,48 @@ fn fewer_callers(case: &Case) -> Option<Remedy> {
             lower("run fewer instances", instances, wanted, |count| vec![case.with_instances(count)])
         }
     }
+}
+
+/// Keeps the most instances that it may have just within the service's limit.
+fn own_limit(case: &Case) -> Option<Remedy> {
+    let each = case.scenario.services[case.service?].rate_limit / case.instances() as f64;
+    let limit = |share: f64| vec![case.own("rate_limit", format!("{}/s", (each * share * 1000.0).floor() / 1000.0))];
+    sized("limit the consumer's own rate", [1.0, 0.9, 0.5], |share| share < 1.0, limit)
+        .filter(|_| each.is_finite() && each >= 0.01 && each < case.consumer.rate_limit)
+}
+
+fn higher_own_limit(case: &Case) -> Option<Remedy> {
+    let limit = Some(case.consumer.rate_limit).filter(|limit| limit.is_finite())?;
+    let rate = |rate| vec![case.own("rate_limit", format!("{rate}/s"))];
+    raise("raise the consumer's rate limit", limit as u64, (case.need(), UNLIMITED), rate)
+}
+
+fn surge_first(case: &Case) -> Option<Remedy> {
+    one("start new instances before stopping old ones", case.redeployed("\"25%\"", 0))
+}
+
+fn slower_deploy(case: &Case) -> Option<Remedy> {
+    one("replace one instance at a time", case.redeployed(1, 0))
+}
+
+fn count_unacked(case: &Case) -> Option<Remedy> {
+    matches!(case.consumer.autoscale?.rule, ScalingRule::Kubernetes(rule) if rule.metric == ScalingMetric::Ready)
+        .then_some(())?;
+    one("let the autoscaler count unacked messages", [case.own("autoscale.metric", "depth")])
+}
+
+fn longer_grace(case: &Case) -> Option<Remedy> {
+    let work = case.scenario.attempt_seconds(case.consumer) * case.consumer.full_batch();
+    let grace = case.consumer.grace.max(SECOND).max((work / 1.5 * SECOND as f64) as u64);
+    lengthen("give stopping instances more time", grace, 3.0, |time| case.own("grace", time))
+}
+
+fn longer_waits(case: &Case) -> Vec<Option<Remedy>> {
+    let longer = |producer: &crate::scenario::Producer| {
+        let setting = |time| set(&["producer", &producer.name], "timeout", time);
+        lengthen("let the clients wait longer", producer.callers.as_ref()?.timeout, 3.0, setting)
+    };
+    case.scenario.producers.iter().map(longer).collect()
 }
 
 fn waiting_line(case: &Case) -> Option<Remedy> {

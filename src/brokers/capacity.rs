@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::time::{NEVER, Time};
-use crate::scenario::{Consumer, Place, Scenario, routing};
+use crate::scenario::{Consumer, NodeCapacity, Scenario, routing};
 
 /// What a client library does to the pace of a consumer group.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +43,13 @@ impl Scenario {
 
     /// The most attempts a second that a consumer can make.
     pub fn capacity_of(&self, consumer: &Consumer) -> f64 {
-        if consumer.instances == 0 { 0.0 } else { (super::of(self).capacity)(self, consumer) }
+        if consumer.instances == 0 {
+            return 0.0;
+        }
+        let working = self
+            .partitions_of(consumer)
+            .map_or(self.instances_of(consumer), |partitions| partitions.min(consumer.instances as f64));
+        (super::of(self).capacity)(self, consumer).min(working * consumer.rate_limit)
     }
 
     /// The most attempts a second that a queue's consumers can make. A single active consumer works alone.
@@ -87,34 +93,26 @@ impl Scenario {
     pub fn offered_load(&self) -> Vec<f64> {
         let mut load = vec![0.0; self.queues.len()];
         for producer in self.producers.iter().filter(|producer| producer.sending_rate().is_finite()) {
-            let (key, headers) = (&producer.routing_key, &producer.headers);
-            let stops = routing::route(self, producer.to, key, headers, true);
-            for stop in stops {
-                let (queues, spread) = match stop {
-                    routing::Stop::Queue(queue) => ([queue].into(), false),
-                    routing::Stop::Hash(exchange) => {
-                        (routing::reachable(self, Place::Exchange(exchange), key, headers), true)
-                    }
-                    routing::Stop::Delay(exchange) => {
-                        (routing::reachable(self, Place::Exchange(exchange), key, headers), false)
-                    }
-                };
-                let share = if spread { 1.0 / queues.len() as f64 } else { 1.0 };
-                queues.iter().for_each(|&queue: &usize| load[queue] += producer.sending_rate() * share);
-            }
+            let shares = routing::shares(self, producer.to, &producer.routing_key, &producer.headers);
+            shares.into_iter().for_each(|(queue, share)| load[queue] += producer.sending_rate() * share);
         }
         self.pass_through_stages(load)
     }
 
     /// Each stage of a pipeline sends on as much as it can handle. A round settles one more stage.
     fn pass_through_stages(&self, direct: Vec<f64>) -> Vec<f64> {
-        let stages = Vec::from_iter(self.consumers.iter().filter_map(|consumer| Some((consumer, consumer.to?))));
+        let stages = Vec::from_iter(
+            self.consumers
+                .iter()
+                .filter(|consumer| !consumer.to.is_empty())
+                .map(|consumer| (consumer, routing::next_shares(self, consumer))),
+        );
         let mut load = self.pass_through_delays(direct.clone());
         for _ in &stages {
             let mut next = direct.clone();
-            for &(consumer, to) in &stages {
+            for (consumer, to) in &stages {
                 let taken: f64 = consumer.from.iter().map(|&queue| load[queue] * self.share_of(consumer, queue)).sum();
-                next[to] += taken.min(self.capacity_of(consumer));
+                to.iter().for_each(|&(queue, share)| next[queue] += share * taken.min(self.capacity_of(consumer)));
             }
             let next = self.pass_through_delays(next);
             if next == load {
@@ -143,6 +141,32 @@ impl Scenario {
             }
         }
         load
+    }
+
+    /// The capacity of a node as it is stated, or else that of a real one. A stated `queue_rate` shows a faster node.
+    pub fn node_or_usual(&self) -> NodeCapacity {
+        let usual = (super::of(self).usual_node)(self);
+        let faster = self.broker.queue_rate.map_or(1.0, |rate| (2.0 * rate / usual.messages).max(1.0));
+        self.broker
+            .node_capacity
+            .unwrap_or(NodeCapacity { messages: usual.messages * faster, bytes: usual.bytes * faster })
+    }
+
+    /// The nodes that keep each message of a queue or a topic.
+    pub fn copies_of(&self, queue: usize) -> usize {
+        match self.queues[queue].topic {
+            Some(topic) => self.topics[topic].replicas,
+            None if self.queues[queue].quorum => self.broker.nodes.min(3),
+            None => 1,
+        }
+    }
+
+    /// The share of each node's time that so many messages a second for each queue take, if they spread evenly.
+    pub fn node_load(&self, load: &[f64]) -> f64 {
+        // The groups of a topic share its records.
+        let written = (0..load.len()).filter(|&queue| self.with_siblings(queue)[0] == queue);
+        let copies: f64 = written.map(|queue| load[queue] * self.copies_of(queue) as f64).sum();
+        copies * self.node_or_usual().seconds_for(self.mean_size()) / self.broker.nodes as f64
     }
 
     /// How many members a group can keep busy, or `None` if it reads no topic.

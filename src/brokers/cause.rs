@@ -7,6 +7,9 @@ pub enum Cause {
     TooFewThreads,
     SlowerHandler,
     LostInstances,
+    /// A rolling update has taken instances away.
+    Deploy,
+    ColdStart,
     /// Failures crash the instances.
     Crashes,
     /// Threads spend their time on retries, or asleep between them.
@@ -23,11 +26,15 @@ pub enum Cause {
     SpinOnFailures,
     RetryStorm,
     BreakerOpen,
+    RateLimited,
     PrefetchFull,
     Hoarding,
     UnackedLeak,
     BrokerDown,
+    NodeLost,
     QueueRate,
+    /// A node is at its `node_rate` or `node_bandwidth`.
+    NodeFull,
     MemoryAlarm,
     AcksBlocked,
     HotPartition,
@@ -38,6 +45,8 @@ pub enum Cause {
     FillingBatches,
     SlowestOfPoll,
     RepeatedWork,
+    /// Instances that were told to stop ran out of `grace`.
+    KilledAtWork,
     Starvation,
     TtlHeadBlocking,
     /// By the name under `total.lost_by`.
@@ -45,6 +54,7 @@ pub enum Cause {
     /// By the name under `total.dead`.
     Parked(&'static str),
     StaleWrites,
+    CallerTimeouts,
     Growth,
 }
 
@@ -53,15 +63,19 @@ impl Cause {
         use Cause::*;
         match self {
             Surge => "producer-surge",
-            TooFewThreads | SlowerHandler | LostInstances | Crashes | Retries | Sleeping => "slow-consumer",
+            TooFewThreads | SlowerHandler | LostInstances | Deploy | ColdStart | Crashes | Retries | Sleeping => {
+                "slow-consumer"
+            }
             ServiceOut | ServiceDegraded | ServiceFull | ServicePastKnee | ServiceRefuses => "downstream-saturated",
             SpinOnPoison | SpinOnFailures => "requeue-spin",
             RetryStorm => "retry-storm",
             BreakerOpen => "breaker-open",
+            RateLimited => "rate-limited",
+            CallerTimeouts => "caller-timeouts",
             PrefetchFull => "prefetch-too-low",
             Hoarding => "prefetch-hoarding",
             UnackedLeak => "unacked-leak",
-            BrokerDown | QueueRate | MemoryAlarm => "broker-bound",
+            BrokerDown | NodeLost | QueueRate | NodeFull | MemoryAlarm => "broker-bound",
             AcksBlocked => "acks-blocked",
             HotPartition => "hot-partition",
             Unassigned => "idle-consumers",
@@ -69,7 +83,7 @@ impl Cause {
             RebalanceLoop => "rebalance-loop",
             Commits => "commit-bound",
             FillingBatches | SlowestOfPoll => "batch-wait",
-            RepeatedWork => "repeated-work",
+            RepeatedWork | KilledAtWork => "repeated-work",
             Starvation => "starvation",
             TtlHeadBlocking => "ttl-head-blocking",
             Lost(_) => "silent-loss",
@@ -81,13 +95,24 @@ impl Cause {
 
     /// Whether it is what other causes lead to.
     pub fn is_effect(self) -> bool {
-        matches!(self, Self::Lost(_) | Self::Parked(_) | Self::StaleWrites | Self::Growth)
+        matches!(self, Self::Lost(_) | Self::Parked(_) | Self::StaleWrites | Self::CallerTimeouts | Self::Growth)
     }
 
     /// Whether it is something that happens to a system, and can set off other causes.
     pub fn is_trigger(self) -> bool {
         use Cause::*;
-        matches!(self, Surge | SlowerHandler | LostInstances | ServiceOut | ServiceDegraded | BrokerDown)
+        matches!(
+            self,
+            Surge
+                | SlowerHandler
+                | LostInstances
+                | Deploy
+                | ColdStart
+                | ServiceOut
+                | ServiceDegraded
+                | BrokerDown
+                | NodeLost
+        )
     }
 
     /// Whether it is the system's own reaction, which makes a trigger worse.

@@ -9,6 +9,7 @@ pub mod import;
 pub mod kafka;
 pub mod lint;
 pub mod log;
+mod node_load;
 pub mod rabbitmq;
 pub mod remedy;
 pub mod rocketmq;
@@ -23,7 +24,7 @@ use crate::engine::live::LiveMode;
 use crate::engine::metrics::Diagnose;
 use crate::engine::sim::Watch;
 use crate::results::{Measured, Remedy};
-use crate::scenario::{Consumer, Dialect, Dialects, Scenario, ScenarioFile};
+use crate::scenario::{Consumer, Dialect, Dialects, NodeCapacity, Scenario, ScenarioFile};
 
 /// One kind of broker. The rest of queuelab knows a broker only through this.
 pub struct Definition {
@@ -32,6 +33,8 @@ pub struct Definition {
     /// The most attempts a second that a consumer with at least one instance can make.
     pub capacity: fn(&Scenario, &Consumer) -> f64,
     pub group_limits: fn(&Scenario, &Consumer) -> GroupLimits,
+    /// What a small real node passes. `docs/clusters.md` has the measurements.
+    pub usual_node: fn(&Scenario) -> NodeCapacity,
     pub lints: &'static [lint::Rule],
     /// Its own remedies for a cause, the likeliest cure first. One that does not fit the case is `None`.
     pub remedies: fn(&remedy::Case) -> Vec<Option<Remedy>>,

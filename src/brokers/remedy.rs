@@ -6,7 +6,7 @@ use super::Cause;
 use crate::base::path::Path;
 use crate::base::time::{LONGEST, MILLISECOND, NEVER, Time};
 use crate::results::{Assignment, Remedy};
-use crate::scenario::{Consumer, Disposal, Queue, Scenario, UNLIMITED};
+use crate::scenario::{Consumer, Deploy, Disposal, Queue, Scenario, UNLIMITED};
 
 /// The multiples of a setting that are tried.
 const FACTORS: [f64; 14] = [1.1, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0, 12.0, 20.0, 50.0];
@@ -139,6 +139,21 @@ impl Case<'_> {
         };
         let outlasts = |attempts: u64| attempts.saturating_sub(6) as f64 * 30.0 >= self.seconds;
         sized("retry for longer, with a growing wait", PATIENT_ATTEMPTS, outlasts, settings)
+    }
+
+    /// The consumer's deploys, with these limits.
+    pub fn redeployed(&self, surge: impl std::fmt::Display, unavailable: u64) -> Vec<Assignment> {
+        let is_own = |deploy: &Deploy| self.scenario.consumers[deploy.consumer].name == self.consumer.name;
+        let name = toml::Value::from(self.consumer.name.as_str());
+        let deploy = format!("{{ consumer = {name}, surge = {surge}, unavailable = {unavailable} }}");
+        let events = self.scenario.events.iter().filter(|event| event.deploy.as_ref().is_some_and(is_own));
+        events.map(|event| set(&["event", &event.name], "deploy", &deploy)).collect()
+    }
+
+    /// More nodes help only once there are more of them than copies of each message.
+    pub fn more_nodes(&self) -> Option<Remedy> {
+        let nodes = self.scenario.broker.nodes as u64;
+        raise("add nodes", nodes, (self.need(), 100), |count| vec![set(&["broker"], "nodes", count)])
     }
 
     /// The keys whose value is this way of ending a failure, set to "reject".

@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod client;
+pub mod jitter;
 pub mod live;
 pub mod metrics;
 pub mod port;

@@ -2,6 +2,9 @@
 
 use std::collections::VecDeque;
 
+use super::jitter::VaryingDelay;
+use super::metrics::Recorder;
+use super::metrics::ledger::Loss;
 use crate::base::time::{NEVER, Time};
 
 /// A message's place in the ledger. It is reused once no copy of the message is left.
@@ -72,6 +75,26 @@ pub enum Command {
     },
 }
 
+impl Command {
+    /// The copies of messages that it carries.
+    pub fn copies(&self) -> u64 {
+        match self {
+            Self::Publish { count, .. } => (*count).into(),
+            Self::Republish { .. } => 1,
+            _ => 0,
+        }
+    }
+
+    /// The broker never gets it.
+    pub fn lose(self, recorder: &mut Recorder, loss: Loss) {
+        match self {
+            Self::Publish { first, count, .. } => (first..first + count).for_each(|id| recorder.lose(id, loss)),
+            Self::Republish { envelope, .. } => recorder.lose(envelope.message, loss),
+            _ => {}
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     /// Fetch no more, deliver what has been fetched, and then send [`Notice::Drained`].
@@ -91,6 +114,8 @@ pub enum Onward {
         queue: u32,
         ttl: Time,
     },
+    /// With the consumer's routing key.
+    Exchange(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +151,8 @@ pub enum Notice {
 #[derive(Debug)]
 pub struct DelayLine<T> {
     pub delay: Time,
+    /// Decides in place of `delay`.
+    pub jitter: Option<Box<VaryingDelay>>,
     next_due: Time,
     /// Kept apart from the rest, because a short line seldom holds a second.
     first: Option<T>,
@@ -134,16 +161,25 @@ pub struct DelayLine<T> {
 
 impl<T> DelayLine<T> {
     pub fn new() -> Self {
-        Self { delay: 0, next_due: NEVER, first: None, rest: VecDeque::new() }
+        Self { delay: 0, jitter: None, next_due: NEVER, first: None, rest: VecDeque::new() }
     }
 
     #[inline(always)]
     pub fn send(&mut self, now: Time, item: T) {
+        let due = match &mut self.jitter {
+            None => now + self.delay,
+            Some(jitter) => jitter.arrival(now),
+        };
         if self.next_due == NEVER {
-            (self.next_due, self.first) = (now + self.delay, Some(item));
+            (self.next_due, self.first) = (due, Some(item));
         } else {
-            self.rest.push_back((now + self.delay, item));
+            self.rest.push_back((due, item));
         }
+    }
+
+    /// By when all that has been sent so far will have arrived.
+    pub fn last_arrival(&self, now: Time) -> Time {
+        self.jitter.as_ref().map_or(now + self.delay, |jitter| jitter.last_arrival().max(now))
     }
 
     pub fn next_due(&self) -> Time {

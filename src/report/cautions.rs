@@ -4,6 +4,7 @@ use super::text::{clip, counted, listed};
 use crate::base::path::Path;
 use crate::base::statistics::Moments;
 use crate::base::time::{NEVER, seconds};
+use crate::base::units::Unit;
 use crate::results::{Inquiry, Outcome, Study};
 
 /// Runs are too short if the p99 of all their messages is this multiple of the mean of their own p99s.
@@ -14,14 +15,55 @@ const MESSAGES_TO_SETTLE: f64 = 100.0;
 /// A message spends at least this multiple of an attempt in a system in which waiting matters.
 const WAITING_MATTERS: f64 = 1.5;
 
+/// The seconds that a real node added to the model's latency when nearly idle, and the further ones at full load.
+const MEDIAN_ADDED: (f64, f64) = (0.001, 0.02);
+const TAIL_ADDED: (f64, f64) = (0.005, 0.3);
+const CALIBRATE: &str = "Measure your broker with `queuelab live SCENARIO --calibrate`.";
+
 pub fn cautions(study: &Study) -> Vec<String> {
-    [interrupted(study), too_short(study)].into_iter().flatten().collect()
+    [interrupted(study), too_short(study), broker_load(study).or_else(|| broker_latency(study))]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn interrupted(study: &Study) -> Option<String> {
     let Inquiry::Sweep(sweep) = &study.inquiry else { return None };
     let missing = counted(sweep.unfinished as f64, "point");
     (sweep.unfinished > 0).then(|| format!("The sweep was interrupted, so it lacks {missing}."))
+}
+
+/// The share of a small real node that a variant's mean load takes, if the scenario says nothing of the broker's cost.
+fn unstated_load(study: &Study, variant: &Outcome) -> Option<f64> {
+    let (scenario, results) = (&variant.scenario, &variant.measured.results);
+    let is_stated =
+        scenario.broker.node_capacity.is_some() && !scenario.defaults.iter().any(|it| it.0.last() == "node_rate");
+    let entered = scenario.queues.iter().map(|queue| results.at(&Path::new(&["queue", &queue.name, "entered"])));
+    let load = || scenario.node_load(&Vec::from_iter(entered.map(|entered| entered / seconds(scenario.duration))));
+    (!is_stated && !matches!(study.inquiry, Inquiry::Live(_))).then(load)
+}
+
+fn broker_load(study: &Study) -> Option<String> {
+    let load = study.variants.iter().filter_map(|variant| unstated_load(study, variant)).fold(0.0, f64::max);
+    (load > 1.05).then(|| {
+        format!(
+            "This load is {} times what a small real node passes, and the run gave the node no limit. {CALIBRATE}",
+            Unit::Factor.show(load)
+        )
+    })
+}
+
+/// Names a latency that is met by less than a real broker may add to it.
+fn broker_latency(study: &Study) -> Option<String> {
+    study.variants.iter().find_map(|variant| {
+let broker = &variant.scenario.broker;
+let load = unstated_load(study, variant).filter(|_| broker.rtt > 0 && !broker.rtt_varies())?.min(1.0);
+let check = variant.checks.iter().find(|check| {
+let (idle, full) = if matches!(check.path.last(), "mean" | "p50") { MEDIAN_ADDED } else { TAIL_ADDED };
+check.passed && check.path.0.iter().any(|part| part == "latency") && check.allowed.0 <= 0.0 && check.allowed.1 - check.actual.value < idle + full * load * load
+})?;
+Some(format!("The verdict turns on the broker's own latency: `{}` is met by only {}, and a real broker can add more than that. {CALIBRATE}", clip(&check.condition, 60), Unit::Seconds.show(check.allowed.1 - check.actual.value)))
+})
 }
 
 /// A plan makes its own longer runs, and a fit follows its recording.

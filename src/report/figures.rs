@@ -14,13 +14,15 @@ use crate::results::{Check, Inquiry, Outcome, Results, Study};
 
 const SERVICES_SHOWN: usize = 4;
 const CONSUMERS_SHOWN: usize = 3;
+const BRANCHES_SHOWN: usize = 12;
 
 /// Where the messages went, how long they took, and the work that they caused; or a sweep's one table.
 pub fn tables(study: &Study) -> Vec<Table> {
     if let Inquiry::Sweep(grid) = &study.inquiry {
         return vec![sweep::table(study, grid)];
     }
-    let mut tables = vec![fates(study), speed(study), work(study), groups(study)];
+    let mut tables =
+        vec![fates(study), originals(study), speed(study), branches(study), callers(study), work(study), groups(study)];
     let consumers = busiest(study, "consumer", "attempts");
     tables.extend(consumers.iter().take(CONSUMERS_SHOWN).enumerate().map(|(rank, name)| {
         let mut table = threads(study, name);
@@ -104,6 +106,72 @@ fn speed(study: &Study) -> Table {
             "Latency runs from a message's creation to its first success, and unfinished messages count at the age \
              they have reached. Lost and parked messages have none, so read it with the success rate, which is the \
              share of finished messages that succeeded.",
+        )
+}
+
+fn originals(study: &Study) -> Table {
+    Builder::new(study)
+.if_known("succeeded", Count, at("original.succeeded"))
+.if_any("parked", Count, at("original.parked"))
+.if_any("unfinished", Count, at("original.unfinished"))
+.if_any("lost", Count, at("original.lost"))
+.if_known("success", Share, at("original.success_rate"))
+.if_known("p50", Seconds, at("original.latency.p50"))
+.if_known("p99", Seconds, at("original.latency.p99"))
+.titled("Original messages, through every branch", "A message that fans out counts once here. It has succeeded when its last branch has, and is lost if any branch is.")
+}
+
+/// A row for each consumer of each variant in which messages fan out.
+fn branches(study: &Study) -> Table {
+    let variants = study.variants.iter().enumerate().filter(|(_, variant)| variant.scenario.fans_out());
+    let mut consumers = Vec::from_iter(variants.flat_map(|(index, variant)| {
+        variant.scenario.consumers.iter().take(BRANCHES_SHOWN).map(move |it| (index, variant, &it.name))
+    }));
+    consumers.sort_by_key(|(_, variant, name)| variant.scenario.consumers.iter().position(|it| it.name == **name));
+    let figures = [
+        ("share", Share, "share"),
+        ("p50", Seconds, "latency.p50"),
+        ("p99", Seconds, "latency.p99"),
+        ("utilization", Share, "utilization"),
+    ];
+    let column = |(heading, unit, key): (&str, Unit, &str)| {
+        let estimates =
+            consumers.iter().map(|(_, variant, name)| reading(Path::new(&["consumer", name]).join(key))(variant));
+        Column {
+            heading: heading.into(),
+            numeric: true,
+            cells: estimates.map(|(value, interval)| Cell::figure(value, interval, unit)).collect(),
+        }
+    };
+    let names = Column {
+        heading: "consumer".into(),
+        numeric: false,
+        cells: consumers.iter().map(|it| clip(it.2, 30).into()).collect(),
+    };
+    Table {
+        title: "Each branch".into(),
+        note: format!(
+            "The share of the created messages that a consumer handled, and their latency from creation until then. At most {BRANCHES_SHOWN} consumers are shown."
+        ),
+        key: "variant".into(),
+        rows: consumers.iter().map(|&(index, variant, _)| Row::variant(index, variant)).collect(),
+        columns: [names].into_iter().chain(figures.map(column)).filter(|_| !consumers.is_empty()).collect(),
+    }
+}
+
+fn callers(study: &Study) -> Table {
+    let of_producers = |key: &'static str| {
+        move |variant: &Outcome| {
+            summed(variant, |path| matches!(path, [kind, _, last] if kind == "producer" && last == key))
+        }
+    };
+    Builder::new(study)
+        .if_known("answered", Count, of_producers("answered"))
+        .if_known("timeouts", Count, of_producers("timeouts"))
+        .if_known("given up", Count, of_producers("gave_up"))
+        .titled(
+            "Callers that wait",
+            "A message can succeed after its caller has stopped waiting. Only an answered call was of use.",
         )
 }
 

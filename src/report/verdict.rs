@@ -105,10 +105,14 @@ fn caveat(study: &Study) -> String {
 
 /// The worst that befell a variant's messages, if anything did.
 fn harm(results: &Results) -> Option<String> {
-    let share = |path| results.value(path) / results.value("total.messages");
+    // Fan-out must not dilute the harm.
+    let share = |fate: &str| {
+        (results.value(&format!("total.{fate}")) / results.value("total.messages"))
+            .max(results.value(&format!("original.{fate}")) / results.value("total.created"))
+    };
     let harms = [
-        ("lost", share("total.lost")),
-        ("dead-lettered", share("total.parked")),
+        ("lost", share("lost")),
+        ("dead-lettered", share("parked")),
         ("did not finish", unfinished_share(results).unwrap_or(0.0)),
     ];
     let stale = results.sum_over("consumer", "stale_keys");
@@ -251,6 +255,16 @@ pub fn story(outcome: &Outcome) -> String {
     } else {
         fates(results, outcome.scenario.has_topics())
     }];
+    let harmed = results.value("original.lost") + results.value("original.parked");
+    if harmed > 0.0 {
+        let share = Unit::Share.show(harmed / results.value("total.created"));
+        sentences.push(format!("{share} of the original messages had a branch that was lost or parked."));
+    }
+    let (answered, gave_up) = (results.sum_over("producer", "answered"), results.sum_over("producer", "gave_up"));
+    if gave_up > 0.0 {
+        sentences
+            .push(format!("Callers gave up on {} of their calls.", Unit::Share.show(gave_up / (answered + gave_up))));
+    }
     let amplification = results.value("total.amplification");
     if amplification >= 1.01 {
         sentences.push(format!("A message took {} attempts on average.", Unit::Factor.show(amplification)));

@@ -33,6 +33,8 @@ pub const FINDING_KINDS: &[&str] = &[
     "acks-blocked",
     "healthy-dead-lettered",
     "breaker-open",
+    "rate-limited",
+    "caller-timeouts",
 ];
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

@@ -45,6 +45,10 @@ examples![
     "rocketmq-outage",
     "rocketmq-orderly",
     "three-brokers",
+    "rolling-deploy",
+    "kafka-rolling-deploy",
+    "lost-node",
+    "order-platform",
 ];
 
 pub fn find(name: &str) -> Result<&'static Example, Problem> {

@@ -148,6 +148,7 @@ impl ScenarioFile {
     fn refuse_unused_additions(&self, edited: &Node, scenario: &Scenario) -> Result<(), Problem> {
         let is_target = |place| {
             scenario.producers.iter().any(|producer| producer.to == place)
+                || scenario.consumers.iter().any(|consumer| consumer.to.contains(&place))
                 || scenario.events.iter().flat_map(|event| event.replay).any(|replay| Place::Queue(replay.to) == place)
                 || scenario.queues.iter().any(|queue| queue.dead_letter.as_ref().is_some_and(|dead| dead.to == place))
                 || scenario.exchanges.iter().any(|exchange| {

@@ -15,6 +15,9 @@ pub struct Index {
     changed: BTreeSet<(u8, usize, &'static str)>,
     /// Whether any producer sends poison at any time.
     sends_poison: bool,
+    fans_out: bool,
+    /// For each queue, whether a consumer sends its successes there.
+    is_next_stage: Vec<bool>,
 }
 
 impl Index {
@@ -27,12 +30,33 @@ impl Index {
         for (number, producer) in (0..).zip(&scenario.producers) {
             let queues = routing::reachable(scenario, producer.to, &producer.routing_key, &producer.headers);
             queues.into_iter().for_each(|queue| index.producers[queue].push(number));
+            index.fans_out |=
+                are_several(&routing::shares(scenario, producer.to, &producer.routing_key, &producer.headers));
+        }
+        index.is_next_stage = vec![false; scenario.queues.len()];
+        for shares in scenario.consumers.iter().map(|consumer| routing::next_shares(scenario, consumer)) {
+            shares.iter().for_each(|&(queue, _)| index.is_next_stage[queue] = true);
+            index.fans_out |= are_several(&shares);
         }
         index
     }
 }
 
+fn are_several(shares: &[(usize, f64)]) -> bool {
+    shares.iter().map(|share| share.1).sum::<f64>() > 1.5
+}
+
 impl Scenario {
+    /// Whether one publish can become several messages.
+    pub fn fans_out(&self) -> bool {
+        self.index.fans_out
+    }
+
+    /// Whether a consumer sends its successes to this queue.
+    pub fn is_next_stage(&self, queue: usize) -> bool {
+        self.index.is_next_stage[queue]
+    }
+
     pub(super) fn index_events(&mut self) {
         let variables = self.events.iter().flat_map(|event| &event.changes).map(|change| change.variable);
         let changed: BTreeSet<_> =

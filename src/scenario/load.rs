@@ -100,6 +100,13 @@ impl Scenario {
         consumer.processing.mean_seconds() * cost + once / consumer.full_batch()
     }
 
+    /// The mean bytes of a message. A producer with no steady rate counts as sending one a second.
+    pub fn mean_size(&self) -> u64 {
+        let weights = self.producers.iter().map(|it| (if it.rate.is_normal() { it.rate } else { 1.0 }, it.size as f64));
+        let (bytes, rate) = weights.fold((0.0, 0.0), |sum, (rate, size)| (sum.0 + rate * size, sum.1 + rate));
+        (bytes / rate).round() as u64
+    }
+
     /// A consumer's instances over all shards.
     pub fn instances_of(&self, consumer: &Consumer) -> f64 {
         consumer.instances as f64 * self.queues[consumer.from[0]].shards as f64

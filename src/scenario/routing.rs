@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::model::{Binding, ExchangeKind, Headers, Place, Producer, Scenario};
+use super::model::{Binding, Consumer, ExchangeKind, Headers, Place, Producer, Scenario};
 
 /// Where a message comes to rest, or where the topology alone no longer decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +84,31 @@ pub fn reachable(scenario: &Scenario, start: Place, key: &str, headers: &Headers
     queues
 }
 
+/// The queues that a consumer's successes can reach.
+pub fn next_stage(scenario: &Scenario, consumer: &Consumer) -> BTreeSet<usize> {
+    consumer.to.iter().flat_map(|&to| reachable(scenario, to, &consumer.routing_key, &Headers::new())).collect()
+}
+
+/// Each queue that such a message can reach, with the share of them that does. What a hash exchange spreads counts evenly.
+pub fn shares(scenario: &Scenario, start: Place, key: &str, headers: &Headers) -> Vec<(usize, f64)> {
+    let behind = |stop| {
+        let queues = match stop {
+            Stop::Queue(queue) => [queue].into(),
+            Stop::Hash(exchange) | Stop::Delay(exchange) => {
+                reachable(scenario, Place::Exchange(exchange), key, headers)
+            }
+        };
+        let share = if matches!(stop, Stop::Hash(_)) { 1.0 / queues.len() as f64 } else { 1.0 };
+        queues.into_iter().map(move |queue| (queue, share))
+    };
+    route(scenario, start, key, headers, true).into_iter().flat_map(behind).collect()
+}
+
+/// As [`shares`], for a consumer's successes.
+pub fn next_shares(scenario: &Scenario, consumer: &Consumer) -> Vec<(usize, f64)> {
+    consumer.to.iter().flat_map(|&to| shares(scenario, to, &consumer.routing_key, &Headers::new())).collect()
+}
+
 /// Every (source, target) pair of queues between which a dead letter can pass.
 pub fn dead_letter_links(scenario: &Scenario) -> BTreeSet<(usize, usize)> {
     let no_headers = Headers::new();
@@ -92,6 +117,9 @@ pub fn dead_letter_links(scenario: &Scenario) -> BTreeSet<(usize, usize)> {
         let queues = reachable(scenario, producer.to, &producer.routing_key, &producer.headers);
         let with_headers = (!producer.headers.is_empty()).then_some(index);
         pending.extend(queues.into_iter().map(|queue| (queue, producer.routing_key.as_str(), with_headers)));
+    }
+    for consumer in &scenario.consumers {
+        pending.extend(next_stage(scenario, consumer).into_iter().map(|queue| (queue, &*consumer.routing_key, None)));
     }
     // Retries and replays reach a queue under its own name.
     pending.extend(scenario.queues.iter().enumerate().map(|(index, queue)| (index, queue.name.as_str(), None)));
@@ -135,7 +163,7 @@ fn follow(
     }
     let mut links = Vec::from_iter(dead_letter_links(scenario));
     for consumer in &scenario.consumers {
-        let targets = consumer.parking_lot.into_iter().chain(consumer.to);
+        let targets = consumer.parking_lot.into_iter().chain(next_stage(scenario, consumer));
         links.extend(targets.flat_map(|target| consumer.from.iter().map(move |&source| (source, target))));
     }
     links.extend(scenario.events.iter().filter_map(|event| event.replay).map(|replay| (replay.from, replay.to)));

@@ -1,6 +1,6 @@
 //! The kinds of value that settings and conditions are written in.
 
-use super::model::{Header, Headers, UNLIMITED};
+use super::model::{Header, Headers, Portion, UNLIMITED};
 use super::tree::{Node, Value};
 use crate::base::problem::Problem;
 use crate::base::random::TimeTaken;
@@ -140,6 +140,28 @@ pub fn share(node: &Node) -> Read<f64> {
     let percent = || Some(decimal(text(node).ok()?.trim().strip_suffix('%')?)? / 100.0);
     let share = bare_number(node).or_else(percent).filter(|share| (0.0..=1.0).contains(share));
     share.ok_or_else(|| expected(node, "a share from \"0%\" to \"100%\""))
+}
+
+/// A count of instances, or a share of them.
+pub fn portion(node: &Node, least: u64) -> Read<Portion> {
+    match bare_number(node) {
+        _ if is_unlimited(node) => Ok(Portion::ALL),
+        Some(number) if number.fract() == 0.0 => whole(node, least, UNLIMITED - 1).map(Portion::Count),
+        _ => share(node)
+            .ok()
+            .filter(|&share| share > 0.0 || least == 0)
+            .map(Portion::Share)
+            .ok_or_else(|| expected(node, &format!("a whole number from {least} up, or a share such as \"25%\""))),
+    }
+}
+
+/// In bytes a second.
+pub fn bandwidth(node: &Node) -> Read<f64> {
+    let bytes = || text(node).ok()?.trim().to_lowercase().strip_suffix("/s")?.trim().parse::<bytesize::ByteSize>().ok();
+    let bytes = if is_unlimited(node) { Some(f64::INFINITY) } else { bytes().map(|bytes| bytes.as_u64() as f64) };
+    bytes
+        .filter(|&bytes| bytes > 0.0)
+        .ok_or_else(|| expected(node, "bytes a second such as \"200MiB/s\", or \"unlimited\""))
 }
 
 /// In bytes.

@@ -22,6 +22,7 @@ pub static DEFINITION: Definition = Definition {
         scenario.instances_of(consumer) * each
     },
     group_limits: |_, _| GroupLimits::NONE,
+    usual_node: crate::brokers::log::capacity::usual_node,
     lints: &[("unlimited-requeue", unlimited_requeue)],
     remedies: |_| Vec::new(),
     terms: &[],

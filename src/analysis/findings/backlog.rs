@@ -57,8 +57,7 @@ impl<'a> Backlog<'a> {
             stops.contains(&routing::Stop::Queue(queue))
         };
         let (batches, steady): (Vec<_>, Vec<_>) = producers.iter().partition(|p| p.is_batch(scenario.duration));
-        let is_fed =
-            scenario.consumers.iter().any(|consumer| consumer.to == Some(queue)) || run.replays_into(queue, &run.all());
+        let is_fed = scenario.is_next_stage(queue) || run.replays_into(queue, &run.all());
         let (arrivals, batched) = if !is_fed && !producers.is_empty() && producers.iter().all(is_sure) {
             (created(&steady), created(&batches))
         } else {
@@ -117,7 +116,7 @@ fn largest_batch_into(run: &Run, queue: usize) -> f64 {
     let batching = run.scenario.consumers.iter().filter(|consumer| consumer.batch.is_some());
     let feeding = batching.filter(|consumer| {
         let links = routing::dead_letter_links(run.scenario);
-        consumer.to == Some(queue)
+        routing::next_stage(run.scenario, consumer).contains(&queue)
             || consumer.parking_lot == Some(queue)
             || consumer.from.iter().any(|&source| links.contains(&(source, queue)))
     });

@@ -48,7 +48,7 @@ pub struct Account {
 impl Loss {
     /// Whether more threads would only wait for the same thing.
     pub fn is_outside_the_threads(&self) -> bool {
-        matches!(self.cause, ServiceFull | ServicePastKnee | ServiceRefuses | QueueRate | HotPartition)
+        matches!(self.cause, ServiceFull | ServicePastKnee | ServiceRefuses | QueueRate | NodeFull | HotPartition)
     }
 }
 
@@ -70,7 +70,7 @@ pub fn account(pool: &Pool, rows: &Rows, before: &Rows) -> Account {
     let lost: f64 = incidents.iter().map(|loss| loss.seconds).sum();
     let idle = pool.time("idle", rows);
     let (idle_limit, is_spare) = (stretch.idle_limit(), lost >= NOTABLE_INCIDENT * all);
-    match idle_limit.filter(|loss| !is_spare || loss.cause == QueueRate) {
+    match idle_limit.filter(|loss| !is_spare || matches!(loss.cause, QueueRate | NodeFull)) {
         // What holds the work back from some threads holds it back from all that stand still.
         Some(limit) if limit.is_outside_the_threads() => {
             let stand_still = |loss: &mut Loss| matches!(loss.cause, PrefetchFull | Unassigned | SlowestOfPoll);
@@ -123,7 +123,10 @@ impl<'a> Stretch<'a> {
         let first_busy = active(&pool.arrivals).map_or(0, |rows| run.start_of(rows.start + 1) - 1);
         let (first, now) =
             (times(&run.moments.at(first_busy)).0.min(times(run.scenario).0), times(&run.settings_in(rows)).0);
-        let (processing, calling) = (pool.time("processing", rows) / attempts, pool.time("calling", rows) / attempts);
+        let (processing, calling) = (
+            (pool.time("processing", rows) - pool.gain("cold_time", rows)).max(0.0) / attempts,
+            pool.time("calling", rows) / attempts,
+        );
         // Unless the settings say that the handler has slowed, a slow stretch of it is luck.
         let processing = if now > SLOWED * first || attempts == 0.0 { processing.min(first) } else { processing };
         let calling = calling.min(times(run.scenario).1);
@@ -191,9 +194,11 @@ impl<'a> Stretch<'a> {
         let cycle = repeats::spin_in(run, self.queue, rows).map(|cause| (cause, Subject::Queue(self.queue)));
         let cycle = cycle.or(groups::loops_in(run, self.consumer, rows).then_some((RebalanceLoop, own)));
         let storm = repeats::storms_in(run, self.consumer, rows).then_some((RetryStorm, own));
-        let broker_down = run.restarts_in(self.consumer, rows).then_some((BrokerDown, Subject::Run));
+        let broker_down = run.outage_in(self.consumer, rows).map(|outage| (outage, Subject::Run));
 
-        incidents.push(loss((SlowerHandler, own), self.time("processing") - self.attempts * self.processing));
+        let cold = self.pool.gain("cold_time", rows).min(self.time("processing"));
+        incidents.push(loss((ColdStart, own), cold));
+        incidents.push(loss((SlowerHandler, own), self.time("processing") - cold - self.attempts * self.processing));
         let waiting_for_calls = self.time("calling") - self.attempts * self.calling;
         match (fault.or(storm), service) {
             (Some(incident), _) => incidents.push(loss(incident, waiting_for_calls)),
@@ -226,9 +231,11 @@ impl<'a> Stretch<'a> {
 
         // While messages go round in circles or acks are missing, that is what the other threads stand still for.
         let alarm = (run.alarm_seconds(rows) > run.seconds(rows) / 2.0).then(|| {
-            match run.scenario.consumers[self.consumer].to {
-                Some(_) if self.time("prefetch_full") > self.time("idle") => (AcksBlocked, own),
-                _ => (MemoryAlarm, Subject::Run),
+            let settings = &run.scenario.consumers[self.consumer];
+            match !settings.to.is_empty() && !settings.publishes_apart && self.time("prefetch_full") > self.time("idle")
+            {
+                true => (AcksBlocked, own),
+                false => (MemoryAlarm, Subject::Run),
             }
         });
         let leak = prefetch::has_leaked(run, self.consumer, rows).then_some((UnackedLeak, own));
@@ -242,6 +249,7 @@ impl<'a> Stretch<'a> {
             run.scenario.has_topics() || settings.batch.as_ref().is_none_or(|it| it.size <= settings.prefetch);
         let states = [
             ("prefetch_full", PrefetchFull),
+            ("rate_limited", RateLimited),
             ("committing", Commits),
             ("batching", if can_fill { FillingBatches } else { PrefetchFull }),
             ("polling", SlowestOfPoll),
@@ -266,6 +274,7 @@ impl<'a> Stretch<'a> {
         let rest_would_do = (self.thread_seconds() - gone) / self.work() > gain(&self.pool.arrivals, self.rows);
         match () {
             _ if pause.0 == RebalanceLoop || self.time("rebalancing") > 0.0 && rest_would_do => pause,
+            _ if consumer.gain("deploy_time", self.rows) > 0.0 => (Deploy, Subject::Consumer(self.consumer)),
             _ if was_cut_off && crashes => (Crashes, Subject::Consumer(self.consumer)),
             _ if was_cut_off && self.missing() == 0.0 => (RepeatedWork, Subject::Consumer(self.consumer)),
             _ => (LostInstances, Subject::Consumer(self.pool.most("down", self.rows))),
@@ -281,6 +290,7 @@ impl<'a> Stretch<'a> {
         let at_its_rate = backlog.part.gain("delivered", rows) / run.seconds(rows) * one_lane >= 0.95 * queue.rate;
         let is_held_out = backlog.part.mean("incoming", rows) > run.mean(&backlog.waiting, rows) / 2.0;
         let (cause, subject) = match () {
+            _ if !at_its_rate && run.node_is_full(rows) => (NodeFull, Subject::Run),
             _ if at_its_rate || is_held_out && run.alarm_seconds(rows) == 0.0 => {
                 (QueueRate, Subject::Queue(self.queue))
             }

@@ -3,13 +3,14 @@
 use super::incident::{Incident, Subject};
 use super::run::*;
 use crate::base::path::Path;
-use crate::base::time::seconds;
 use crate::brokers::Cause;
 use crate::engine::metrics::ledger::Loss;
 use crate::scenario::UNLIMITED;
 
 /// The share of a queue's messages that must be overdue.
 const OVERDUE_SHARE: f64 = 0.05;
+/// The share of a producer's messages that must time out.
+const TIMEOUTS_SHARE: f64 = 0.01;
 
 pub fn silent_loss(run: &Run) -> Option<Incident> {
     let (total, all) = (run.part(&["total"]), run.all());
@@ -28,6 +29,7 @@ pub fn silent_loss(run: &Run) -> Option<Incident> {
         "refused" => "were refused by a full queue, and their producer was not told",
         "swallowed" => "failed, and were acked all the same",
         "auto_ack" => "failed after `auto_ack` had made the broker forget them",
+        "restart" if run.scenario.fails_nodes() => "were lost with a node, or while it was down",
         "restart" => "were lost in a restart of the broker",
         "unconfirmed" => "were never confirmed by the broker, and were not sent again",
         "purged" => "were purged, which dead-letters nothing",
@@ -99,34 +101,6 @@ pub fn healthy_parked(run: &Run) -> Option<Incident> {
         .filter(|_| parked.last().is_some_and(|&left| left > 0.0))
 }
 
-/// What is sent to a broker that is down waits at its producer or is lost, so no queue shows it.
-pub fn broker_outages(run: &Run) -> Vec<Incident> {
-    let restarts = run.scenario.events.iter().filter(|event| event.restart.is_some());
-    let spans = restarts.flat_map(|event| {
-        event.starts(run.scenario.duration).take(100).map(|start| (start, start.saturating_add(event.lasts)))
-    });
-    let outage = |(from, to): (u64, u64)| {
-        let row = |time| run.series.times.partition_point(|&end| end <= seconds(time));
-        let rows = row(from)..row(to).max(row(from) + 1).min(run.all().end);
-        let down = seconds(to.min(run.scenario.duration) - from);
-        let sent = run.part(&["total"]).gain("created", &rows) * down / run.seconds(&rows);
-        let incident =
-            run.incident(Cause::BrokerDown, Subject::Run, &rows, format!("The broker was down for {}", span(down)));
-        (sent >= super::backlog::TROUBLE_MESSAGES).then(|| incident.with_harm(sent * down / 2.0))
-    };
-    spans.filter(|span| span.1 != crate::base::time::NEVER).filter_map(outage).collect()
-}
-
-/// The alarm follows from a backlog, and then blocks every publisher.
-pub fn memory_alarm(run: &Run) -> Option<Incident> {
-    let rows = run.scenario.limits_memory().then(|| run.part(&["total"]).active("alarm_time")).flatten()?;
-    let evidence = "The memory alarm was on, so the broker took in no publishes".into();
-    Some(
-        run.incident(Cause::MemoryAlarm, Subject::Run, &rows, evidence)
-            .with_totals(&[("alarm_time", "the time that it was on")]),
-    )
-}
-
 pub fn unacked_leak(run: &Run, index: usize) -> Option<Incident> {
     let consumer = run.consumer(index);
     let rows = consumer.active("forgotten")?;
@@ -160,6 +134,20 @@ pub fn ttl_head_blocking(run: &Run, index: usize) -> Option<Incident> {
             incident.with_harm(harm).with_totals(&[("overdue", "overdue messages"), ("oldest_max", "the longest wait")])
         },
     )
+}
+
+pub fn caller_timeouts(run: &Run, index: usize) -> Option<Incident> {
+    let producer = run.part(&["producer", &run.scenario.producers[index].name]);
+    let rows = producer.active("timeouts")?;
+    let part = producer.gain("timeouts", &run.all()) / producer.gain("created", &run.all());
+    let evidence = format!(
+        "The clients of {} stopped waiting for {} of their messages, so any work on those was wasted",
+        producer.name(),
+        share(part)
+    );
+    let totals = [("timeouts", "timeouts"), ("gave_up", "calls given up")];
+    let incident = run.incident(Cause::CallerTimeouts, Subject::Run, &rows, evidence);
+    (part >= TIMEOUTS_SHARE).then(|| Incident { subject: producer.path.clone(), ..incident }.with_totals(&totals))
 }
 
 pub fn stale_writes(run: &Run, index: usize) -> Option<Incident> {

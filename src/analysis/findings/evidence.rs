@@ -44,6 +44,14 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
                 some(usual.max(threads(&(0..rows.start))).round(), "thread")
             )
         }
+        (Deploy, _) => format!("A deploy left {consumer} without {} of its threads", of_threads(&["down"])),
+        (ColdStart, _) => format!(
+            "New instances of {consumer} were slow, which took {} of its thread time",
+            share(pool.gain("cold_time", rows) / pool.gain("thread_time", rows))
+        ),
+        (RateLimited, _) => spent(&["rate_limited"], "waiting for its `rate_limit`"),
+        (NodeLost, _) => "A node was lost, so a queue stood still or consumers had to connect again".into(),
+        (NodeFull, _) => super::outages::NODE_IS_FULL.into(),
         (Crashes, _) => format!(
             "Failures crashed the instances of {consumer}, which were down {} of the time",
             of_threads(&["down"])
@@ -81,6 +89,9 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
             spent(&["unassigned"], &format!("in members that had no {word}"))
         }
         (Unassigned, _) => format!("Only one instance of {consumer} is active at a time"),
+        (RebalancePause, _) if run.consumer(index).gain("deploy_time", rows) > 0.0 => {
+            spent(&["rebalancing"], "in the rebalances of a deploy")
+        }
         (RebalancePause, _) => {
             spent(&["rebalancing"], "in a rebalance, or waiting for a crashed member's session to end")
         }

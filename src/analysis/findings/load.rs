@@ -50,7 +50,7 @@ pub fn is_overrun(run: &Run, index: usize, rows: &Rows) -> bool {
 fn load_at(run: &Run, backlog: &Backlog, rows: &Rows, moment: Time) -> Option<f64> {
     let (queue, mut settings) = (backlog.queue, run.moments.at(moment));
     settings.consumers_of(queue).next()?;
-    if run.alarm_seconds(rows) > 0.0 || run.replays_into(queue, rows) {
+    if run.alarm_seconds(rows) > 0.0 || run.node_is_full(rows) || run.replays_into(queue, rows) {
         return None;
     }
     let (mut asleep, mut is_flexible) = (0.0, false);
@@ -67,7 +67,8 @@ fn load_at(run: &Run, backlog: &Backlog, rows: &Rows, moment: Time) -> Option<f6
         let held_up = part.gain("forgotten", &(0..rows.end)) + backlog.part.gain("loops", rows) > 0.0
             || part.gain("disconnects", rows) > 0.0
             || run.thread_seconds(index, "breaker_open", rows) > 0.0
-            || run.restarts_in(index, rows)
+            || run.outage_in(index, rows).is_some()
+            || part.gain("cold_time", rows) + part.gain("deploy_time", rows) > 0.0
             || groups::is_held_up(run, index, rows)
             || via == Some(Via::Timer) && retrying > spare_slots / 2.0;
         if let Some(retry) = consumer.retry.as_ref().filter(|retry| retry.via.holds_thread()) {

@@ -14,6 +14,7 @@ mod incident;
 mod load;
 mod luck;
 mod moments;
+mod outages;
 mod pile_up;
 mod pool;
 mod prefetch;
@@ -36,7 +37,9 @@ pub fn findings(scenario: &Scenario, evidence: &Evidence) -> Vec<Finding> {
     let in_queues = growth.iter().filter(|it| it.queue.is_some_and(|queue| it.subject == run.queue(queue).path));
     let growing = Vec::from_iter(in_queues.filter_map(|it| Some((it.queue?, row_at(it.since)..run.all().end))));
 
-    let mut found = damage::broker_outages(run);
+    let mut found = outages::broker_outages(run);
+    found.extend(outages::lost_node(run).into_iter().chain(outages::full_node(run)));
+    found.extend((0..scenario.producers.len()).filter_map(|producer| damage::caller_timeouts(run, producer)));
     found.extend((0..scenario.services.len()).flat_map(|service| services::distress(run, service)));
     for queue in 0..scenario.queues.len() {
         found.extend(repeats::requeue_spin(run, queue));
@@ -44,7 +47,11 @@ pub fn findings(scenario: &Scenario, evidence: &Evidence) -> Vec<Finding> {
     }
     for consumer in 0..scenario.consumers.len() {
         found.extend(repeats::retry_storm(run, consumer));
-        found.extend(groups::rebalance_loop(run, consumer).or_else(|| repeats::repeated_work(run, consumer)));
+        found.extend(
+            groups::rebalance_loop(run, consumer)
+                .or_else(|| repeats::repeated_work(run, consumer))
+                .or_else(|| repeats::killed_at_work(run, consumer)),
+        );
         found.extend(prefetch::hoarding(run, consumer));
         found.extend(damage::unacked_leak(run, consumer));
         found.extend(damage::stale_writes(run, consumer));
@@ -54,7 +61,7 @@ pub fn findings(scenario: &Scenario, evidence: &Evidence) -> Vec<Finding> {
         found.extend(prefetch::slow_drain(&pool));
     }
     if found.iter().all(|incident| incident.cause != Cause::AcksBlocked) {
-        found.extend(damage::memory_alarm(run));
+        found.extend(outages::memory_alarm(run));
     }
     found.extend(damage::silent_loss(run).into_iter().chain(damage::healthy_parked(run)).chain(growth));
     ranking::findings(run, found)

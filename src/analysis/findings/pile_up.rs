@@ -207,9 +207,9 @@ fn surging(pool: &Pool, rows: &Rows, usual_rate: f64) -> f64 {
 /// The limits that kept `excess` messages from being handled, each with its share of them.
 fn limits(pool: &Pool, rows: &Rows, account: &Account, excess: f64) -> Vec<((Cause, Subject), f64)> {
     let threads = (Cause::TooFewThreads, Subject::Consumer(account.consumer));
-    if pool.run.restarts_in(account.consumer, rows) {
+    if let Some(outage) = pool.run.outage_in(account.consumer, rows) {
         // What producers held back while the broker was down arrives all at once.
-        return vec![((Cause::BrokerDown, Subject::Run), 1.0)];
+        return vec![((outage, Subject::Run), 1.0)];
     }
     if pool.gain("thread_time", rows) == 0.0 {
         return vec![((Cause::LostInstances, threads.1), 1.0)];

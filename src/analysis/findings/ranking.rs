@@ -93,7 +93,7 @@ fn is_fault(incident: &Incident, remedies: &[Remedy]) -> bool {
     match incident.cause {
         Cause::ServiceOut | Cause::ServiceDegraded | Cause::BrokerDown | Cause::Lost("purged") => true,
         Cause::LostInstances => !incident.shortfall.is_finite() || incident.shortfall > 20.0,
-        Cause::RebalancePause => remedies.is_empty(),
+        Cause::RebalancePause | Cause::NodeLost => remedies.is_empty(),
         _ => false,
     }
 }

@@ -172,7 +172,11 @@ pub fn repeated_work(run: &Run, index: usize) -> Option<Incident> {
             "a rewind made it read old records"
         }
         _ if resent >= consumer.gain("duplicates", &all) / 2.0 => "producers sent them again before a confirm came",
-        _ if events().any(|event| event.crash.is_some() || event.restart.is_some()) => {
+        _ if run.scenario.consumers[index].blocks_heartbeat && consumer.gain("disconnects", &all) > 0.0 => {
+            "its handler held up its heartbeats, and the broker closed the connection"
+        }
+        _ if run.scenario.fails_nodes() => "a lost node took the acks or commits with it",
+        _ if events().any(|event| !event.crashes.is_empty() || event.restart.is_some()) => {
             "a crash or a restart lost the acks or commits"
         }
         _ if run.scenario.has_topics() && consumer.gain("rebalances", &all) > 0.0 => {
@@ -185,4 +189,19 @@ pub fn repeated_work(run: &Run, index: usize) -> Option<Incident> {
     let is_many =
         consumer.gain("duplicates", &all) >= (DUPLICATES_SHARE * consumer.gain("succeeded", &all)).min(DUPLICATES);
     is_many.then(|| incident.with_totals(&[("duplicates", "duplicates")]))
+}
+
+/// Work that a stopping instance did not finish is no duplicate, but it starts again from nothing.
+pub fn killed_at_work(run: &Run, index: usize) -> Option<Incident> {
+    let (consumer, all) = (run.consumer(index), run.all());
+    let rows = consumer.active("killed")?;
+    let begun_again = consumer.gain("attempts", &all) - consumer.gain("tried", &all) - consumer.gain("failed", &all);
+    let grace = span(crate::base::time::seconds(run.scenario.consumers[index].grace));
+    let evidence = format!(
+        "Instances of {} were told to stop, and were killed at work after their `grace` of {grace}. That work began again",
+        consumer.name()
+    );
+    let incident = run.incident(Cause::KilledAtWork, Subject::Consumer(index), &rows, evidence);
+    (begun_again >= (DUPLICATES_SHARE * consumer.gain("tried", &all)).max(1.0))
+        .then(|| incident.with_totals(&[("killed", "instances killed")]))
 }

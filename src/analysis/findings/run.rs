@@ -6,12 +6,15 @@ use crate::base::time::{Time, from_nanos};
 use crate::base::units::Unit;
 pub use crate::base::units::rough_share as share;
 
+use crate::brokers::Cause;
 use crate::engine::metrics::Row;
 use crate::results::{Results, Series};
-use crate::scenario::Scenario;
+use crate::scenario::{Event, Scenario};
 
 /// No more changes of the settings than this get stretches of their own.
 const CHANGES_MAX: usize = 10_000;
+
+const NODE_FULL: f64 = 0.97;
 
 pub type Rows = std::ops::Range<usize>;
 
@@ -53,10 +56,25 @@ impl<'a> Run<'a> {
         rows.clone().map(|row| (shares[row] * gain(all, &(row..row + 1))).max(0.0)).sum()
     }
 
-    /// Whether the broker was down in a stretch, or a consumer was not yet due to be back.
-    pub fn restarts_in(&self, consumer: usize, rows: &Rows) -> bool {
+    /// What kept a consumer from its broker in a stretch, if anything did.
+    pub fn outage_in(&self, consumer: usize, rows: &Rows) -> Option<Cause> {
+        if self.happens_in(consumer, rows, |event| event.restart.is_some()) {
+            return Some(Cause::BrokerDown);
+        }
+        // A cluster works on without one node, so only the time in which something stood still counts.
+        let lately = rows.start.saturating_sub(1)..rows.end;
+        let is_stopped = |&queue: &usize| self.queue(queue).gain("unavailable_time", &lately) > 0.0;
+        let was_hit = || {
+            self.scenario.consumers[consumer].from.iter().any(is_stopped)
+                || self.thread_seconds(consumer, "down", rows) > 0.0
+        };
+        (self.happens_in(consumer, rows, |event| event.fail_node.is_some()) && was_hit()).then_some(Cause::NodeLost)
+    }
+
+    /// Whether such an event was in force in a stretch, or a consumer was not yet due to be back from it.
+    fn happens_in(&self, consumer: usize, rows: &Rows, is_such: fn(&Event) -> bool) -> bool {
         let reconnect = self.scenario.consumers[consumer].reconnect;
-        self.scenario.events.iter().filter(|event| event.restart.is_some()).any(|event| {
+        self.scenario.events.iter().filter(|event| is_such(event)).any(|event| {
             let latest = event.starts(self.start_of(rows.end)).last();
             latest.is_some_and(|start| {
                 start.saturating_add(event.lasts).saturating_add(reconnect) > self.start_of(rows.start)
@@ -111,6 +129,11 @@ impl<'a> Run<'a> {
     /// The seconds of a stretch for which the memory alarm was on.
     pub fn alarm_seconds(&self, rows: &Rows) -> f64 {
         self.part(&["total"]).gain("alarm_time", rows)
+    }
+
+    /// Whether a node was at its capacity for most of a stretch.
+    pub fn node_is_full(&self, rows: &Rows) -> bool {
+        self.part(&["total"]).mean("node_utilization", rows) >= NODE_FULL
     }
 
     /// The stretches of rows in which something holds without a break.

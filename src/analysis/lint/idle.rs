@@ -61,6 +61,13 @@ pub fn settings(scenario: &Scenario) -> Vec<Flaw> {
                 idle(&["consumer", &consumer.name, "autoscale", key], "the count never goes to 0", "set `min = 0`");
             }
         }
+        if consumer.startup > 0 && consumer.autoscale.is_none() && !scenario.deploys(index) {
+            idle(
+                &["consumer", &consumer.name, "startup"],
+                "no deploy or autoscaler starts an instance",
+                "add a `deploy`",
+            );
+        }
         if consumer.requeue_by_reject && !disposes(scenario, index, Disposal::Requeue) {
             let fix = "describe the failures that it requeues";
             idle(&["consumer", &consumer.name, "requeue_with"], "it never requeues", fix);

@@ -3,6 +3,7 @@
 mod capacity;
 mod handling;
 mod idle;
+mod operations;
 
 use crate::brokers::Definition;
 use crate::brokers::lint::Rule;
@@ -12,6 +13,10 @@ const RULES: &[Rule] = &[
     ("over-capacity", capacity::overload),
     ("no-stated-capacity", capacity::unstated),
     ("event-past-end", capacity::events_past_end),
+    ("deploy-below-load", operations::deploy_shortfall),
+    ("work-outlasts-grace", operations::work_outlasts_grace),
+    ("one-node-stops-it", operations::single_copy),
+    ("node-over-capacity", operations::busy_node),
     ("idle-setting", idle::settings),
 ];
 

@@ -29,6 +29,7 @@ pub static DEFINITION: Definition = Definition {
     },
     capacity: log::capacity::capacity,
     group_limits: capacity::group_limits,
+    usual_node: log::capacity::usual_node,
     lints: lints::RULES,
     remedies: remedies::remedies,
     terms: terms::TERMS,

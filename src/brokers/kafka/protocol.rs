@@ -19,6 +19,11 @@ pub trait KafkaProtocol: LogProtocol {
     fn is_committing(&self, _member: usize) -> bool {
         false
     }
+    /// Whether the partition that keeps a group's offsets takes writes. A real client finds that out by waiting.
+    fn takes_commits(&self, _ctx: &RunContext, _consumer: usize) -> bool {
+        true
+    }
+
     fn leave(&mut self, ctx: &mut RunContext, member: usize, how: Departure);
     /// The partitions that a member has now, without retry topics.
     fn assignment(&self, member: usize) -> &[usize];

@@ -4,6 +4,7 @@ use super::settings::{Assignor, Commit, KafkaGroup};
 use crate::base::time::{SECOND, seconds};
 use crate::brokers::Cause::*;
 use crate::brokers::log::remedies as log;
+use crate::brokers::log::{Acks, LogProducer};
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten};
 use crate::results::{Assignment, Remedy};
 use crate::scenario::{Disposal, Via};
@@ -60,9 +61,27 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
             one("start at the oldest record", [case.own("offset_reset", "earliest")])
                 .filter(|_| group.resets_to_latest),
         ],
-        Lost("restart") => vec![larger_buffers(case)],
+        Lost("restart") => vec![all_acks(case), more_copies(case), larger_buffers(case)],
+        NodeLost => vec![more_copies(case)],
+        NodeFull => vec![case.more_nodes()],
         _ => log::remedies(case),
     }
+}
+
+fn all_acks(case: &Case) -> Option<Remedy> {
+    let hasty = case.scenario.producers.iter().filter(|it| it.own.or_default::<LogProducer>().acks != Acks::All);
+    one("wait for all copies", Vec::from_iter(hasty.map(|it| set(&["producer", &it.name], "acks", "all"))))
+}
+
+/// A topic then keeps working without one node.
+fn more_copies(case: &Case) -> Option<Remedy> {
+    let scenario = case.scenario;
+    let exposed = scenario.topics.iter().filter(|it| scenario.fails_nodes() && it.replicas <= it.min_insync_replicas);
+    let copies = exposed.flat_map(|it| {
+        [("replicas", 3), ("min_insync_replicas", 2)].map(|(key, count)| set(&["topic", &it.name], key, count))
+    });
+    let three = (scenario.fails_nodes() && scenario.broker.nodes < 3).then(|| set(&["broker"], "nodes", 3));
+    one("keep three copies, and require two", Vec::from_iter(copies.chain(three)))
 }
 
 fn larger_buffers(case: &Case) -> Option<Remedy> {
@@ -81,16 +100,18 @@ fn dead_letter_route(case: &Case) -> Vec<Assignment> {
 
 fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
     let is_eager = matches!(group.assignor, Assignor::Range | Assignor::RoundRobin);
-    let crashes = case.scenario.events.iter().any(|event| event.crash.is_some());
+    let crashes = case.scenario.events.iter().any(|event| !event.crashes.is_empty());
     // A static member that is back in time causes no rebalance, so then the assignor does not matter.
     let rebalances = case.scenario.events.iter().any(|event| event.lasts >= group.session_timeout);
+    let redeployed = case.redeployed("\"100%\"", 0);
     let session = |time| vec![case.own("session_timeout", time)];
     vec![
         one("pause only the partitions that move", [case.own("assignor", "cooperative-sticky")])
             .filter(|_| is_eager && (!group.is_static || rebalances)),
         shorten("notice a crashed member sooner", group.session_timeout, SESSION_LEAST, session).filter(|_| crashes),
         one("let a restarted member take its partitions back", [case.own("static_membership", true)])
-            .filter(|_| crashes && !group.is_static),
+            .filter(|_| (crashes || !redeployed.is_empty()) && !group.is_static),
+        one("replace all instances at once, in one rebalance", redeployed),
     ]
 }
 

@@ -2,12 +2,12 @@
 
 use crate::base::time::{DAY, NEVER, Time};
 use crate::brokers::log::settings as log;
-use crate::brokers::log::{BufferLimits, LogProducer};
+use crate::brokers::log::{Acks, BufferLimits, LogProducer};
 use crate::scenario::dialect::OwnDefault;
 use crate::scenario::keys::consumer::{AUTOSCALE, BATCH, EXTERNAL, INSTANCES, ON_FAILURE, RETRY};
-use crate::scenario::keys::{batch, retry, top};
+use crate::scenario::keys::{batch, cluster, retry, top};
 use crate::scenario::read::external::ONLY_EXISTING;
-use crate::scenario::read::{Read, Table};
+use crate::scenario::read::{self, Read, Table};
 use crate::scenario::types::*;
 use crate::scenario::variable::field;
 use crate::scenario::{Broker, Consumer, Dialect, Headers, Kind, Own, Producer, ScalingRule, Scenario, Via, values};
@@ -23,7 +23,10 @@ pub static DIALECT: Dialect = Dialect {
         &log::keys::top::TABLE,
         &log::keys::event::TABLE,
         &log::keys::producer::TABLE,
+        &cluster::broker::TABLE,
+        &cluster::event::TABLE,
         &broker::TABLE,
+        &topic::TABLE,
         &producer::TABLE,
         &group::TABLE,
         &autoscale::TABLE,
@@ -50,7 +53,12 @@ pub static DIALECT: Dialect = Dialect {
     producer,
     consumer,
     scaling_rule,
+    topology: topics,
     after_consumers: form_groups,
+    event: |table, event, scenario| {
+        log::event(table, event, scenario)?;
+        read::cluster::failure(table, event, scenario)
+    },
     ..log::dialect(KIND)
 };
 
@@ -116,7 +124,18 @@ crate::keys! {
         VERSION "version": Version = OpenChoice(VERSIONS, without_patch), default("'4.2'");
     }
 
+    mod topic "topic" {
+        /// The nodes that keep a copy of each partition (`replication.factor`)
+        REPLICAS "replicas": u64 = Whole(1, 100), default_in_words("3, or `nodes` if that is less"), aliases(&["replication_factor"]);
+        /// With fewer copies in sync, a partition takes no record with `acks = "all"` (`min.insync.replicas`)
+        MIN_INSYNC_REPLICAS "min_insync_replicas": u64 = Whole(1, 100), default("1");
+        /// The node that first leads partition 0. The other partitions and the copies follow in turn
+        NODE "node": u64 = cluster::NODE_NUMBER, default_in_words("each in turn");
+    }
+
     mod producer "producer" {
+        /// Who must have a record before its send is done: `all` copies that are in sync, the leader (`1`), or nobody (`0`)
+        ACKS "acks": Acks = OneOf(&[("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::Nobody)]), default("'all'");
                 /// The key of each record for an `existing` topic. It may hold `{{id}}` and `{{key}}`
         KEY "key": String = TEXT, default_in_words("the number that `keys` draws");
         /// The headers of each record for an `existing` topic
@@ -185,6 +204,25 @@ fn broker(table: &Table, broker: &mut Broker) -> Read<()> {
     let version = table.get(&broker::VERSION)?;
     broker.release = VERSIONS.iter().find(|known| known.1 == version).map(|known| known.0);
     broker.own = Own::new(version);
+    read::cluster::nodes(table, broker)
+}
+
+fn topics(top: &Table, scenario: &mut Scenario) -> Read<()> {
+    use topic::*;
+    log::topics(top, scenario)?;
+    for (table, topic) in top.section(&log::keys::top::TOPIC)?.iter().zip(&mut scenario.topics) {
+        topic.replicas = table.optional(&REPLICAS)?.map_or(topic.replicas, |replicas| replicas as usize);
+        if topic.replicas > scenario.broker.nodes {
+            return Err(table.invalid(&REPLICAS, "each copy needs a node of its own").help("set `nodes` in [broker]"));
+        }
+        topic.min_insync_replicas = table.get_if(scenario.broker.nodes > 1, &MIN_INSYNC_REPLICAS)? as usize;
+        if topic.min_insync_replicas > topic.replicas {
+            return Err(
+                table.invalid(&MIN_INSYNC_REPLICAS, "this is more than `replicas`, so no record could be written")
+            );
+        }
+        topic.node = read::cluster::node(table, &NODE, &scenario.broker)?.unwrap_or(topic.node);
+    }
     Ok(())
 }
 
@@ -202,6 +240,7 @@ fn producer(table: &Table, settings: &mut Producer, scenario: &Scenario) -> Read
             delivery_timeout: table.get_if(restarts, &DELIVERY_TIMEOUT)?,
         }),
         spreads: false,
+        acks: table.get_if(scenario.broker.nodes > 1, &ACKS)?,
     };
     if own.buffer.is_some_and(|buffer| buffer.bytes < settings.size) {
         return Err(table.problem(&BUFFER_MEMORY, "this is less than one message, so every send would fail"));
@@ -268,7 +307,13 @@ fn group(table: &Table, consumer: &Consumer) -> Read<KafkaGroup> {
 
 fn scaling_rule(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
     let mut rule = log::scaling_rule(table, consumer, scenario)?;
-    if let ScalingRule::Kubernetes(rule) = &mut rule {
+    if matches!(rule, ScalingRule::Kubernetes(rule) if !rule.metric.is_backlog()) {
+        table.refuse_idle(
+            &[&autoscale::ALLOW_IDLE_CONSUMERS],
+            &crate::scenario::keys::autoscale::METRIC,
+            "it does not follow the lag",
+        )?;
+    } else if let ScalingRule::Kubernetes(rule) = &mut rule {
         rule.stops_at_partitions = !table.get(&autoscale::ALLOW_IDLE_CONSUMERS)?;
     }
     Ok(rule)

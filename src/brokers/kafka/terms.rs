@@ -3,6 +3,9 @@
 use crate::brokers::terms::Term;
 
 pub const TERMS: &[Term] = &[
+    ("topic.replicas", "Topic", "a replication factor of {}"),
+    ("topic.min_insync_replicas", "Topic", "min.insync.replicas={}"),
+    ("producer.acks", "Producer", "acks={}"),
     ("consumer.instances", "Kubernetes, Spring", "replicas times spring.kafka.listener.concurrency = {}"),
     ("consumer.threads", "Your code", "handle each poll's records on a pool of {} threads"),
     ("consumer.max_poll_records", "Kafka consumer", "max.poll.records={}"),

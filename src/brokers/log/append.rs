@@ -1,27 +1,31 @@
 //! The way of a record into its partitions, and out of them by age.
 
+use super::replicas::Reception;
 use super::{Append, Destination, Log, LogProducer, Outgoing, Sender, Timer, last_refresh};
 
 use crate::base::time::NEVER;
-use crate::engine::metrics::ledger::Loss;
+use crate::engine::metrics::ledger::{Branch, Loss};
 use crate::engine::port::{Envelope, Notice};
 use crate::engine::world::RunContext;
 
 impl Log {
-    pub fn arrive(&mut self, ctx: &mut RunContext, append: Append) {
-        match (self.restarts, append.sender) {
-            (1.., Sender::Producer(producer)) => self.keep_for_later(ctx, producer, append),
-            (1.., _) => self.buffered.push(append),
-            (0, Sender::Producer(producer)) => {
-                let (settings, number) =
-                    (&ctx.settings.producers[producer as usize], ctx.recorder.message(append.envelope.message).number);
-                let delay = settings.delay;
-                if settings.resend.is_some() {
-                    ctx.notify(Notice::Confirm { producer: producer as u16, number });
-                }
-                if delay > 0 { self.send_at(ctx.now() + delay, append) } else { self.append(ctx, append) }
-            }
-            (0, ..) => self.append(ctx, append),
+    pub fn arrive(&mut self, ctx: &mut RunContext, mut append: Append) {
+        self.fix_partition(ctx, &mut append);
+        let reception = self.reception(ctx, &append);
+        let Sender::Producer(producer) = append.sender else {
+            return if reception == Reception::Written { self.append(ctx, append) } else { self.buffered.push(append) };
+        };
+        let (settings, id) = (&ctx.settings.producers[producer as usize], append.envelope.message);
+        let delay = settings.delay;
+        if settings.resend.is_some() && reception != Reception::Waits {
+            ctx.notify(Notice::Confirm { producer: producer as u16, number: ctx.recorder.message(id).number });
+        }
+        match reception {
+            Reception::Written if delay > 0 => self.send_at(ctx.now() + delay, append),
+            Reception::Written => self.append(ctx, append),
+            Reception::Hidden => self.buffered.push(append),
+            Reception::Waits => self.keep_for_later(ctx, producer, append),
+            Reception::Lost => ctx.recorder.lose(id, Loss::Restart),
         }
     }
 
@@ -35,6 +39,10 @@ impl Log {
         };
         let number = number.filter(|&number| number < ctx.settings.topics[topic].partitions as usize);
         let number = number.unwrap_or_else(|| self.choose_partition(ctx, topic, envelope, sender));
+        if let Some(load) = &mut self.node_load {
+            let settings = &ctx.settings.topics[topic];
+            self.free_at = load.add(ctx, envelope.message, settings.node + number, settings.replicas);
+        }
         for position in 0..ctx.settings.topics[topic].queues.len() {
             if position > 0 && ctx.recorder.is_full() {
                 break;
@@ -42,7 +50,10 @@ impl Log {
             let message = match (position, sender) {
                 (0, _) => envelope.message,
                 (_, Sender::Producer(_)) => ctx.recorder.branch(envelope.message, position),
-                _ => ctx.recorder.fork(envelope.message, envelope.stage),
+                (_, Sender::Consumer(_)) => {
+                    ctx.recorder.send_on(envelope.message, envelope.stage, Branch::Routed(position))
+                }
+                (_, Sender::Replay) => ctx.recorder.fork(envelope.message, envelope.stage),
             };
             let queue = ctx.settings.topics[topic].queues[position];
             self.append_to(ctx, self.of_queue[queue][number], Envelope { message, ..envelope }, 0);

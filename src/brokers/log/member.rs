@@ -122,6 +122,7 @@ impl Member {
             Onward::Queue { queue, .. } => {
                 Destination::Topic { topic: ctx.settings.topic_of(queue as usize), number: None }
             }
+            Onward::Exchange(_) => unreachable!("a log has no exchanges"),
             Onward::Tail | Onward::Delayed(_) => Destination::Partition(self.source_of(envelope).partition),
         };
         broker.produce(ctx, Append { envelope, to, sender: self.sender() }, 1);

@@ -11,9 +11,12 @@ mod operator;
 mod partition;
 mod protocol;
 pub mod remedies;
+mod replicas;
 mod rules;
 mod send_buffer;
 pub mod settings;
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -21,11 +24,13 @@ use slab::Slab;
 use self::operator::Replaying;
 pub use self::partition::{Fetched, Partition};
 pub use self::protocol::{LogNode, LogProtocol, PartitionInfo, Seek};
-pub use self::rules::{BufferLimits, Cursor, LogProducer, Outgoing, ProducerRules};
+pub use self::rules::{Acks, BufferLimits, Cursor, LogProducer, Outgoing, ProducerRules};
 use self::send_buffer::SendBuffer;
 use crate::base::random::Draw;
 use crate::base::time::Time;
 use crate::base::timers::Timers;
+use crate::brokers::node_load::NodeLoad;
+use crate::engine::jitter::VaryingDelay;
 use crate::engine::metrics::Census;
 use crate::engine::port::{DelayLine, Envelope};
 use crate::engine::world::RunContext;
@@ -39,12 +44,17 @@ pub struct Log {
     grown: Vec<usize>,
     /// How many restarts keep the broker down.
     restarts: u32,
+    /// By node, those that are lost.
+    faults: BTreeMap<usize, replicas::Fault>,
     /// Publishes take a whole round trip here: half to the broker, and half on to a consumer.
     /// Each stands for a number of messages with consecutive ids, so that a burst takes no room.
     arriving: DelayLine<(Append, u32)>,
+    node_load: Option<Box<NodeLoad>>,
+    /// When the nodes can take the next record.
+    free_at: Time,
     /// How many of the first have arrived.
     arrived: u32,
-    /// What consumers and replays have sent while the broker is down.
+    /// What consumers and replays have sent while the broker is down, and what a leader has yet to copy.
     buffered: Vec<Append>,
     /// One for each producer.
     send_buffers: Vec<SendBuffer>,
@@ -104,8 +114,11 @@ impl Log {
             of_queue: vec![Vec::new(); ctx.settings.queues.len()],
             grown: Vec::new(),
             restarts: 0,
+            faults: BTreeMap::new(),
             arriving: DelayLine::new(),
             arrived: 0,
+            node_load: NodeLoad::new(&ctx.settings),
+            free_at: 0,
             buffered: Vec::new(),
             batches_begun: (0, Vec::new()),
             send_buffers: ctx.settings.producers.iter().map(|_| SendBuffer::default()).collect(),
@@ -117,6 +130,7 @@ impl Log {
             timers: Timers::default(),
         };
         (0..ctx.settings.topics.len()).for_each(|topic| log.add_partitions(ctx, topic));
+        log.arriving.jitter = VaryingDelay::new(&ctx.settings, 0, false);
         log
     }
 
@@ -160,11 +174,11 @@ impl Log {
     }
 
     pub fn next_due(&self) -> Time {
-        self.arriving.next_due().min(self.timers.next_due())
+        self.arriving.next_due().max(self.free_at).min(self.timers.next_due())
     }
 
     pub fn fire(&mut self, ctx: &mut RunContext) {
-        if self.arriving.next_due() <= ctx.now()
+        if self.arriving.next_due().max(self.free_at) <= ctx.now()
             && let Some((mut append, count)) = *self.arriving.first()
         {
             append.envelope.message += self.arrived;

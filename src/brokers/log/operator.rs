@@ -2,6 +2,7 @@
 
 use super::{Append, Destination, Log, Sender, Timer};
 use crate::base::time::{NEVER, SECOND, from_nanos};
+use crate::engine::jitter::VaryingDelay;
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::Envelope;
 use crate::engine::world::RunContext;
@@ -24,6 +25,9 @@ impl Log {
                 .filter(|(_, replaying)| replaying.by == occurrence)
                 .for_each(|(_, replaying)| replaying.left.clear());
             self.restarts -= u32::from(ctx.settings.events[occurrence.event].restart.is_some());
+        }
+        if events.changed.iter().any(|variable| variable.key() == "rtt") {
+            self.arriving.jitter = VaryingDelay::new(&ctx.settings, ctx.now(), false);
         }
         for variable in events.changed.iter().filter(|variable| variable.owner == Owner::Topic) {
             self.add_partitions(ctx, variable.index);

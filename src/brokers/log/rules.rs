@@ -43,6 +43,16 @@ pub struct LogProducer {
     pub batch_bytes: u64,
     /// With `None`, what is sent while the broker is down is lost at once.
     pub buffer: Option<BufferLimits>,
+    pub acks: Acks,
+}
+
+/// Who must have a record before its send counts as done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Acks {
+    Nobody,
+    Leader,
+    #[default]
+    All,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::replicas::Reception;
 use super::{Append, BufferLimits, Destination, Log, LogProducer, Sender, Timer};
 use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::ledger::Loss;
@@ -125,14 +126,25 @@ impl Log {
         }
     }
 
-    /// The broker is back. Each sender's records keep their order.
+    /// Sends what no longer has to wait. Each sender's records keep their order.
     pub(super) fn flush_buffered(&mut self, ctx: &mut RunContext) {
-        let mut held = std::mem::take(&mut self.buffered);
+        let is_written = |append: &Append| self.reception(ctx, append) == Reception::Written;
+        let (mut held, waiting): (Vec<_>, _) = self.buffered.iter().partition(|append| is_written(append));
+        self.buffered = waiting;
         let sent_on = held.len();
-        for buffer in &mut self.send_buffers {
-            buffer.kept_bytes = 0;
-            held.extend(buffer.kept.drain(..).chain(buffer.blocked.drain(..)).map(|(_, append)| append));
+        let mut buffers = std::mem::take(&mut self.send_buffers);
+        for (buffer, settings) in buffers.iter_mut().zip(&ctx.settings.producers) {
+            for line in [&mut buffer.kept, &mut buffer.blocked] {
+                line.retain(|&(_, append)| {
+                    self.reception(ctx, &append) == Reception::Waits || {
+                        held.push(append);
+                        false
+                    }
+                });
+            }
+            buffer.kept_bytes = buffer.kept.len() as u64 * settings.size.max(1);
         }
+        self.send_buffers = buffers;
         held[sent_on..].sort_by_key(|append| ctx.recorder.message(append.envelope.message).created);
         held.into_iter().for_each(|append| self.arrive(ctx, append));
     }

@@ -1,7 +1,12 @@
-//! What RabbitMQ's prefetch windows allow.
+//! What RabbitMQ's nodes and prefetch windows allow.
 
 use crate::base::time::seconds;
-use crate::scenario::{Consumer, Scenario};
+use crate::scenario::{Consumer, NodeCapacity, Scenario};
+
+pub fn usual_node(scenario: &Scenario) -> NodeCapacity {
+    let has_quorum = scenario.queues.iter().any(|queue| queue.quorum);
+    NodeCapacity { messages: if has_quorum { 20_000.0 } else { 30_000.0 }, bytes: (200 << 20) as f64 }
+}
 
 /// A slot of the window is taken for the work and for a round trip.
 pub fn capacity(scenario: &Scenario, consumer: &Consumer) -> f64 {

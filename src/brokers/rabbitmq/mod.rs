@@ -24,6 +24,7 @@ pub static DEFINITION: Definition = Definition {
     },
     capacity: capacity::capacity,
     group_limits: |_, _| GroupLimits::NONE,
+    usual_node: capacity::usual_node,
     lints: lints::RULES,
     remedies: remedies::remedies,
     terms: terms::TERMS,

@@ -4,7 +4,7 @@ use crate::base::time::{MILLISECOND, NEVER, SECOND, seconds};
 use crate::brokers::Cause::*;
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten};
 use crate::results::{Assignment, Remedy};
-use crate::scenario::{Disposal, Overflow, Place, ScalingRule, UNLIMITED, Via};
+use crate::scenario::{Disposal, NodeFault, Overflow, Place, ScalingRule, UNLIMITED, Via};
 
 const PREFETCH_MAX: u64 = 65_535;
 const COUNT_MAX: u64 = 10_000;
@@ -47,11 +47,18 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
                 .filter(|_| consumer.missed_acks > 0.0),
         ],
         BrokerDown => vec![sooner(case)],
+        NodeLost => [survive_a_node(case), vec![sooner(case)]].concat(),
         QueueRate => vec![more_shards(case)],
+        NodeFull => vec![case.more_nodes()],
         MemoryAlarm | AcksBlocked => {
             let limit = |bytes| vec![set(&["broker"], "memory_limit", bytes)];
-            vec![raise("raise the memory limit", case.scenario.broker.memory_limit, (3.0, UNLIMITED), limit)]
+            let apart = one("publish on a separate connection", [case.own("publish_connection", "separate")]);
+            vec![
+                apart.filter(|_| case.cause == AcksBlocked),
+                raise("raise the memory limit", case.scenario.broker.memory_limit, (3.0, UNLIMITED), limit),
+            ]
         }
+        RepeatedWork if consumer.blocks_heartbeat => [heartbeats(case), timeouts(case)].concat(),
         RepeatedWork => timeouts(case),
         Starvation => {
             vec![one("let the queues take turns", [case.own("pick", "fair")]).filter(|_| consumer.picks_in_order)]
@@ -75,6 +82,7 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
         Lost("queue_expired") => {
             vec![one("keep the queue while it has no consumer", [of_queue(case, "expires", "unlimited")])]
         }
+        Lost("restart") if case.scenario.fails_nodes() => [survive_a_node(case), survive_restarts(case)].concat(),
         Lost("restart") => survive_restarts(case),
         Lost("unconfirmed") => {
             let producers = case.scenario.producers.iter().filter(|producer| producer.resend.is_none());
@@ -195,6 +203,30 @@ fn timeouts(case: &Case) -> Vec<Option<Remedy>> {
     let longer =
         lengthen("lengthen the consumer timeout", timeout, factor, |time| set(&["broker"], "consumer_timeout", time));
     vec![longer, smaller_prefetch(case).filter(|_| work < seconds(timeout))]
+}
+
+fn heartbeats(case: &Case) -> Vec<Option<Remedy>> {
+    let timeout = case.scenario.broker.heartbeat;
+    let factor = case.scenario.attempt_seconds(case.consumer) * case.consumer.full_batch() / seconds(timeout);
+    vec![
+        one("run the handler on a thread of its own", [case.own("blocks_heartbeat", false)]),
+        lengthen("lengthen the heartbeat timeout", timeout, factor, |time| set(&["broker"], "heartbeat", time)),
+    ]
+}
+
+fn survive_a_node(case: &Case) -> Vec<Option<Remedy>> {
+    let scenario = case.scenario;
+    let classic =
+        scenario.queues.iter().filter(|it| it.waits_for.is_none() && !it.quorum && it.durable && it.max_priority == 0);
+    let quorum = classic.map(|queue| set(&["queue", &queue.name], "type", "quorum"));
+    let three = (scenario.broker.nodes < 3).then(|| set(&["broker"], "nodes", 3));
+    let freezes = scenario.events.iter().filter_map(|event| event.fail_node).any(|it| it.how == NodeFault::Freeze);
+    let heartbeat = |time| vec![set(&["broker"], "heartbeat", time)];
+    vec![
+        one("use quorum queues on at least three nodes", Vec::from_iter(quorum.chain(three))),
+        shorten("let clients give up on a silent node sooner", scenario.broker.heartbeat, 5 * SECOND, heartbeat)
+            .filter(|_| freezes),
+    ]
 }
 
 fn higher_delivery_limit(case: &Case) -> Option<Remedy> {

@@ -20,6 +20,13 @@ pub const TERMS: &[Term] = &[
         "one queue for each wait, with x-message-ttl, that dead-letters back",
     ),
     ("consumer.retry.via=dead-letter", "Your code", "count the attempts in the x-death header"),
+    ("consumer.publish_connection=separate", "Spring", "setUsePublisherConnection(true) on the RabbitTemplate"),
+    (
+        "consumer.blocks_heartbeat=false",
+        "Your code",
+        "do the work on another thread, and let the connection's thread run",
+    ),
+    ("broker.heartbeat", "Client and rabbitmq.conf", "a heartbeat timeout of {}"),
     ("queue.type", "Queue argument", "declare it with x-queue-type={}"),
     ("queue.durable", "Queue", "declare it with durable={}"),
     ("queue.ttl", "Queue argument", "x-message-ttl={ms}"),

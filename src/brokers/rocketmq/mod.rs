@@ -29,6 +29,7 @@ pub static DEFINITION: Definition = Definition {
         sets_failures_aside: !consumer.own::<RocketMqGroup>().orderly,
         ..GroupLimits::NONE
     },
+    usual_node: log::capacity::usual_node,
     lints: lints::RULES,
     remedies: remedies::remedies,
     terms: terms::TERMS,

@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use super::fleet::{Instance, InstanceState};
 use super::{Clients, Timer};
 use crate::base::time::{LONGEST, SECOND, Time};
+use crate::engine::metrics::ThreadState;
 use crate::engine::world::RunContext;
-use crate::scenario::{Autoscale, Kubernetes, ScaleUp, ScalingRule};
+use crate::scenario::{Autoscale, Kubernetes, ScaleUp, ScalingMetric, ScalingRule};
 
 /// Kubernetes leaves the count alone while the metric is this close to its target.
 const TOLERANCE: f64 = 0.1;
@@ -41,6 +42,8 @@ pub struct Scaler {
     last_active: Time,
     last_start: Option<Time>,
     last_stop: Option<Time>,
+    /// At the last check: the thread-seconds that count as used, and all of them.
+    usage: (f64, f64),
 }
 
 /// What Spring's rule knows of one instance.
@@ -126,7 +129,9 @@ impl Clients {
         if let Some(Autoscale { rule: ScalingRule::Kubernetes(rule), .. }) = settings.autoscale {
             self.scalers[consumer].recommendations.push_back((0, settings.instances));
             self.timers.set(rule.every, Timer::Scale(consumer as u32));
-            self.timers.set(rule.polling, Timer::Activate(consumer as u32));
+            if rule.metric.is_backlog() {
+                self.timers.set(rule.polling, Timer::Activate(consumer as u32));
+            }
         }
     }
 
@@ -135,16 +140,40 @@ impl Clients {
         let lanes = ctx.settings.consumers[consumer].from.iter().flat_map(|&queue| ctx.settings.lanes().of(queue));
         let meters = lanes.map(|lane| &ctx.recorder.meters().queues[lane]);
         let backlog = match self.scalers[consumer].backlog {
-            Backlog::Depth => meters.map(|queue| queue.ready + u64::from(rule.counts_unacked) * queue.unacked).sum(),
+            Backlog::Depth => {
+                meters.map(|queue| queue.ready + u64::from(rule.metric == ScalingMetric::Depth) * queue.unacked).sum()
+            }
             Backlog::Lag => ctx.recorder.meters().consumers[consumer].lag,
         };
         backlog as f64 / self.fleet.shards_served(consumer) as f64
     }
 
+    /// How many instances' worth of thread time was used since the last check.
+    fn usage(&mut self, ctx: &RunContext, consumer: usize, rule: &Kubernetes) -> f64 {
+        let (meter, scaler) = (&ctx.recorder.meters().consumers[consumer], &mut self.scalers[consumer]);
+        let used = match rule.metric {
+            ScalingMetric::Cpu => meter.time.seconds_in(ThreadState::Processing, ctx.now()),
+            _ => meter.time.busy_seconds(ctx.now()),
+        };
+        let before = std::mem::replace(&mut scaler.usage, (used, meter.threads.integral(ctx.now())));
+        let share = (scaler.usage.0 - before.0) / (scaler.usage.1 - before.1);
+        let on_target = rule.target * scaler.count() as f64;
+        // Instances that are starting count as unused, but never turn a rise into a fall. With no reading it does nothing.
+        match share * scaler.instances as f64 {
+            _ if share.is_nan() => on_target,
+            used if share > rule.target => used.max(on_target),
+            used => used,
+        }
+    }
+
     pub(super) fn scale(&mut self, ctx: &mut RunContext, consumer: usize) {
         let settings = &ctx.settings.consumers[consumer];
         let Some(limits @ Autoscale { rule: ScalingRule::Kubernetes(rule), .. }) = settings.autoscale else { return };
-        let mut backlog = self.backlog(ctx, consumer, &rule);
+        let mut backlog = if rule.metric.is_backlog() {
+            self.backlog(ctx, consumer, &rule)
+        } else {
+            self.usage(ctx, consumer, &rule)
+        };
         if rule.stops_at_partitions {
             let topics = settings.from.iter().map(|&queue| &ctx.settings.topics[ctx.settings.topic_of(queue)]);
             // KEDA caps the lag. It stays a hair below, so that rounding cannot ask for one more.
@@ -199,7 +228,7 @@ impl Clients {
 
     fn set_instances(&mut self, ctx: &mut RunContext, consumer: usize, instances: u64) {
         self.scalers[consumer].instances = instances;
-        self.reconcile_instances(ctx, consumer);
+        self.refill(ctx, consumer);
     }
 
     /// Spring's container follows new bounds at once. Kubernetes does so at its next check.

@@ -97,7 +97,7 @@ impl Clients {
         });
         self.consumers[consumer].shared_breaker = settings.is_shared.then_some(index);
         if let BreakerState::Open { until } = self.breakers[index].state {
-            self.timers.set(until.max(ctx.now()), Timer::HalfOpen(instance as u32));
+            self.timers.set(until.max(ctx.now()), Timer::Resume(instance as u32));
         }
         let breaker = InstanceBreaker { index, held_retries: VecDeque::new(), is_paused: false };
         self.fleet.instances[instance].breaker = Some(Box::new(breaker));
@@ -141,14 +141,16 @@ impl Clients {
         let has_changed = settings.is_shared && (was_probing || opens_until.is_some());
         let others = self.fleet.running(consumer).take_while(|_| has_changed).filter(|&other| other != instance);
         for other in others {
-            self.timers.set(ctx.now(), Timer::HalfOpen(other as u32));
-            opens_until.inspect(|&until| _ = self.timers.set(until, Timer::HalfOpen(other as u32)));
+            self.timers.set(ctx.now(), Timer::Resume(other as u32));
+            opens_until.inspect(|&until| _ = self.timers.set(until, Timer::Resume(other as u32)));
         }
-        opens_until.inspect(|&until| _ = self.timers.set(until, Timer::HalfOpen(instance as u32)));
+        opens_until.inspect(|&until| _ = self.timers.set(until, Timer::Resume(instance as u32)));
     }
 
     pub(super) fn resume_held_retries(&mut self, ctx: &mut RunContext, instance: usize) {
         while !self.is_held(ctx, instance)
+            && self.fleet.instances[instance].breaker.as_ref().is_some_and(|it| !it.held_retries.is_empty())
+            && !self.awaits_turn(ctx, instance)
             && let Some(job) =
                 self.fleet.instances[instance].breaker.as_mut().and_then(|it| it.held_retries.pop_front())
         {

@@ -1,4 +1,4 @@
-//! Gives an instance's deliveries to its threads, past its breaker, its batching and its memory of duplicates.
+//! Gives an instance's deliveries to its threads, past its breaker, its rate limit, its batching and its memory of duplicates.
 
 use super::fleet::{Delivery, InstanceState};
 use super::{Clients, Timer};
@@ -79,17 +79,21 @@ impl Clients {
         let instance = &mut self.fleet.instances[index];
         let is_gathering = matches!(instance.gathering, Gathering::Waiting { .. });
         ctx.recorder.instance_waits(index, ThreadState::Batching, is_gathering);
+        let is_limited = !instance.inbox.is_empty() && self.next_turn(ctx, index) > ctx.now();
+        ctx.recorder.instance_waits(index, ThreadState::RateLimited, is_limited);
+        self.notice_lost_connection(ctx, index);
         self.follow_breaker(ctx, index);
     }
 
     /// Says whether it took anything from the inbox.
     fn start_gated_work(&mut self, ctx: &mut RunContext, index: usize) -> bool {
         let is_held = self.is_held(ctx, index);
-        let instance = &mut self.fleet.instances[index];
-        let settings = &ctx.settings.consumers[instance.consumer];
-        if instance.busy >= instance.slots || instance.inbox.is_empty() || is_held {
+        let instance = &self.fleet.instances[index];
+        if instance.busy >= instance.slots || instance.inbox.is_empty() || is_held || self.awaits_turn(ctx, index) {
             return false;
         }
+        let instance = &mut self.fleet.instances[index];
+        let settings = &ctx.settings.consumers[instance.consumer];
         let size = settings.batch.as_ref().map_or(1, |batch| batch.size as usize);
         if instance.inbox.len() < size && !matches!(instance.gathering, Gathering::TimeUp { .. }) {
             if instance.gathering == Gathering::NotBegun {
@@ -130,7 +134,7 @@ impl Clients {
         let known = window.and_then(|window| self.consumers[consumer].dedup.recall(message, ctx.now(), window));
         let Some(stage) = known else { return false };
         // One that has come back from later in its pipeline is dropped here with work still to do.
-        let came_back = delivery.envelope.stage > stage && ctx.settings.consumers[consumer].to.is_some();
+        let came_back = delivery.envelope.stage > stage && !ctx.settings.consumers[consumer].to.is_empty();
         ctx.recorder.deduplicated(self.fleet.worker(delivery.subscription), delivery.envelope, came_back);
         self.fleet.abandon(ctx, delivery, Some(Settlement::Ack));
         true

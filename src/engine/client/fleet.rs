@@ -4,42 +4,40 @@ use std::ops::Range;
 
 use super::autoscale::Cycles;
 use super::breaker::InstanceBreaker;
+use super::crash::Outage;
 use super::dispatch::Gathering;
+use super::heartbeat::Heartbeat;
 use super::inbox::Inbox;
+use super::rate_limit::Turn;
 use super::{Clients, Timer};
 use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::ledger::SUBSCRIPTION_WEIGHT;
 use crate::engine::metrics::{ThreadState, Worker};
 use crate::engine::port::{Command, Control, Envelope, Settlement, SubscriptionId};
 use crate::engine::world::RunContext;
-use crate::scenario::timeline::Occurrence;
-use crate::scenario::{Consumer, ScalingRule, UNLIMITED, Via};
+use crate::scenario::variable::Owner;
+use crate::scenario::{Consumer, ScalingRule, Via};
 
 pub struct InstanceSet {
     /// Every instance ever started. One that stops is never used again.
     pub instances: Vec<Instance>,
     pub subscriptions: Vec<ClientSubscription>,
     /// For each consumer, the places for its instances: place `p` serves shard `p % shards`.
-    places: Vec<Vec<InstanceSlot>>,
+    pub places: Vec<Vec<InstanceSlot>>,
     /// For each consumer, the most shards that its queue has had. One that is dropped keeps its instances, to drain it.
     shards_served: Vec<usize>,
     /// The consumers and places that each crash in force keeps empty.
-    outages: Vec<(Outage, Vec<(usize, usize)>)>,
+    pub outages: Vec<(Outage, Vec<(usize, usize)>)>,
     /// How many places `outages` lists.
     pub crashed: usize,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outage {
-    Event(Occurrence),
-    /// A message has crashed the instance of this index.
-    Poisoned(usize),
-}
-
 #[derive(Clone, Copy, Default)]
-struct InstanceSlot {
-    instance: Option<usize>,
-    crashes: u32,
+pub struct InstanceSlot {
+    pub instance: Option<usize>,
+    pub crashes: u32,
+    /// When the instance that a deploy is starting for it will be ready.
+    pub ready_at: Option<Time>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,18 +66,21 @@ pub struct Instance {
     pub threads: u32,
     pub breaker: Option<Box<InstanceBreaker>>,
     /// Whether it has been told to stop, and still takes what its client library has fetched.
-    is_draining: bool,
+    pub is_draining: bool,
     pub gathering: Gathering,
     pub cycles: Cycles,
     /// What its retry budget lacks.
     pub tokens_spent: f64,
     /// Its jobs that wait for a retry without a thread.
     pub on_timers: u32,
-    place: usize,
+    pub started: Time,
+    pub turn: Turn,
+    pub heartbeat: Heartbeat,
+    pub place: usize,
     /// Empty while it waits to reconnect.
-    subscriptions: Range<SubscriptionId>,
+    pub subscriptions: Range<SubscriptionId>,
     /// When it last lost its channel, or a failure crashed it.
-    disconnected_at: Time,
+    pub disconnected_at: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +102,11 @@ pub struct Delivery {
 
 fn slots(settings: &Consumer, threads: u32) -> u32 {
     if settings.retry.as_ref().is_some_and(|retry| retry.via == Via::RetryTopics) { u32::MAX } else { threads }
+}
+
+/// Whether more than a free thread decides when its work starts, at any time in the run.
+pub fn is_gated(ctx: &RunContext, consumer: usize) -> bool {
+    ctx.settings.consumers[consumer].is_gated() || ctx.settings.is_changed(Owner::Consumer, consumer, "rate_limit")
 }
 
 /// How long an instance that is no longer wanted may go on.
@@ -194,6 +200,7 @@ impl InstanceSet {
             ctx.command(Command::Subscribe { subscription, consumer, instance: place, lane });
         }
         self.instances[index].subscriptions = first..self.subscriptions.len() as SubscriptionId;
+        self.instances[index].heartbeat.connect(ctx.now());
     }
 
     fn launch(&mut self, ctx: &mut RunContext, consumer: usize, place: usize) -> usize {
@@ -210,13 +217,16 @@ impl InstanceSet {
             slots: slots(settings, threads),
             leaving: 0,
             inbox: Inbox::default(),
-            gated: settings.is_gated(),
+            gated: is_gated(ctx, consumer),
             breaker: None,
             is_draining: false,
             gathering: Gathering::NotBegun,
             cycles: Cycles::new(ctx.now()),
             tokens_spent: 0.0,
             on_timers: 0,
+            started: ctx.now(),
+            turn: Turn::default(),
+            heartbeat: Heartbeat::default(),
             place,
             subscriptions: 0..0,
             disconnected_at: 0,
@@ -251,16 +261,11 @@ impl Clients {
         for index in 0..places.len() {
             let place = self.fleet.places[consumer][index];
             let instance = match (place.instance, index < wanted && index % shards < served && place.crashes == 0) {
-                (None, true) if !ctx.recorder.is_full() => {
-                    // One step can start enough instances to fill memory before the watchdog counts them.
-                    ctx.recorder.reserve_memory(SUBSCRIPTION_WEIGHT * ctx.settings.consumers[consumer].from.len());
-                    let instance = self.fleet.launch(ctx, consumer, index);
-                    self.give_breaker(ctx, instance);
-                    self.watch_idleness(ctx, instance);
-                    Some(instance)
+                (None, true) if place.ready_at.is_none() && !ctx.recorder.is_full() => {
+                    Some(self.start_instance(ctx, consumer, index))
                 }
                 (Some(instance), false) => {
-                    self.stop(ctx, instance);
+                    self.stop(ctx, instance, grace(&ctx.settings.consumers[consumer]));
                     None
                 }
                 (unchanged, _) => unchanged,
@@ -272,13 +277,30 @@ impl Clients {
         ctx.recorder.threads_crashed(consumer, self.crashed_threads(ctx, consumer));
     }
 
-    /// The threads that would be running but for a crash.
+    pub(super) fn start_instance(&mut self, ctx: &mut RunContext, consumer: usize, place: usize) -> usize {
+        // One step can start enough instances to fill memory before the watchdog counts them.
+        ctx.recorder.reserve_memory(SUBSCRIPTION_WEIGHT * ctx.settings.consumers[consumer].from.len());
+        let instance = self.fleet.launch(ctx, consumer, place);
+        self.give_breaker(ctx, instance);
+        self.watch_idleness(ctx, instance);
+        instance
+    }
+
+    /// The places that should have an instance.
+    pub(super) fn wanted_places(&self, ctx: &RunContext, consumer: usize) -> impl Iterator<Item = usize> + use<> {
+        let (shards, served) = (
+            ctx.settings.lanes().of(ctx.settings.consumers[consumer].from[0]).len(),
+            self.fleet.shards_served[consumer],
+        );
+        let count = self.fleet.places[consumer].len().min(self.wanted_instances(ctx, consumer) as usize * shards);
+        (0..count).filter(move |place| place % shards < served)
+    }
+
+    /// The threads that would be running but for a crash or a deploy.
     pub(super) fn crashed_threads(&self, ctx: &RunContext, consumer: usize) -> u64 {
-        let settings = &ctx.settings.consumers[consumer];
-        let (shards, served) = (ctx.settings.lanes().of(settings.from[0]).len(), self.fleet.shards_served[consumer]);
-        let wanted = self.fleet.places[consumer].iter().take(self.wanted_instances(ctx, consumer) as usize * shards);
-        let crashed = wanted.enumerate().filter(|(index, place)| place.crashes > 0 && index % shards < served);
-        crashed.count() as u64 * settings.threads
+        let missing = self.wanted_places(ctx, consumer).map(|place| self.fleet.places[consumer][place]);
+        let missing = missing.filter(|place| place.crashes > 0 || place.instance.is_none() && place.ready_at.is_some());
+        missing.count() as u64 * ctx.settings.consumers[consumer].threads
     }
 
     pub(super) fn apply_setting(&mut self, ctx: &mut RunContext, consumer: usize, key: &str) {
@@ -287,7 +309,9 @@ impl Clients {
             "instances" => ctx.recorder.scaled(consumer),
             // A prefetch is fixed on subscribing, so a new one takes a restart.
             "prefetch" => {
-                running.into_iter().for_each(|instance| self.stop(ctx, instance));
+                running
+                    .into_iter()
+                    .for_each(|instance| self.stop(ctx, instance, grace(&ctx.settings.consumers[consumer])));
                 self.fleet.places[consumer].iter_mut().for_each(|place| place.instance = None);
             }
             "threads" => {
@@ -299,7 +323,7 @@ impl Clients {
                 }
             }
             "autoscale.min" | "autoscale.max" => self.follow_bounds(ctx, consumer),
-            "batch.size" => running.into_iter().for_each(|instance| self.feed(ctx, instance)),
+            "batch.size" | "rate_limit" => running.into_iter().for_each(|instance| self.feed(ctx, instance)),
             "batch.wait" => running.into_iter().for_each(|instance| self.follow_batch_wait(ctx, instance)),
             "reconnect" => self.follow_reconnect(ctx, consumer, &running),
             "dedup.window" => {
@@ -331,11 +355,12 @@ impl Clients {
         }
     }
 
-    fn stop(&mut self, ctx: &mut RunContext, index: usize) {
+    /// It is killed if it is still at work after `grace`.
+    pub(super) fn stop(&mut self, ctx: &mut RunContext, index: usize, grace: Time) {
         let instance = &mut self.fleet.instances[index];
         let settings = &ctx.settings.consumers[instance.consumer];
-        if grace(settings) != NEVER {
-            self.timers.set(ctx.now() + grace(settings), Timer::Kill(index as u32));
+        if grace != NEVER {
+            self.timers.set(ctx.now() + grace, Timer::Kill(index as u32));
         }
         if settings.finishes_fetched {
             instance.is_draining = true;
@@ -385,6 +410,7 @@ impl Clients {
         ctx.recorder.disconnected(instance.consumer);
         ctx.recorder.instance_waits(index, ThreadState::Down, true);
         ctx.recorder.instance_waits(index, ThreadState::Batching, false);
+        ctx.recorder.instance_waits(index, ThreadState::RateLimited, false);
         (instance.gathering, instance.disconnected_at) = (Gathering::NotBegun, ctx.now());
         for delivery in instance.inbox.take_all() {
             self.fleet.abandon(ctx, delivery, None);
@@ -392,7 +418,9 @@ impl Clients {
     }
 
     pub(super) fn reconnect(&mut self, ctx: &mut RunContext, index: usize) {
-        if self.fleet.instances[index].state == InstanceState::Running {
+        let instance = &self.fleet.instances[index];
+        if instance.state == InstanceState::Running && instance.subscriptions.is_empty() && !self.is_blocked(ctx, index)
+        {
             self.fleet.subscribe(ctx, index);
             ctx.recorder.instance_waits(index, ThreadState::Down, false);
         }
@@ -422,55 +450,5 @@ impl Clients {
         if has_jobs {
             self.abort_orphaned_jobs(ctx);
         }
-    }
-
-    pub(super) fn crash(&mut self, ctx: &mut RunContext, occurrence: Occurrence) {
-        let Some(crash) = ctx.settings.events[occurrence.event].crash else { return };
-        let places = &mut self.fleet.places[crash.consumer];
-        // A crash of all also prolongs the absence of those that are already down.
-        let is_hit =
-            |place: &InstanceSlot| place.instance.is_some() || crash.instances == UNLIMITED && place.crashes > 0;
-        let hit: Vec<usize> =
-            (0..places.len()).filter(|&place| is_hit(&places[place])).take(crash.instances as usize).collect();
-        hit.iter().for_each(|&place| places[place].crashes += 1);
-        let mut instances: Vec<usize> = hit.iter().filter_map(|&place| places[place].instance.take()).collect();
-        if crash.instances == UNLIMITED {
-            let is_stopping = |instance: &Instance| {
-                instance.consumer == crash.consumer
-                    && (instance.state == InstanceState::Stopping || instance.is_draining)
-            };
-            instances
-                .extend((0..self.fleet.instances.len()).filter(|&index| is_stopping(&self.fleet.instances[index])));
-        }
-        self.fleet.crashed += hit.len();
-        self.fleet
-            .outages
-            .push((Outage::Event(occurrence), hit.into_iter().map(|place| (crash.consumer, place)).collect()));
-        self.close(ctx, &instances);
-        self.reconcile_instances(ctx, crash.consumer);
-    }
-
-    /// A failure takes its instance down, until the consumer's `reconnect` has passed.
-    pub(super) fn crash_by_failure(&mut self, ctx: &mut RunContext, index: usize) {
-        let Instance { consumer, place, state, is_draining, .. } = self.fleet.instances[index];
-        ctx.recorder.disconnected(consumer);
-        self.close(ctx, &[index]);
-        if state == InstanceState::Running && !is_draining {
-            self.fleet.places[consumer][place] = InstanceSlot { instance: None, crashes: 1 };
-            self.fleet.instances[index].disconnected_at = ctx.now();
-            self.fleet.crashed += 1;
-            self.fleet.outages.push((Outage::Poisoned(index), vec![(consumer, place)]));
-            self.timers.set(ctx.now() + ctx.settings.consumers[consumer].reconnect, Timer::Revive(index as u32));
-            self.reconcile_instances(ctx, consumer);
-        }
-    }
-
-    /// Returns the consumer that has places to fill again.
-    pub(super) fn recover(&mut self, ended: Outage) -> Option<usize> {
-        let position = self.fleet.outages.iter().position(|outage| outage.0 == ended)?;
-        let (_, places) = self.fleet.outages.swap_remove(position);
-        self.fleet.crashed -= places.len();
-        places.iter().for_each(|&(consumer, place)| self.fleet.places[consumer][place].crashes -= 1);
-        places.first().map(|hit| hit.0)
     }
 }

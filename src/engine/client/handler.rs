@@ -1,7 +1,7 @@
 //! One attempt at a delivery, or at a batch of them: processing, then calls, then the store.
 
 use super::dedup::Dedup;
-use super::fleet::{Delivery, InstanceSet, InstanceState};
+use super::fleet::{Delivery, InstanceSet, InstanceState, is_gated};
 use super::outcome::AttemptFailure;
 use super::retry::Backoff;
 use super::service::CallResult;
@@ -59,7 +59,11 @@ impl Handler {
         let has_budget = settings.retry.as_ref().is_some_and(|retry| retry.budget.is_some());
         let has_more_steps = !settings.calls.is_empty() || !settings.store.hop.is_zero() || ever_changes("store.hop");
         Self {
-            only_acks: !(settings.is_gated() || settings.to.is_some() || misses_acks || has_budget || has_more_steps),
+            only_acks: !(is_gated(ctx, index)
+                || !settings.to.is_empty()
+                || misses_acks
+                || has_budget
+                || has_more_steps),
             dedup: Dedup::default(),
             shared_breaker: None,
             overhead: purpose(&["overhead"]),
@@ -212,6 +216,7 @@ impl Clients {
         self.jobs[leader].phase = Phase::Processing;
         self.fleet.instances[instance].busy += 1;
         ctx.recorder.thread_taken(instance);
+        self.fall_silent(ctx, instance);
         self.attempt(ctx, leader);
     }
 
@@ -224,7 +229,9 @@ impl Clients {
     pub(super) fn attempt(&mut self, ctx: &mut RunContext, index: usize) {
         let consumer = self.jobs[index].consumer as usize;
         let (shared, mut nanos, mut next) = (&self.consumers[consumer], 0.0, Some(index));
+        let (instance, mut attempts) = (self.jobs[index].instance as usize, 0);
         while let Some(job) = next.map(|index| &mut self.jobs[index]) {
+            attempts += 1;
             let message = ctx.recorder.started(job.worker(&self.fleet), job.delivery.envelope.message);
             nanos += job.begin(ctx, &message, shared);
             next = job.follower();
@@ -232,7 +239,14 @@ impl Clients {
         if let Some(batch) = &ctx.settings.consumers[consumer].batch {
             nanos += batch.overhead.nanos(shared.overhead.draw(self.jobs[index].draw, self.jobs[index].attempt));
         }
-        match self.permit_attempt(ctx, self.jobs[index].instance as usize) {
+        let started = self.fleet.instances[instance].started;
+        if let Some(cold) = ctx.settings.consumers[consumer].cold_start.filter(|_| started > 0) {
+            let added = nanos * (cold.slowdown_at(ctx.now() - started) - 1.0);
+            ctx.recorder.slowed_by_cold_start(consumer, added);
+            nanos += added;
+        }
+        self.take_turn(ctx, instance, attempts);
+        match self.permit_attempt(ctx, instance) {
             true => self.wait(ctx, index, Phase::Processing, from_nanos(nanos)),
             false => self.wait(ctx, index, Phase::NotPermitted, 0),
         }
@@ -291,6 +305,9 @@ impl Clients {
             }
             Phase::NotPermitted => self.fail(ctx, index, AttemptFailure::NotPermitted),
             Phase::Storing(visit) => self.after_hop(ctx, index, visit),
+            Phase::Sleeping if self.next_turn(ctx, instance as usize) > ctx.now() => {
+                self.wait(ctx, index, Phase::Sleeping, self.next_turn(ctx, instance as usize) - ctx.now())
+            }
             Phase::Sleeping => match &mut self.fleet.instances[instance as usize].breaker {
                 Some(breaker) => {
                     breaker.held_retries.push_back(index as u32);

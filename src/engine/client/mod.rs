@@ -6,14 +6,18 @@
 mod arrivals;
 mod autoscale;
 mod breaker;
+mod crash;
 mod dedup;
+mod deploy;
 mod dispatch;
 mod fleet;
 mod handler;
+mod heartbeat;
 mod inbox;
 mod outbox;
 mod outcome;
 mod producer;
+mod rate_limit;
 mod retry;
 mod service;
 mod store;
@@ -23,7 +27,9 @@ use std::collections::BTreeSet;
 pub use self::autoscale::Backlog;
 use self::autoscale::Scaler;
 use self::breaker::CircuitBreaker;
-use self::fleet::{Delivery, InstanceSet, InstanceState, Outage};
+use self::crash::Outage;
+use self::deploy::Rollout;
+use self::fleet::{Delivery, InstanceSet, InstanceState};
 use self::handler::Job;
 use self::producer::Producers;
 use self::service::Services;
@@ -49,6 +55,7 @@ pub struct Clients {
     /// How many timers may be set before the stale ones are swept out.
     sweep_at: usize,
     scalers: Vec<Scaler>,
+    rollouts: Vec<Option<Rollout>>,
     breakers: Vec<CircuitBreaker>,
 }
 
@@ -79,8 +86,12 @@ enum Timer {
     Revive(u32),
     /// An instance has waited long enough for a batch.
     Gathered(u32),
-    /// An instance's breaker may let work through.
-    HalfOpen(u32),
+    /// An instance's breaker or rate limit may let work through.
+    Resume(u32),
+    /// The broker may give up on an instance that sends no heartbeats.
+    Silent(u32),
+    /// Some of the instances that a deploy has started for a consumer are ready.
+    Roll(u32),
     /// An instance may have been idle for long enough to stop.
     Idle(u32),
     /// A consumer's autoscaler looks at the backlog.
@@ -120,6 +131,7 @@ impl Clients {
             timers: Timers::default(),
             sweep_at: 0,
             breakers: Vec::new(),
+            rollouts: vec![None; ctx.settings.consumers.len()],
             scalers: ctx.settings.consumers.iter().map(|settings| Scaler::new(settings.instances, backlog)).collect(),
         };
         for consumer in 0..clients.consumers.len() {
@@ -147,14 +159,16 @@ impl Clients {
             Timer::Reconnect(instance) => self.reconnect(ctx, instance as usize),
             Timer::Revive(instance) => {
                 if let Some(consumer) = self.recover(Outage::Poisoned(instance as usize)) {
-                    self.reconcile_instances(ctx, consumer);
+                    self.refill(ctx, consumer);
                 }
             }
             Timer::Gathered(instance) => self.stop_gathering(ctx, instance as usize, ticket),
-            Timer::HalfOpen(instance) => self.feed(ctx, instance as usize),
+            Timer::Resume(instance) => self.feed(ctx, instance as usize),
             Timer::Idle(instance) => self.check_idleness(ctx, instance as usize),
             Timer::Scale(consumer) => self.scale(ctx, consumer as usize),
             Timer::Activate(consumer) => self.scale_to_or_from_zero(ctx, consumer as usize),
+            Timer::Silent(instance) => self.check_heartbeat(ctx, instance as usize),
+            Timer::Roll(consumer) => self.roll(ctx, consumer as usize),
             Timer::Kill(instance) => self.kill(ctx, instance as usize),
             Timer::Started(consumer) => self.finish_startups(ctx, consumer as usize),
         }
@@ -176,8 +190,14 @@ impl Clients {
 
     /// Acts on the scenario's events.
     pub fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents) {
-        let mut resized: BTreeSet<usize> =
-            events.ended.iter().filter_map(|&occurrence| self.recover(Outage::Event(occurrence))).collect();
+        let mut resized: BTreeSet<usize> = events
+            .ended
+            .iter()
+            .flat_map(|&ended| {
+                ctx.settings.events[ended.event].crashes.iter().map(move |crash| Outage::Event(ended, crash.consumer))
+            })
+            .filter_map(|outage| self.recover(outage))
+            .collect();
         for variable in &events.changed {
             match variable.owner {
                 Owner::Producer => self.producers.apply_setting(ctx, variable.index),
@@ -199,8 +219,19 @@ impl Clients {
             }
         }
         // Only now, so that new instances start with all of the new settings.
-        resized.into_iter().for_each(|consumer| self.reconcile_instances(ctx, consumer));
-        events.started.iter().for_each(|&occurrence| self.crash(ctx, occurrence));
+        resized.into_iter().for_each(|consumer| self.refill(ctx, consumer));
+        for &occurrence in &events.started {
+            let event = &ctx.settings.events[occurrence.event];
+            let (crashes, deploy) = (event.crashes.clone(), event.deploy);
+            crashes.into_iter().for_each(|crash| self.crash(ctx, occurrence, crash));
+            deploy.into_iter().for_each(|deploy| self.deploy(ctx, deploy));
+        }
+    }
+
+    /// Follows a change in the places that should have an instance. A deploy may have been waiting for that.
+    fn refill(&mut self, ctx: &mut RunContext, consumer: usize) {
+        self.reconcile_instances(ctx, consumer);
+        self.roll(ctx, consumer);
     }
 
     pub fn footprint(&self) -> Footprint {

@@ -59,21 +59,21 @@ impl Outbox {
             && turn <= now
             && let Some(id) = self.waiting.pop_front()
         {
-            if patience.is_some() {
-                let number = ctx.recorder.message(id).number;
-                let Some((_, lands)) = self.unconfirmed.get_mut(&number) else {
-                    // Its confirm came while it waited to be sent again.
-                    ctx.recorder.release(id);
-                    continue;
-                };
+            let number = ctx.recorder.message(id).number;
+            if patience.is_some() && !self.unconfirmed.contains_key(&number) {
+                // Its confirm came while it waited to be sent again.
+                ctx.recorder.release(id);
+                continue;
+            }
+            self.last_sent = Some(turn);
+            ctx.recorder.published(id);
+            ctx.command(Command::Publish { producer: producer as u32, first: id, count: 1 });
+            if let Some((_, lands)) = self.unconfirmed.get_mut(&number) {
                 if lands.replace(ctx.command_arrival()).is_some() {
                     ctx.recorder.resent(producer);
                 }
                 self.sent.push_back((now, number));
             }
-            self.last_sent = Some(turn);
-            ctx.recorder.published(id);
-            ctx.command(Command::Publish { producer: producer as u32, first: id, count: 1 });
         }
         ctx.recorder.rate_limited(producer, self.copies_waiting());
         let next_turn = self.last_sent.filter(|_| !self.waiting.is_empty()).map_or(NEVER, |last| last + gap);

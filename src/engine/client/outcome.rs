@@ -5,10 +5,10 @@ use super::fleet::{Delivery, InstanceState};
 use super::handler::{Job, Phase};
 use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::MessagePlace;
-use crate::engine::metrics::ledger::Loss;
+use crate::engine::metrics::ledger::{Branch, Loss};
 use crate::engine::port::{Command, Envelope, Onward, Settlement};
 use crate::engine::world::RunContext;
-use crate::scenario::{Disposal, Via};
+use crate::scenario::{Disposal, Place, Via};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AttemptFailure {
@@ -34,25 +34,22 @@ impl Clients {
     pub(super) fn succeed(&mut self, ctx: &mut RunContext, index: usize) {
         let (instance, consumer) = (self.jobs[index].instance as usize, self.jobs[index].consumer as usize);
         let settings = &ctx.settings.consumers[consumer];
-        let (to, dedup, missed_acks) = (settings.to, settings.dedup, settings.missed_acks);
+        let (is_last, dedup, missed_acks) = (settings.to.is_empty(), settings.dedup, settings.missed_acks);
         if let Some(budget) = settings.retry.as_ref().and_then(|retry| retry.budget) {
             let spent = &mut self.fleet.instances[instance].tokens_spent;
             *spent = (*spent - budget.refill).max(0.0);
         }
         let mut next = Some(index);
         while let Some(index) = next {
-            let job @ Job { delivery, .. } = self.count_success(ctx, index, to.is_none());
+            let job @ Job { delivery, .. } = self.count_success(ctx, index, is_last);
             let (shared, envelope) = (&mut self.consumers[consumer], delivery.envelope);
             if let Some(window) = dedup {
                 shared.dedup.remember(ctx.recorder.message(envelope.message), envelope.stage, ctx.now(), window);
             }
-            match to {
-                Some(queue) => {
-                    let envelope =
-                        Envelope { stage: envelope.stage.saturating_add(1), ..Envelope::new(envelope.message) };
-                    republish(ctx, delivery, envelope, Onward::Queue { queue: queue as u32, ttl: NEVER });
-                }
-                None => ctx.recorder.release(envelope.message),
+            if is_last {
+                ctx.recorder.release(envelope.message)
+            } else {
+                publish_to_next_stage(ctx, consumer, delivery)
             }
             if missed_acks > 0.0 && shared.missed_ack.draw(job.draw, job.attempt).uniform() < missed_acks {
                 ctx.recorder.forgot_ack(consumer);
@@ -189,6 +186,19 @@ impl Clients {
         };
         let delivery = self.end_job(ctx, index).delivery;
         self.fleet.abandon(ctx, delivery, outcome);
+    }
+}
+
+/// The first place gets the message itself, and each further one a fork.
+fn publish_to_next_stage(ctx: &mut RunContext, consumer: usize, delivery: Delivery) {
+    let (id, stage) = (delivery.envelope.message, delivery.envelope.stage.saturating_add(1));
+    for position in 0..ctx.settings.consumers[consumer].to.len() {
+        let message = if position == 0 { id } else { ctx.recorder.send_on(id, stage, Branch::Listed(position)) };
+        let to = match ctx.settings.consumers[consumer].to[position] {
+            Place::Queue(queue) => Onward::Queue { queue: queue as u32, ttl: NEVER },
+            Place::Exchange(exchange) => Onward::Exchange(exchange as u32),
+        };
+        republish(ctx, delivery, Envelope { stage, ..Envelope::new(message) }, to);
     }
 }
 

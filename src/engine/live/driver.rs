@@ -145,7 +145,7 @@ impl<T: Transport> Driver<'_, T> {
             } else if let Some(notice) = self.world.take_notice() {
                 self.clients.handle_notice(&mut self.world.ctx, notice);
             } else {
-                return;
+                return self.clients.producers.hear_outcomes(&mut self.world.ctx);
             }
         }
     }

@@ -49,7 +49,7 @@ impl<T: Transport> Driver<'_, T> {
         support::blank_unavailable(&scenario, &mut measured);
         let cut_short =
             notes.cut_short.take().into_iter().chain(fault).reduce(|cause, fault| format!("{cause}, and {fault}"));
-        Ok(LiveRun { measured, notes: notes.into_sentences(), cut_short })
+        Ok(LiveRun { measured, generator_delay: notes.generator_delay(), notes: notes.into_sentences(), cut_short })
     }
 
     fn audit(&self, scenario: &Scenario) -> Result<(), String> {

@@ -1,5 +1,6 @@
 //! What a reader should know about how a live run went.
 
+use hdrhistogram::Histogram;
 use indexmap::IndexSet;
 
 use super::Incident;
@@ -21,6 +22,25 @@ pub struct RunNotes {
     timers: u64,
     late_timers: u64,
     worst_lateness: Time,
+    write_delays: Option<Histogram<u64>>,
+}
+
+/// The part of the latency that passed inside queuelab, before the broker had the message.
+#[derive(Clone, Copy, Debug)]
+pub struct GeneratorDelay {
+    pub p50: Time,
+    pub p99: Time,
+}
+
+impl std::fmt::Display for GeneratorDelay {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "The generator's own delay before a publish was {} at p50 and {} at p99. Latency includes it.",
+            show_time(self.p50),
+            show_time(self.p99)
+        )
+    }
 }
 
 impl RunNotes {
@@ -39,6 +59,10 @@ impl RunNotes {
                     self.add(format!("From {} clients had to reconnect: {reason}.", show_time(now)));
                 }
             }
+            Incident::Written(due) => {
+                let delays = self.write_delays.get_or_insert_with(|| Histogram::new(2).expect("at most five digits"));
+                delays.record(now.saturating_sub(due)).expect("the histogram grows to fit");
+            }
             Incident::Fatal(cause) => _ = self.cut_short.get_or_insert(cause),
             Incident::Interrupted => self.cut_short = Some("the run was interrupted".into()),
         }
@@ -48,6 +72,11 @@ impl RunNotes {
         self.timers += 1;
         self.late_timers += u64::from(lateness > LATE);
         self.worst_lateness = self.worst_lateness.max(lateness);
+    }
+
+    pub fn generator_delay(&self) -> Option<GeneratorDelay> {
+        let delays = self.write_delays.as_ref()?;
+        Some(GeneratorDelay { p50: delays.value_at_quantile(0.5), p99: delays.value_at_quantile(0.99) })
     }
 
     pub fn into_sentences(self) -> Vec<String> {

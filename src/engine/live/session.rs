@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::notes::GeneratorDelay;
 use super::{BacklogLimit, Status};
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
@@ -94,4 +95,6 @@ pub struct LiveRun<T> {
     pub notes: Vec<String>,
     /// Why it did not end as it should. The results then cover the part that ran.
     pub cut_short: Option<String>,
+    /// If the transport can tell.
+    pub generator_delay: Option<GeneratorDelay>,
 }

@@ -60,6 +60,8 @@ pub enum Incident {
     /// It takes publishes, and has not confirmed any for a while.
     Unconfirmed,
     Reconnecting(String),
+    /// A publish that was due at this time has been written to its connection.
+    Written(Time),
     /// The run cannot go on.
     Fatal(String),
     Interrupted,

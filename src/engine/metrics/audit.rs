@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Recorder;
 use super::ledger::{Fate, Message};
+use super::originals::OriginalFate;
 use super::places::MessagePlace;
 use super::threads::{STATES, ThreadState};
 use crate::engine::port::MessageId;
@@ -119,6 +120,9 @@ impl Census {
             equal(&format!("messages in the place {place:?}"), ledger.time.level(place), places[place as usize])?;
         }
         equal("messages in all places", fates.unfinished, places.iter().sum())?;
+        if let Some(originals) = &ledger.originals {
+            equal("unfinished originals", originals.count(OriginalFate::Unfinished), originals.recount_unfinished())?;
+        }
         equal("parked messages", fates.parked, with_fate(Fate::Parked))?;
         equal("messages", ledger.total, fates.succeeded + fates.parked + fates.lost() + fates.unfinished)?;
         for ((lane, meter), &(ready, unacked)) in lanes.all.iter().zip(&recorder.meters.queues).zip(&self.depths) {

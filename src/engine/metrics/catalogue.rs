@@ -1,6 +1,7 @@
 //! Every result, one row each. The reference's tables are made from these rows.
 
 use super::meters::{ConsumerMeter, Meters, QueueMeter};
+use super::originals::OriginalFate;
 use super::places::MessagePlace;
 use super::row::Better::*;
 use super::row::Outside::*;
@@ -11,10 +12,11 @@ use super::row::{At, Reading, Row, Section};
 use super::threads::ThreadState;
 use crate::base::time::{NEVER, Time, seconds};
 use crate::base::units::Unit::*;
-use crate::scenario::UNLIMITED;
+use crate::scenario::{Scenario, UNLIMITED};
 
 pub const SECTIONS: &[Section] = &[
     Section { name: "total", has_names: false, own_rows: TOTAL, shared_rows: LATENCY },
+    Section { name: "original", has_names: false, own_rows: ORIGINAL, shared_rows: LATENCY },
     Section { name: "producer", has_names: true, own_rows: PRODUCER, shared_rows: LATENCY },
     Section { name: "queue", has_names: true, own_rows: QUEUE, shared_rows: &[] },
     Section { name: "consumer", has_names: true, own_rows: CONSUMER, shared_rows: LATENCY },
@@ -69,6 +71,9 @@ const TOTAL: &[Row] = &[
     Row::new("alarm_time", Seconds, Total, Less, "How long the memory alarm was on. Only with a `memory_limit`")
         .reads(|m, _| (m.alarm.integral(m.now), 0.0))
         .only_if(|s, _| s.limits_memory()),
+    Row::new("node_utilization", Share, WarmRatio, Neither, "The share of its capacity that the busiest node used. Only with `node_rate` or `node_bandwidth`")
+        .reads(|m, _| (m.nodes_busy.iter().copied().fold(0.0, f64::max), seconds(m.now))).not_live()
+        .only_if(|s, _| s.broker.node_limit().is_some()),
     Row::new("delivered", Count, Total, Neither, "Deliveries from all queues")
         .reads(|m, at| count(of_queues(m, at.owner, |q| q.delivered))),
     Row::new("ready", Count, Level, Less, "Ready messages in all queues").outside(Seen)
@@ -103,6 +108,23 @@ const TOTAL: &[Row] = &[
     ),
 ];
 
+const ORIGINAL: &[Row] = &[
+    Row::new("succeeded", Count, Total, More, "Created messages whose every branch has succeeded")
+        .reads(|m, _| count(originals(m, OriginalFate::Succeeded))),
+    Row::new("lost", Count, Total, Less, "Those with a branch that is lost")
+        .reads(|m, _| count(originals(m, OriginalFate::Lost))),
+    Row::new("parked", Count, Total, Less, "Of the others, those with a branch that is parked")
+        .reads(|m, _| count(originals(m, OriginalFate::Parked))),
+    Row::new("unfinished", Count, Level, Less, "The rest").reads(|m, _| count(originals(m, OriginalFate::Unfinished))),
+    Row::new("success_rate", Share, Ratio, More, "The share that succeeded, of those that are not unfinished").reads(
+        |m, _| {
+            let finished = [OriginalFate::Succeeded, OriginalFate::Lost, OriginalFate::Parked]
+                .map(|fate| originals(m, fate) as f64);
+            (finished[0], finished.iter().sum())
+        },
+    ),
+];
+
 const LATENCY: &[Row] = &[
     Row::new("latency.mean", Seconds, WarmRatio, Less, "The mean time from a message's creation to its first success")
         .outside(WithReplies)
@@ -129,9 +151,15 @@ const PRODUCER: &[Row] = &[
     Row::new("created", Count, Total, Neither, "Messages that it made")
         .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].created)),
-    Row::new("refused", Count, Total, Less, "Publishes that a full queue turned down")
-        .outside(Seen)
-        .reads(|m, at| count(m.producers[at.owner].refused)),
+    Row::new(
+        "refused",
+        Count,
+        Total,
+        Less,
+        "Publishes that a queue turned down, because it was full or its node was lost",
+    )
+    .outside(Seen)
+    .reads(|m, at| count(m.producers[at.owner].refused)),
     Row::new("unroutable", Count, Total, Less, "Publishes that reached no queue")
         .outside(Seen)
         .reads(|m, at| count(m.producers[at.owner].unroutable)),
@@ -151,6 +179,25 @@ const PRODUCER: &[Row] = &[
     Row::new("succeeded", Count, Total, More, "Its messages that were handled")
         .outside(WithReplies)
         .reads(|m, at| count(m.producers[at.owner].succeeded)),
+    Row::new("answered", Count, Total, More, "Calls that succeeded while their client waited. Only with `clients`")
+        .outside(WithReplies)
+        .reads(|m, at| count(m.producers[at.owner].answered))
+        .only_if(has_callers),
+    Row::new("timeouts", Count, Total, Less, "Tries for which a client stopped waiting")
+        .outside(WithReplies)
+        .reads(|m, at| count(m.producers[at.owner].timeouts))
+        .only_if(has_callers),
+    Row::new("gave_up", Count, Total, Less, "Calls that had no answer after their last try")
+        .outside(WithReplies)
+        .reads(|m, at| count(m.producers[at.owner].gave_up))
+        .only_if(has_callers),
+    Row::new("answer_rate", Share, Ratio, More, "The share of the finished calls that were answered")
+        .outside(WithReplies)
+        .reads(|m, at| {
+            let producer = &m.producers[at.owner];
+            (producer.answered as f64, (producer.answered + producer.gave_up) as f64)
+        })
+        .only_if(has_callers),
 ];
 
 const QUEUE: &[Row] = &[
@@ -166,7 +213,7 @@ const QUEUE: &[Row] = &[
     Row::new("ready", Count, Level, Less, "Messages that wait for delivery at the end").outside(Seen).reads(|m, at| count(m.queues[at.owner].ready)),
     Row::new("unacked", Count, Level, Neither, "Messages that consumers hold at the end").reads(|m, at| count(m.queues[at.owner].unacked)),
     Row::new("prefetched", Count, Level, Neither, "The unacked messages that no thread has started").reads(|m, at| count(m.queues[at.owner].prefetched)),
-    Row::new("incoming", Count, Level, Less, "Publishes that `queue_rate` or the memory alarm holds in their connections").reads(|m, at| count(m.queues[at.owner].incoming)),
+    Row::new("incoming", Count, Level, Less, "Publishes that wait in their connections, for `queue_rate`, a busy or lost node, or the memory alarm").reads(|m, at| count(m.queues[at.owner].incoming)),
     Row::new("depth", Count, Level, Less, "`ready` plus `unacked`").reads(|m, at| count(m.queues[at.owner].ready + m.queues[at.owner].unacked)),
     Row::new("oldest", Seconds, Level, Less, "The age of the oldest ready message").reads(|m, at| time(m.queues[at.owner].oldest)).not_live(),
     Row::new("ready_max", Count, Peak, Less, "The peak of `ready`. Peaks are read after delivery, expiry and overflow").outside(Seen).reads(|m, at| count(m.queues[at.owner].ready_peak)),
@@ -175,6 +222,7 @@ const QUEUE: &[Row] = &[
     Row::new("oldest_max", Seconds, Peak, Less, "The peak of `oldest`").reads(|m, at| time(m.queues[at.owner].oldest_peak)).not_live(),
     Row::new("throughput", PerSecond, WarmRatio, More, "Messages that consumers took from it, a second. Only with `existing`").outside(Seen).reads(|m, at| (m.queues[at.owner].delivered as f64, seconds(m.now))).only_if(|s, _| s.has_existing),
     Row::new("wait_mean", Seconds, WarmRatio, Less, "The mean time for which a message was ready. Only with `existing`").outside(Seen).reads(|m, at| (m.queues[at.owner].waited / 1e9, m.queues[at.owner].delivered as f64)).only_if(|s, _| s.has_existing),
+    Row::new("unavailable_time", Seconds, Total, Less, "How long a lost node stopped it, or any partition of its topic. Shards add up. Only with `fail_node`").reads(|m, at| (m.unavailable[at.owner].integral(m.now), 0.0)).only_if(|s, _| s.fails_nodes()),
     Row::new("drained_at", Seconds, Moment, Less, "The first moment, from the first peak of waiting messages (ready or prefetched) on, when none waits").reads(|m, at| time(m.queues[at.owner].drained_at)),
 ];
 
@@ -184,6 +232,15 @@ const CONSUMER: &[Row] = &[
     Row::new("succeeded", Count, Total, More, "Messages that it handled")
         .outside(WithReplies)
         .reads(|m, at| count(m.consumers[at.owner].succeeded)),
+    Row::new(
+        "share",
+        Share,
+        Ratio,
+        Neither,
+        "The messages that it handled, as a share of those created. Only if messages fan out",
+    )
+    .reads(|m, at| (m.consumers[at.owner].succeeded as f64, m.producers.iter().map(|p| p.created as f64).sum()))
+    .only_if(|s, _| s.fans_out()),
     Row::new("failed", Count, Total, Less, "Attempts that failed").reads(|m, at| count(m.consumers[at.owner].failed)),
     Row::new("tried", Count, Total, Neither, "Distinct messages tried")
         .reads(|m, at| count(m.consumers[at.owner].distinct)),
@@ -252,11 +309,13 @@ const CONSUMER: &[Row] = &[
         Share,
         WarmRatio,
         Less,
-        "Crashed, or free while the connection is lost or the broker is down",
+        "Crashed or missing in a deploy, or free while the connection is lost or the broker is down",
     )
     .reads(|m, at| threads_in(m, at, ThreadState::Down)),
     Row::new("time.breaker_open", Share, WarmRatio, Less, "Free, or holding a retry, behind an open breaker")
         .reads(|m, at| threads_in(m, at, ThreadState::BreakerOpen)),
+    Row::new("time.rate_limited", Share, WarmRatio, Less, "Free while a message waits for its `rate_limit`")
+        .reads(|m, at| threads_in(m, at, ThreadState::RateLimited)),
     Row::new(
         "time.rebalancing",
         Share,
@@ -304,6 +363,12 @@ const CONSUMER: &[Row] = &[
         .reads(|m, at| count(m.consumers[at.owner].instances_peak)),
     Row::new("scalings", Count, Total, Neither, "How often the number of instances was changed")
         .reads(|m, at| count(m.consumers[at.owner].scalings)),
+    Row::new("deploy_time", Seconds, Total, Neither, "How long deploys were under way. Only with a `deploy`")
+        .reads(|m, at| (m.consumers[at.owner].deploying.integral(m.now), 0.0))
+        .only_if(|s, i| s.deploys(i)),
+    Row::new("cold_time", Seconds, Total, Less, "The thread time that cold starts added. Only with `cold_start`")
+        .reads(|m, at| (m.consumers[at.owner].cold_nanos / 1e9, 0.0))
+        .only_if(|s, i| s.consumers[i].cold_start.is_some()),
     Row::new(
         "lag",
         Count,
@@ -393,6 +458,14 @@ const FINDING: &[Row] = &[Row::new(
 
 fn count(count: u64) -> Reading {
     (count as f64, 0.0)
+}
+
+fn originals(meters: &Meters, fate: OriginalFate) -> u64 {
+    meters.ledger.originals.as_ref().map_or(0, |originals| originals.count(fate))
+}
+
+fn has_callers(scenario: &Scenario, producer: usize) -> bool {
+    scenario.producers[producer].callers.is_some()
 }
 
 fn time(time: Time) -> Reading {

@@ -8,6 +8,7 @@ use super::audit::Census;
 use super::latency::Latencies;
 use super::ledger::{Dropped, Fate, Message};
 use super::meters::Meters;
+use super::originals::OriginalFate;
 use crate::base::path::Path;
 use crate::base::time::Time;
 use crate::results::{LatencySample, Measured, Results};
@@ -38,7 +39,8 @@ pub struct Ending<'a> {
 }
 
 impl Cohort {
-    /// One sample for `total`, and then one for each producer and consumer. Unfinished messages count at the age that
+    /// One sample for `total`, one for `original` if messages fan out, and one for each producer and consumer.
+    /// Unfinished messages count at the age that
     /// they have reached, so that a stuck system never looks fast.
     pub fn samples(mut self, dropped: &Dropped, ending: &Ending) -> IndexMap<Path, LatencySample> {
         let Ending { scenario, meters, census, measured } = ending;
@@ -54,6 +56,8 @@ impl Cohort {
         };
         let old_retries = meters.ledger.messages().filter(|(_, m)| m.is_retrying() && m.is_healthy() && is_old(m));
         let retries_are_stuck = old_retries.count() as u64 > meters.ledger.total / UNLUCKY_PARTS;
+        let originals = meters.ledger.originals.as_ref().filter(|_| scenario.fans_out());
+        let mut stuck_originals = rustc_hash::FxHashSet::default();
         for (id, message) in meters.ledger.messages() {
             if message.fate() != Fate::Unfinished || !self.created.contains(&message.created) {
                 continue;
@@ -66,6 +70,7 @@ impl Cohort {
                 || census.queue_of(id).map_or(queue_is_behind.contains(&true), |queue| queue_is_behind[queue]);
             if message.is_healthy() && (is_behind || is_old(message) && (retries_are_stuck || !message.is_retrying())) {
                 stuck_by_producer[producer].record(age);
+                stuck_originals.extend(originals.map(|originals| originals.of(id)));
                 consumers.iter().for_each(|&consumer| stuck_by_consumer[usize::from(consumer)].record(age));
             }
         }
@@ -79,6 +84,12 @@ impl Cohort {
         let (lost, parked) = (dropped.lost.iter().sum::<u64>(), dropped.parked.iter().sum::<u64>());
         let total = sample(&sum(&self.by_producer), &sum(&stuck_by_producer), lost, parked);
         let mut samples = IndexMap::from([(Path::new(&["total"]), total)]);
+        if let Some(originals) = originals {
+            let (all, stuck) = originals.latencies(&self.created, meters.now, |index| stuck_originals.contains(&index));
+            let (lost, parked) =
+                (lost.min(originals.count(OriginalFate::Lost)), parked.min(originals.count(OriginalFate::Parked)));
+            samples.insert(Path::new(&["original"]), sample(&all, &stuck, lost, parked));
+        }
         for (index, producer) in scenario.producers.iter().enumerate() {
             let (lost, parked) = (dropped.lost[index], dropped.parked[index]);
             let sample = sample(&self.by_producer[index], &stuck_by_producer[index], lost, parked);

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use rustc_hash::FxHashMap;
 
 use super::meters::decrement;
+use super::originals::Originals;
 use super::places::{MessagePlace, MessageTime, PLACES_MAX};
 
 use crate::base::pool::Pool;
@@ -133,7 +134,8 @@ const COPY: u32 = PLACES_MAX as u32;
 const POISON: u16 = 1;
 const SUCCEEDED: u16 = 2;
 const RETRYING: u16 = 4;
-const TRIED_BY_SEVERAL: u16 = 8;
+/// The ledger may have more on it in other tables, to clear when it goes.
+const HAS_RECORDS: u16 = 8;
 /// It fell in some consumer's own poison share.
 const FOUND_POISON: u16 = 16;
 const LOOPING: u16 = 32;
@@ -236,6 +238,15 @@ impl Dropped {
     }
 }
 
+/// Tells apart the further places that one publish by a consumer reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Branch {
+    /// By its position in the consumer's `to`.
+    Listed(usize),
+    /// By its position among those that an exchange or a topic leads to.
+    Routed(usize),
+}
+
 #[derive(Debug, Default)]
 pub struct Ledger {
     messages: Pool<Message>,
@@ -245,6 +256,9 @@ pub struct Ledger {
     pins: Vec<u32>,
     /// The messages in outboxes, each with its forks. An outbox holds one copy of each.
     outboxed: FxHashMap<MessageId, Vec<MessageId>>,
+    /// The forks that consumers have made of a message, each with its stage and where it went. They are pinned.
+    sent_on: FxHashMap<MessageId, Vec<((u8, Branch), MessageId)>>,
+    pub originals: Option<Box<Originals>>,
     /// Those created, and those forked for a further queue.
     pub total: u64,
     pub fates: Fates,
@@ -275,8 +289,8 @@ impl std::ops::Index<MessageId> for Ledger {
 }
 
 impl Ledger {
-    pub fn new(consumers: usize, dropped: Vec<Dropped>) -> Self {
-        Self { retrying: vec![0; consumers], dropped, time: MessageTime::new(), ..Self::default() }
+    pub fn new(consumers: usize, dropped: Vec<Dropped>, originals: Option<Box<Originals>>) -> Self {
+        Self { retrying: vec![0; consumers], dropped, originals, time: MessageTime::new(), ..Self::default() }
     }
 
     /// How many messages still have a copy.
@@ -286,7 +300,8 @@ impl Ledger {
 
     /// The memory that it takes, counted in messages. A place in it is never given back.
     pub fn weight(&self) -> usize {
-        self.id_limit() + 4 * self.outboxed.len() + self.fetched
+        let originals = self.originals.as_ref().map_or(0, |originals| originals.held());
+        self.id_limit() + 4 * self.outboxed.len() + 2 * self.sent_on.len() + originals / 2 + self.fetched
     }
 
     /// Whether the run is out of memory, so that it is sure to be stopped and nothing more need be created.
@@ -317,6 +332,16 @@ impl Ledger {
 
     #[inline(always)]
     pub fn open(&mut self, message: Message) -> MessageId {
+        let id = self.insert(message);
+        if let Some(originals) = &mut self.originals {
+            originals.open(id, &message);
+            self.messages[id as usize].marks |= HAS_RECORDS;
+        }
+        id
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, message: Message) -> MessageId {
         self.total += 1;
         self.fates.unfinished += 1;
         self.time.enter(message.active as usize);
@@ -327,8 +352,24 @@ impl Ledger {
     /// A message with a fate of its own, for a further queue that `id` has reached.
     pub fn fork(&mut self, id: MessageId, stage: u8) -> MessageId {
         let original = self[id];
-        let marks = original.marks & POISON | u16::from(stage) << STAGE_SHIFT;
-        self.open(Message { active: COPY, parked: 0, last_tried_by: NOBODY, marks, ..original })
+        let marks = original.marks & (POISON | HAS_RECORDS) | u16::from(stage) << STAGE_SHIFT;
+        let fork = self.insert(Message { active: COPY, parked: 0, last_tried_by: NOBODY, marks, ..original });
+        self.originals.iter_mut().for_each(|originals| originals.fork(id, fork, self.time.now()));
+        fork
+    }
+
+    /// The message that stands for `id` in a further place that a consumer sends it to, with a copy for that place. Work that
+    /// is done again sends the same forks again, so that they count as duplicates.
+    pub fn send_on(&mut self, id: MessageId, stage: u8, branch: Branch) -> MessageId {
+        if let Some(&(_, fork)) = self.sent_on.get(&id).into_iter().flatten().find(|known| known.0 == (stage, branch)) {
+            self.revive(fork);
+            return fork;
+        }
+        let fork = self.fork(id, stage);
+        self.pin(fork);
+        self.sent_on.entry(id).or_default().push(((stage, branch), fork));
+        self.messages[id as usize].marks |= HAS_RECORDS;
+        fork
     }
 
     /// The message that stands for `id` in the `position`-th further place that a publish of it reaches, with a copy for that
@@ -410,7 +451,7 @@ impl Ledger {
         let message = &mut self.messages[id as usize];
         if message.active >= 2 * COPY {
             message.active -= COPY;
-        } else if message.marks & (SUCCEEDED | TRIED_BY_SEVERAL | PINNED) == SUCCEEDED && message.parked == 0 {
+        } else if message.marks & (SUCCEEDED | HAS_RECORDS | PINNED) == SUCCEEDED && message.parked == 0 {
             self.messages.remove(id as usize);
         } else {
             return false;
@@ -470,18 +511,25 @@ impl Ledger {
             self.count_new_fate(id, before, after);
         }
         if message.copies() == 0 && message.marks & PINNED == 0 {
-            if message.marks & TRIED_BY_SEVERAL != 0 {
-                self.earlier_consumers.remove(&id);
-            }
             self.messages.remove(id as usize);
+            if message.marks & HAS_RECORDS != 0 {
+                self.clear_records(id);
+            }
         }
         message
+    }
+
+    fn clear_records(&mut self, id: MessageId) {
+        self.earlier_consumers.remove(&id);
+        self.originals.iter_mut().for_each(|originals| originals.forget(id));
+        self.sent_on.remove(&id).into_iter().flatten().for_each(|(_, fork)| self.unpin(fork));
     }
 
     fn count_new_fate(&mut self, id: MessageId, before: Fate, after: Fate) {
         let message = &self.messages[id as usize];
         decrement(self.fates.of(before));
         *self.fates.of(after) += 1;
+        self.originals.iter_mut().for_each(|originals| originals.change(id, Some(before), after, self.time.now()));
         match (before, after) {
             (Fate::Unfinished, _) => self.time.leave(message.place() as usize),
             (_, Fate::Unfinished) => self.time.enter(message.place() as usize),
@@ -517,7 +565,7 @@ impl Ledger {
     }
 
     fn change_consumer(&mut self, id: MessageId, last: NonZeroU16, next: NonZeroU16) -> bool {
-        self.messages[id as usize].marks |= TRIED_BY_SEVERAL;
+        self.messages[id as usize].marks |= HAS_RECORDS;
         let earlier = self.earlier_consumers.entry(id).or_default();
         if !earlier.contains(&last) {
             earlier.push(last);
@@ -548,6 +596,9 @@ impl Ledger {
             decrement(&mut self.fates.unfinished);
             self.time.leave(message.active as usize);
             self.fates.succeeded += 1;
+            if let Some(originals) = &mut self.originals {
+                originals.change(id, Some(Fate::Unfinished), Fate::Succeeded, self.time.now());
+            }
         } else {
             message.marks = message.marks.checked_add(1 << STAGE_SHIFT).unwrap_or(message.marks);
         }

@@ -20,8 +20,12 @@ pub struct Meters {
     pub last_success: Time,
     /// 1 while the memory alarm is on.
     pub alarm: Occupancy,
+    /// The seconds of work that each node has taken on.
+    pub nodes_busy: Vec<f64>,
     /// One for each lane, then one for each sharded queue.
     pub queues: Vec<QueueMeter>,
+    /// For each of those, the lanes that a lost node keeps from working.
+    pub unavailable: Vec<Occupancy>,
     pub producers: Vec<ProducerMeter>,
     pub consumers: Vec<ConsumerMeter>,
     pub services: Vec<ServiceMeter>,
@@ -135,6 +139,9 @@ pub struct ProducerMeter {
     /// Held back by its `rate_limit`.
     pub waiting: u64,
     pub succeeded: u64,
+    pub answered: u64,
+    pub timeouts: u64,
+    pub gave_up: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -160,6 +167,9 @@ pub struct ConsumerMeter {
     pub instances: u64,
     pub instances_peak: u64,
     pub scalings: u64,
+    /// 1 while a deploy is under way.
+    pub deploying: Occupancy,
+    pub cold_nanos: f64,
     pub threads: Occupancy,
 
     pub time: ThreadTime,

@@ -42,6 +42,9 @@ pub fn metrics(scenario: &Scenario, lanes: &Lanes) -> Vec<Metric> {
         }
     };
     add(&["total"], lanes.all.len());
+    if scenario.fans_out() {
+        add(&["original"], 0);
+    }
     scenario.producers.iter().enumerate().for_each(|(index, producer)| add(&["producer", &producer.name], index));
     let mut sums = lanes.all.len()..;
     for (index, queue) in scenario.queues.iter().enumerate() {

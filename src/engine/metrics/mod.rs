@@ -9,6 +9,7 @@ mod latency;
 pub mod ledger;
 pub mod meters;
 mod metric;
+mod originals;
 mod places;
 mod recorder;
 mod recovery;
@@ -20,6 +21,7 @@ mod trace;
 
 pub use audit::Census;
 pub use catalogue::SECTIONS;
+pub use originals::Ended;
 pub use places::MessagePlace;
 pub use recorder::{Recorder, Worker};
 pub use row::{Better, Outside, OverRuns, ResultKind, Row};

@@ -47,6 +47,10 @@ impl MessageTime {
         self.entry = 1 - (i128::from(now) << LEVEL_BITS);
     }
 
+    pub fn now(&self) -> Time {
+        ((1 - self.entry) >> LEVEL_BITS) as Time
+    }
+
     /// `place` is a [`MessagePlace`] as a number.
     #[inline]
     pub fn enter(&mut self, place: usize) {

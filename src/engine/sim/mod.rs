@@ -84,8 +84,10 @@ impl<L: ClientLibrary> Engine<L> {
     fn apply_events(&mut self) {
         let Self { world, clients, library, connection } = self;
         let events = world.play_events();
-        connection.set_round_trip(world.ctx.settings.broker.rtt);
-        world.set_delays(L::delays(connection));
+        if events.changed.iter().any(|variable| variable.key() == "rtt") {
+            connection.set_round_trip(world.ctx.settings.broker.rtt);
+            world.set_delays(L::delays(connection));
+        }
         connection.node.apply_events(&mut world.ctx, &events);
         library.apply_events(&mut world.ctx, connection, &events);
         clients.apply_events(&mut world.ctx, &events);
@@ -130,6 +132,7 @@ impl<L: ClientLibrary> Engine<L> {
         let Self { world, clients, library, connection } = self;
         let mut steps = 0;
         while steps < STEPS_PER_ROUND {
+            clients.producers.hear_outcomes(&mut world.ctx);
             let line = world.commands().next_due().min(world.notices().next_due());
             let (timer, arrival) = (clients.next_due(), clients.producers.next_due());
             let now = line.min(timer).min(arrival).min(library.next_due()).min(connection.node.next_due());
@@ -169,13 +172,7 @@ impl<L: ClientLibrary> Engine<L> {
     fn finish(self, scenario: &Scenario, sampler: Sampler, diagnose: Diagnose) -> Result<Measured, Stopped> {
         let Self { mut world, clients, library, connection } = self;
         let mut census = Census::new(scenario, world.ctx.settings.lanes(), &world.ctx.recorder);
-        for command in world.commands().in_flight() {
-            match command {
-                Command::Publish { count, .. } => census.in_transit((*count).into()),
-                Command::Republish { .. } => census.in_transit(1),
-                _ => {}
-            }
-        }
+        census.in_transit(world.commands().in_flight().map(Command::copies).sum());
         let deliveries = world.notices().in_flight().filter(|notice| matches!(notice, Notice::Deliver { .. }));
         census.in_transit(deliveries.count() as u64);
         clients.census(&world.ctx, &mut census);

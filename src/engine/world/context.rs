@@ -60,9 +60,9 @@ impl RunContext {
         self.commands.send(self.now(), command);
     }
 
-    /// When a command that is sent now will arrive.
+    /// By when the commands that have been sent so far will have arrived.
     pub fn command_arrival(&self) -> Time {
-        self.now() + self.commands.delay
+        self.commands.last_arrival(self.now())
     }
 
     #[inline(always)]

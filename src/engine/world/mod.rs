@@ -4,6 +4,7 @@ mod context;
 
 pub use self::context::{NOTICES_MAX, RunContext, RunSettings};
 use crate::base::time::Time;
+use crate::engine::jitter::VaryingDelay;
 use crate::engine::port::{Command, DelayLine, Notice};
 use crate::scenario::Scenario;
 use crate::scenario::timeline::{DueEvents, Timeline};
@@ -34,6 +35,11 @@ impl World {
     /// How long commands and notices take from now on.
     pub fn set_delays(&mut self, delays: (Time, Time)) {
         (self.ctx.commands.delay, self.ctx.notices.delay) = delays;
+        self.ctx.commands.jitter =
+            VaryingDelay::new(&self.ctx.settings, self.ctx.now(), true).filter(|_| delays != (0, 0));
+        if let Some(jitter) = &self.ctx.commands.jitter {
+            self.ctx.notices.delay = jitter.way_back();
+        }
     }
 
     pub fn commands(&self) -> &DelayLine<Command> {

@@ -2,22 +2,20 @@
 
 use super::{Mark, MarkKind};
 use crate::base::path::Path;
-use crate::base::time::{NEVER, seconds};
+use crate::base::time::{NEVER, Time, from_nanos, seconds};
 use crate::base::units::show_time;
 use crate::report::findings::{delay, trouble_began};
 use crate::report::text::clip;
 use crate::results::Outcome;
-use crate::scenario::{Event, Restart, Scenario};
+use crate::scenario::{Event, NodeFault, Restart, Scenario};
 
 /// An event that repeats more often than this is marked as one span.
 const REPEATS_MARKED: usize = 40;
 
 /// The marks of these variants, each once. An alert or a trouble that only some have names the first of them.
 pub fn marks(variants: &[Outcome]) -> Vec<Mark> {
-    let each: Vec<Vec<Mark>> = variants
-        .iter()
-        .map(|v| [events(&v.scenario), windows(&v.scenario), alerts(v), rebalances(v)].concat())
-        .collect();
+    let each: Vec<Vec<Mark>> =
+        variants.iter().map(|v| [events(v), windows(&v.scenario), alerts(v), rebalances(v)].concat()).collect();
     let mut marks = Vec::new();
     for (index, own) in each.iter().enumerate() {
         for mark in own.iter().filter(|mark| !each[..index].iter().any(|earlier| earlier.contains(mark))) {
@@ -33,7 +31,8 @@ pub fn marks(variants: &[Outcome]) -> Vec<Mark> {
     marks
 }
 
-fn events(scenario: &Scenario) -> Vec<Mark> {
+fn events(variant: &Outcome) -> Vec<Mark> {
+    let scenario = &variant.scenario;
     let mark = |label: String, from, to: u64| Mark {
         kind: MarkKind::Event,
         label,
@@ -47,20 +46,41 @@ fn events(scenario: &Scenario) -> Vec<Mark> {
         if starts.len() > REPEATS_MARKED {
             marks.push(mark(format!("{}, every {}", label(event), show_time(event.every)), event.at, event.until));
         } else {
-            marks.extend(starts.iter().map(|&start| mark(label(event), start, start.saturating_add(length))));
+            marks.extend(starts.iter().map(|&start| {
+                mark(label(event), start, start.saturating_add(length).max(deploy_ends(variant, event, start)))
+            }));
         }
     }
     marks
 }
 
-/// An event's name, and what it does to the broker unless the name says so.
+/// When the rolling update that began at `start` was over, or 0 if the event has none.
+fn deploy_ends(variant: &Outcome, event: &Event, start: Time) -> Time {
+    let Some(deploy) = event.deploy else { return 0 };
+    let (series, name) = (&variant.measured.series, &variant.scenario.consumers[deploy.consumer].name);
+    let (rolling, first) = (
+        series.rate(&Path::new(&["consumer", name, "deploy_time"])),
+        series.times.partition_point(|&end| end <= seconds(start)),
+    );
+    from_nanos(series.start_of(first + rolling.iter().skip(first).take_while(|&&share| share > 0.0).count()) * 1e9)
+}
+
+/// An event's name, and what it does unless the name says so.
 fn label(event: &Event) -> String {
     let restart = event.restart.map(|restart| match restart {
         Restart::Clean => "restart",
         Restart::Kill => "broker killed",
         Restart::PowerLoss => "power loss",
     });
-    let deeds = [restart, event.purge.map(|_| "purge"), event.replay.map(|_| "replay")].into_iter().flatten();
+    let node = event.fail_node.map(|failure| match failure.how {
+        NodeFault::Stop => "node stopped",
+        NodeFault::Kill => "node killed",
+        NodeFault::Freeze => "node frozen",
+    });
+    let deeds =
+        [restart, node, event.deploy.map(|_| "deploy"), event.purge.map(|_| "purge"), event.replay.map(|_| "replay")]
+            .into_iter()
+            .flatten();
     let name = event.name.to_lowercase().replace(['_', '-'], " ");
     match Vec::from_iter(deeds.filter(|deed| !name.contains(deed))).join(", ") {
         unsaid if unsaid.is_empty() => event.name.clone(),

@@ -14,7 +14,7 @@ use crate::results::{Outcome, Series, Study};
 type Layer = (&'static str, u32);
 
 /// From the bottom up. Work is blue, and a thread with nothing to do is pale.
-pub const THREAD_STATES: [Layer; 12] = [
+pub const THREAD_STATES: [Layer; 13] = [
     ("processing", 0x0072b2),
     ("calling", 0x56b4e9),
     ("sleeping", 0xe69f00),
@@ -23,6 +23,7 @@ pub const THREAD_STATES: [Layer; 12] = [
     ("batching", 0xf0e442),
     ("prefetch_full", 0xcc79a7),
     ("breaker_open", 0xd55e00),
+    ("rate_limited", 0x6a4c9c),
     ("rebalancing", 0xc3a6f0),
     ("down", 0x333a45),
     ("unassigned", 0xb5a48b),

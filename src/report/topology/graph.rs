@@ -121,7 +121,7 @@ fn links(scenario: &Scenario) -> BTreeSet<(Part, Link, Part)> {
         links.extend(consumer.from.iter().map(|&queue| (part(Place::Queue(queue)), Link::Messages, this)));
         links.extend(consumer.calls.iter().map(|call| (this, Link::Calls, (Kind::Service, call.service))));
         links.extend(consumer.parking_lot.map(|queue| (this, Link::DeadLetters, (Kind::Queue, queue))));
-        links.extend(consumer.to.map(|queue| (this, Link::Messages, (Kind::Queue, queue))));
+        links.extend(consumer.to.iter().map(|&to| (this, Link::Messages, part(to))));
     }
     for replay in scenario.events.iter().filter_map(|event| event.replay) {
         links.insert((queue_part(scenario, replay.from), Link::Replays, queue_part(scenario, replay.to)));

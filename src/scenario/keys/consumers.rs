@@ -6,7 +6,7 @@ use crate::scenario::read::{Context, Read};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::types::*;
 use crate::scenario::variable::{Proposal, field};
-use crate::scenario::{Disposal, Jitter, Replies, Via, Write, values};
+use crate::scenario::{Disposal, Jitter, Replies, ScalingMetric, Via, Write, values};
 
 pub const INSTANCES_MAX: u64 = 1_000_000;
 /// A message carries its retry count in 16 bits.
@@ -40,6 +40,13 @@ const WRITES: Choices<Write> = &[
     ("optimistic-lock", Write::OptimisticLock),
 ];
 
+const METRICS: Choices<ScalingMetric> = &[
+    ("depth", ScalingMetric::Depth),
+    ("ready", ScalingMetric::Ready),
+    ("utilization", ScalingMetric::Utilization),
+    ("cpu", ScalingMetric::Cpu),
+];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Autoscaler {
     Kubernetes,
@@ -49,15 +56,18 @@ pub enum Autoscaler {
 crate::keys! {
     mod consumer "consumer" {
         /// The queue, or a list of queues that share the threads. Each has its own prefetch window
-        FROM "from": Vec<usize> = InContext(sources), required(), aliases(&["queue"]);
-        /// A queue to which each success sends the message on. It succeeds when the last stage has handled it
-        TO "to": usize = DESTINATION;
+        FROM "from": Vec<usize> = InContext(destinations), required(), aliases(&["queue"]);
+        /// A queue, or a list of them, to which each success [sends the message on](model.md#pipelines-that-fan-out). It
+        /// succeeds when the last stage has handled it
+        TO "to": Vec<usize> = InContext(destinations);
         /// Each is a subscription with its own prefetch window, made before time 0
         INSTANCES "instances": u64 = Whole(0, INSTANCES_MAX), default("1"),
             aliases(&["concurrency", "replicas", "consumers"]),
             event(|s, i| field(&mut s.consumers[i].instances)), unless(is_autoscaled);
         /// For each instance. They take deliveries in order
         THREADS "threads": u64 = Whole(1, 10_000_000), default("1"), event(|s, i| field(&mut s.consumers[i].threads));
+        /// Attempts a second, for each instance. They are spaced evenly, and messages wait without a thread
+        RATE_LIMIT "rate_limit": f64 = RATE_OR_UNLIMITED, off("'unlimited'"), event(|s, i| field(&mut s.consumers[i].rate_limit));
         /// A time taken
         PROCESSING "processing": TimeTaken = TIME_TAKEN, default("0"), aliases(&["latency", "service_time"]),
             event(|s, i| field(&mut s.consumers[i].processing));
@@ -77,6 +87,10 @@ crate::keys! {
         /// handlers of a live instance finish, but their acks are lost
         RECONNECT "reconnect": Time = POSITIVE_TIME, default("'5s'"),
             event(|s, i| field(&mut s.consumers[i].reconnect));
+        /// How long an instance that a `deploy` starts takes to subscribe
+        STARTUP "startup": Time = TIME, off("0"), default_in_words("0");
+        /// An instance that starts after time 0 is slow at first, as a JVM or an empty cache is
+        COLD_START "cold_start": () = Holds::Table(&cold_start::TABLE);
         /// How long an instance that is told to stop may go on working. Then it is killed. On RabbitMQ, an event that lowers
         /// `instances` kills only if this is set
         GRACE "grace": Time = TIME_OR_UNLIMITED, default("'30s'");
@@ -99,6 +113,13 @@ crate::keys! {
         /// Changes `instances`
 
         AUTOSCALE "autoscale": () = Holds::Table(&autoscale::TABLE);
+    }
+
+    mod cold_start "cold_start" {
+        /// How long it takes to reach its usual speed. It speeds up evenly
+        FOR "for": Time = POSITIVE_TIME, required();
+        /// How many times as long `processing` takes at first
+        SLOWDOWN "slowdown": f64 = NUMBER, required();
     }
 
     mod call "calls" {
@@ -194,12 +215,15 @@ crate::keys! {
         /// The most instances
         MAX "max": u64 = Whole(0, INSTANCES_MAX), required(),
             event(|s, i| field(&mut s.consumers[i].autoscale.as_mut()?.max));
-        /// Kubernetes: messages for each instance
+        /// Kubernetes: what it follows. `depth` is the ready and unacked messages, or a group's lag. `ready` leaves out the
+        /// unacked ones. `utilization` is the share of thread time that is occupied, and `cpu` the share in `processing`
+        METRIC "metric": ScalingMetric = OneOf(METRICS), default("'depth'");
+        /// Kubernetes: messages for each instance. With `utilization` or `cpu` it is a share, such as `"70%"`
         TARGET "target": f64 = NUMBER, required();
         /// Kubernetes: how often it looks
         EVERY "every": Time = POSITIVE_TIME, default("'15s'");
         /// Kubernetes: how long a new instance takes to subscribe
-        STARTUP "startup": Time = TIME, default("0");
+        STARTUP "startup": Time = TIME, default_in_words("the consumer's `startup`");
         /// Kubernetes: it keeps the highest count that it wanted in this time
         SCALE_DOWN_AFTER "scale_down_after": Time = TIME, default("'5m'");
         /// Kubernetes: the `scaleUp` policies of the HPA's `behavior`. The one that allows more applies
@@ -222,7 +246,7 @@ crate::keys! {
     }
 }
 
-fn sources(node: &Node, context: &Context) -> Read<Vec<usize>> {
+fn destinations(node: &Node, context: &Context) -> Read<Vec<usize>> {
     let mut queues = indexmap::IndexSet::new();
     for item in values::list(node) {
         if !queues.insert(DESTINATION.read(item, context)?) {

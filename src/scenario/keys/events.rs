@@ -3,9 +3,10 @@
 use crate::base::path::Path;
 use crate::base::time::Time;
 use crate::scenario::Restart::{self, *};
+use crate::scenario::read::{Context, Read};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::types::*;
-use crate::scenario::{UNLIMITED, values};
+use crate::scenario::{Portion, values};
 
 /// A consumer written as `consumer.NAME` or as its name alone.
 pub const NAMED_CONSUMER: InContext<usize> = InContext(|node, context| {
@@ -16,6 +17,14 @@ pub const NAMED_CONSUMER: InContext<usize> = InContext(|node, context| {
     };
     context.find("consumer", &Node::new(Value::Text(name), &node.origin))
 });
+
+fn named_consumers(node: &Node, context: &Context) -> Read<Vec<usize>> {
+    let consumers = values::list(node).iter().map(|item| NAMED_CONSUMER.read(item, context));
+    match consumers.collect::<Read<indexmap::IndexSet<_>>>()? {
+        consumers if consumers.is_empty() => Err(node.problem("list at least one consumer")),
+        consumers => Ok(Vec::from_iter(consumers)),
+    }
+}
 
 crate::keys! {
     mod event "event" {
@@ -40,11 +49,24 @@ crate::keys! {
         PURGE "purge": usize = DESTINATION;
         /// Moves what is ready in one queue at that moment to another, with fresh attempt counts. `for` stops it
         REPLAY "replay": () = Holds::Table(&replay::TABLE);
-        /// `"consumer.NAME"`. Work in progress is lost, and the broker takes back what was unacked
-        CRASH "crash": usize = NAMED_CONSUMER;
-        /// How many crash, lowest-numbered first. Instances that are added later are not affected
-        INSTANCES "instances": u64 = WholeOrUnlimited(1, UNLIMITED - 1), off("'unlimited'"), default_in_words("all"),
+        /// `"consumer.NAME"`, or a list of them. Work in progress is lost, and the broker takes back what was unacked
+        CRASH "crash": Vec<usize> = InContext(named_consumers);
+        /// How many of each consumer crash, lowest-numbered first. A share, such as `"33%"`, is of those that are running,
+        /// rounded up. Instances that are added later are not affected
+        INSTANCES "instances": Portion = Plain(|node| values::portion(node, 1)), off("'unlimited'"), default_in_words("all"),
             aliases(&["concurrency", "replicas", "consumers"]);
+        /// `"consumer.NAME"`, or a table. Replaces every instance by [Kubernetes' rolling update](model.md#deploys)
+        DEPLOY "deploy": usize = OrTable(NAMED_CONSUMER, &deploy::TABLE);
+    }
+
+    mod deploy "deploy" {
+        /// The consumer to deploy
+        CONSUMER "consumer": usize = NAMED_CONSUMER, required();
+        /// How many extra instances may be starting (`maxSurge`). A share is rounded up
+        SURGE "surge": Portion = Plain(|node| values::portion(node, 0)), default("'25%'"), aliases(&["max_surge", "maxSurge"]);
+        /// How many instances may be missing (`maxUnavailable`). A share is rounded down
+        UNAVAILABLE "unavailable": Portion = Plain(|node| values::portion(node, 0)), default("'25%'"),
+            aliases(&["max_unavailable", "maxUnavailable"]);
     }
 
     mod replay "replay" {

@@ -2,6 +2,7 @@
 //!
 //! After changing a row, run `UPDATE_DOCS=1 cargo test --test product reference` to rewrite the reference.
 
+pub mod cluster;
 mod consumers;
 mod events;
 mod producers;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::base::random::TimeTaken;
 use crate::base::time::Time;
 use crate::scenario::types::{self, *};
 use crate::scenario::variable::{Proposal, field};
@@ -15,6 +16,17 @@ crate::keys! {
         /// Messages a second. A new rate applies at once, to the rest of the current gap
         RATE "rate": f64 = OrTable(types::RATE, &trace::TABLE),
             event(|s, i| field(&mut s.producers[i].rate)), unless(rate_is_fixed);
+        /// [Callers that wait](model.md#callers-that-wait), in place of `rate`. Each sends a message, waits for its outcome,
+        /// and thinks
+        CLIENTS "clients": u64 = Whole(0, 1_000_000), event(|s, i| field(&mut s.producers[i].callers.as_mut()?.clients));
+        /// A time taken, between one call of a client and its next
+        THINK "think": TimeTaken = TIME_TAKEN, default("0"), event(|s, i| field(&mut s.producers[i].callers.as_mut()?.think));
+        /// How long a client waits. The message stays in the system after that
+        TIMEOUT "timeout": Time = POSITIVE_TIME_OR_UNLIMITED, default("'unlimited'");
+        /// A client's tries at one call, the first included. Each try is a new message
+        ATTEMPTS "attempts": u64 = WholeOrUnlimited(1, 65_535), default("1");
+        /// A time taken, before a client tries again
+        BACKOFF "backoff": TimeTaken = TIME_TAKEN, default("0");
         /// Or `constant`, with the first at `start`
         ARRIVALS "arrivals": bool = OneOf(&[("poisson", true), ("constant", false)]), default("'poisson'");
         /// Messages for each arrival, at the same overall rate
@@ -68,6 +80,9 @@ crate::keys! {
 
 fn rate_is_fixed(change: &Proposal) -> Option<&'static str> {
     let (before, after) = (&change.before.producers[change.index], &change.after.producers[change.index]);
+    if before.callers.is_some() {
+        return Some("`clients` decide its load; set `clients` or `think`");
+    }
     if before.trace.is_some() || after.trace.is_some() {
         return Some("a trace decides the rate for the whole run; add a second producer, or set `rate_limit`");
     }

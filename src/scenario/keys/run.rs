@@ -1,11 +1,12 @@
 //! The keys of the run as a whole, and of what watches it.
 
+use crate::base::random::TimeTaken;
 use crate::base::time::Time;
 use crate::scenario::condition::Condition;
 use crate::scenario::read::observe::condition_with_trend;
 use crate::scenario::types::*;
 use crate::scenario::variable::field;
-use crate::scenario::{Kind, Trend, keys};
+use crate::scenario::{Kind, Trend, keys, values};
 
 crate::keys! {
     mod top "top" {
@@ -54,8 +55,15 @@ crate::keys! {
     mod broker "broker" {
         /// Which broker it is. [The page on logs](logs.md) lists what differs between them
         KIND "kind": Kind = BrokerKind;
-        /// The round trip between a client and the broker, half each way
-        RTT "rtt": Time = TIME, default("'1ms'"), event(|s, _| field(&mut s.broker.rtt));
+        /// The round trip between a client and the broker, half each way. It is a time taken, so it
+        /// [can vary](clusters.md#the-brokers-own-cost)
+        RTT "rtt": TimeTaken = TIME_TAKEN, default("'1ms'"), event(|s, _| field(&mut s.broker.round_trip)),
+            after_change(|s| s.broker.follow_round_trip());
+        /// The empty messages that one node passes in a second, over all its queues. `live --calibrate` measures it
+        NODE_RATE "node_rate": f64 = RATE_OR_UNLIMITED, off("'unlimited'"),
+            default_in_words("unlimited; in a `plan`, [that of a real node](clusters.md#the-brokers-own-cost)");
+        /// The bytes that it passes in a second, as in `"200MiB/s"`. A message takes its part of both limits
+        NODE_BANDWIDTH "node_bandwidth": f64 = Plain(values::bandwidth), off("'unlimited'"), default_in_words("likewise");
     }
 
     mod variant "variant" {

@@ -1,6 +1,6 @@
 //! How a consumer takes, handles and retries messages.
 
-use super::{External, Own};
+use super::{External, Own, Place};
 use crate::base::random::TimeTaken;
 use crate::base::time::Time;
 
@@ -11,8 +11,21 @@ pub struct Consumer {
     pub from: Vec<usize>,
     /// Whether an earlier queue in `from` is emptied first. Otherwise they take turns.
     pub picks_in_order: bool,
-    /// The queue to which each success sends the message on.
-    pub to: Option<usize>,
+    /// Where each success sends the message on. Each place gets a message of its own.
+    pub to: Vec<Place>,
+    /// For an exchange in `to`.
+    pub routing_key: String,
+    /// Whether it publishes on another connection than the one that it acks on.
+    pub publishes_apart: bool,
+    /// The node that its instances connect to first, if they do not take the nodes in turn.
+    pub node: Option<usize>,
+    /// Attempts a second, for each instance.
+    pub rate_limit: f64,
+    /// How long an instance that a deploy starts takes to subscribe.
+    pub startup: Time,
+    pub cold_start: Option<ColdStart>,
+    /// Whether a handler keeps its connection from sending heartbeats.
+    pub blocks_heartbeat: bool,
     pub auto_ack: bool,
     pub missed_acks: f64,
     pub breaker: Option<Breaker>,
@@ -69,12 +82,41 @@ impl Consumer {
     /// Whether it has a setting that looks at each piece of work before it starts.
     pub fn is_gated(&self) -> bool {
         let is_spring = self.autoscale.is_some_and(|autoscale| matches!(autoscale.rule, ScalingRule::Spring { .. }));
-        self.breaker.is_some() || self.batch.is_some() || self.dedup.is_some() || is_spring
+        let is_paced = self.rate_limit.is_finite() || self.cold_start.is_some() || self.blocks_heartbeat;
+        self.breaker.is_some() || self.batch.is_some() || self.dedup.is_some() || is_spring || is_paced
     }
 
     /// Whether it reads from this queue or sends to it.
     pub fn uses_queue(&self, queue: usize) -> bool {
-        self.from.contains(&queue) || self.parking_lot == Some(queue) || self.to == Some(queue)
+        self.from.contains(&queue) || self.parking_lot == Some(queue) || self.to.contains(&Place::Queue(queue))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ColdStart {
+    pub lasts: Time,
+    pub slowdown: f64,
+}
+
+impl ColdStart {
+    /// How many times as long processing takes in an instance of this age.
+    pub fn slowdown_at(self, age: Time) -> f64 {
+        1.0 + (self.slowdown - 1.0) * self.lasts.saturating_sub(age) as f64 / self.lasts as f64
+    }
+}
+
+/// What a Kubernetes autoscaler follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScalingMetric {
+    Depth,
+    Ready,
+    Utilization,
+    Cpu,
+}
+
+impl ScalingMetric {
+    pub fn is_backlog(self) -> bool {
+        matches!(self, Self::Depth | Self::Ready)
     }
 }
 
@@ -113,9 +155,9 @@ pub enum ScalingRule {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Kubernetes {
-    /// Messages for each instance.
+    /// Messages for each instance, or a share of thread time.
     pub target: f64,
-    pub counts_unacked: bool,
+    pub metric: ScalingMetric,
     pub every: Time,
     pub startup: Time,
     pub scale_down_after: Time,

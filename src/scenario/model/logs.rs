@@ -10,6 +10,10 @@ pub struct Topic {
     /// The most that it has at any time in the run.
     pub partitions_declared: u64,
     pub retention: Time,
+    pub replicas: usize,
+    pub min_insync_replicas: usize,
+    /// The node that first leads partition 0. The other partitions and the replicas follow in turn.
+    pub node: usize,
     /// One for each group that reads it, and one if none does.
     pub queues: Vec<usize>,
 }

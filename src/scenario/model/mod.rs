@@ -77,6 +77,14 @@ impl Scenario {
         self.broker.memory_limit != UNLIMITED || self.is_changed(Owner::Broker, 0, "memory_limit")
     }
 
+    pub fn fails_nodes(&self) -> bool {
+        self.events.iter().any(|event| event.fail_node.is_some())
+    }
+
+    pub fn deploys(&self, consumer: usize) -> bool {
+        self.events.iter().any(|event| event.deploy_of(consumer).is_some())
+    }
+
     pub fn place_name(&self, place: Place) -> &str {
         match place {
             Place::Queue(queue) => &self.queues[queue].name,

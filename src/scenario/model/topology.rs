@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Own;
-use crate::base::time::Time;
+use crate::base::random::TimeTaken;
+use crate::base::time::{SECOND, Time, from_nanos};
 
 #[derive(Clone, Debug, Default)]
 pub struct Broker {
@@ -11,7 +12,13 @@ pub struct Broker {
     pub version: Version,
     /// The version as reports name it, if the scenario can choose one.
     pub release: Option<&'static str>,
+    pub round_trip: TimeTaken,
+    /// The mean of `round_trip`.
     pub rtt: Time,
+    pub nodes: usize,
+    /// What each node can do, if that is stated.
+    pub node_capacity: Option<NodeCapacity>,
+    pub heartbeat: Time,
     /// If it is stated, for queues of both types.
     pub queue_rate: Option<f64>,
     pub consumer_timeout: Time,
@@ -19,6 +26,37 @@ pub struct Broker {
     /// What a classic queue took in during this time is lost with the power.
     pub sync_interval: Time,
     pub own: Own,
+}
+
+impl Broker {
+    pub fn follow_round_trip(&mut self) {
+        self.rtt = match self.round_trip {
+            TimeTaken::Fixed(time) => time,
+            ref taken => from_nanos(taken.mean_seconds() * SECOND as f64),
+        };
+    }
+
+    pub fn rtt_varies(&self) -> bool {
+        self.round_trip.variance() > 0.0
+    }
+
+    /// The capacity of a node, unless nothing limits it.
+    pub fn node_limit(&self) -> Option<NodeCapacity> {
+        self.node_capacity.filter(|capacity| capacity.seconds_for(1) > 0.0)
+    }
+}
+
+/// What one node passes in a second. A message takes its part of both.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeCapacity {
+    pub messages: f64,
+    pub bytes: f64,
+}
+
+impl NodeCapacity {
+    pub fn seconds_for(self, size: u64) -> f64 {
+        1.0 / self.messages + size as f64 / self.bytes
+    }
 }
 
 /// Which broker it is.
@@ -116,6 +154,8 @@ pub struct Queue {
     /// Whether live mode uses the real one of this name.
     pub existing: bool,
     pub quorum: bool,
+    /// The node that is its home or its first leader, if it does not take its turn.
+    pub node: Option<usize>,
     pub durable: bool,
     /// How long it may go without a consumer.
     pub expires: Time,

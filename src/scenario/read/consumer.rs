@@ -17,7 +17,10 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         on_failure: table.get_or(&ON_FAILURE, if retry.is_some() { "'reject'" } else { "'requeue'" })?,
         on_poison: table.optional(&ON_POISON)?,
         retry,
-        to: table.optional(&TO)?,
+        to: table.optional(&TO)?.into_iter().flatten().map(Place::Queue).collect(),
+        rate_limit: table.get(&RATE_LIMIT)?,
+        startup: table.get(&STARTUP)?,
+        cold_start: table.nested(&COLD_START, pacing::cold_start)?,
         breaker: table.nested(&BREAKER, pacing::breaker)?,
         batch: table.nested(&BATCH, pacing::batch)?,
         dedup: table.nested(&DEDUP, |table| table.get(&dedup::WINDOW))?,
@@ -36,6 +39,10 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         sees_keys: false,
         // The dialect sets those that its broker has.
         own: Own::default(),
+        routing_key: String::new(),
+        publishes_apart: false,
+        node: None,
+        blocks_heartbeat: false,
         prefetch: UNLIMITED,
         picks_in_order: false,
         finishes_fetched: false,
@@ -81,12 +88,14 @@ pub fn too_many_instances(table: &Table) -> crate::base::problem::Problem {
 }
 
 /// Refuses a pipeline that leads back into itself, in which no message could ever finish.
-pub fn check_pipelines(tables: &[Table], consumers: &[Consumer]) -> Read<()> {
+pub fn check_pipelines(tables: &[Table], scenario: &Scenario) -> Read<()> {
     // A message counts the stages that it has passed in five bits.
     const STAGES_MAX: usize = 30;
-    let mut senders: Vec<usize> = (0..consumers.len()).filter(|&index| consumers[index].to.is_some()).collect();
+    let consumers = &scenario.consumers;
+    let next = Vec::from_iter(consumers.iter().map(|consumer| routing::next_stage(scenario, consumer)));
+    let mut senders: Vec<usize> = (0..consumers.len()).filter(|&index| !consumers[index].to.is_empty()).collect();
     for _ in 0..STAGES_MAX {
-        let fed: std::collections::BTreeSet<usize> = senders.iter().filter_map(|&index| consumers[index].to).collect();
+        let fed: std::collections::BTreeSet<usize> = senders.iter().flat_map(|&index| &next[index]).copied().collect();
         senders.retain(|&index| consumers[index].from.iter().any(|queue| fed.contains(queue)));
     }
     let message = format!("this pipeline leads back into itself, or has more than the limit of {STAGES_MAX} stages");

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::Read;
 use crate::base::path::Path;
 use crate::scenario::data::DataFiles;
-use crate::scenario::keys::{broker, event, top};
+use crate::scenario::keys::{broker, cluster, event, top};
 use crate::scenario::tree::Node;
 use crate::scenario::{Dialect, Dialects, values};
 
@@ -25,8 +25,10 @@ impl<'a> Context<'a> {
         let kind = root.get(top::BROKER.name).and_then(|table| table.get(broker::KIND.name));
         let dialect = kind.map_or(Ok(dialects.default_dialect()), |node| dialects.named(node))?;
         let events = root.get(top::EVENT.name).and_then(Node::entries);
-        let restarts_broker =
-            events.is_some_and(|events| events.values().any(|table| table.get(event::RESTART.name).is_some()));
+        let takes_it_down = |table: &Node| {
+            [event::RESTART.name, cluster::event::FAIL_NODE.name].iter().any(|key| table.get(key).is_some())
+        };
+        let restarts_broker = events.is_some_and(|events| events.values().any(takes_it_down));
         Ok(Self {
             root,
             data,

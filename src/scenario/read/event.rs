@@ -7,12 +7,13 @@ use super::{Context, Read, Table};
 use crate::base::path::Path;
 use crate::base::time::NEVER;
 use crate::scenario::keys::event::*;
-use crate::scenario::keys::{replay, top};
+use crate::scenario::keys::{deploy, replay, top};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::variable::{Change, Owner, Proposal, Variable};
 use crate::scenario::*;
 
 const REPEATS_MAX: usize = 1_000_000;
+const DEPLOYED_MAX: u64 = 10_000;
 
 /// Every (source, target) pair of queues between which a dead letter can pass.
 type Links = BTreeSet<(usize, usize)>;
@@ -34,18 +35,20 @@ fn event(table: &Table, scenario: &mut Scenario, changed: &mut Scenario, links: 
         until: table.optional(&UNTIL)?.unwrap_or(NEVER),
         over: table.get(&OVER)?,
         changes: changes(table, scenario, changed)?,
-        crash: crash(table)?,
+        crashes: crashes(table)?,
+        deploy: deploy(table, scenario)?,
+        fail_node: None,
         restart: table.optional(&RESTART)?,
         replay: table.nested(&REPLAY, |table| replay(table, scenario, links))?,
         purge: table.optional(&PURGE)?,
         rewind: None,
     };
     (table.context.dialect.event)(table, &mut event, scenario)?;
-    if event.changes.is_empty() && event.crash.is_none() && event.restart.is_none() && event.replay.is_none() {
-        if event.purge.is_none() && event.rewind.is_none() {
+    if event.changes.is_empty() && !event.can_be_undone() {
+        if !event.acts() {
             return Err(table.problem(&SET, "an event needs something to do, such as `set`, `crash` or `restart`"));
         }
-        table.refuse(&[&FOR], "a purge or a rewind cannot be undone")?;
+        table.refuse(&[&FOR], "a deploy, a purge or a rewind cannot be undone")?;
     }
     if event.changes.is_empty() {
         table.refuse(&[&OVER], "only `set` can ramp")?;
@@ -68,18 +71,40 @@ fn replay(table: &Table, scenario: &Scenario, links: &Links) -> Read<Replay> {
         links.contains(&(queue, from))
             || scenario.consumers_of(queue).any(|(_, consumer)| consumer.parking_lot == Some(from))
     };
-    let next_stage = |&queue: &usize| scenario.consumers_of(queue).find_map(|(_, consumer)| consumer.to);
-    let stages_back = std::iter::successors(Some(to), next_stage).position(dies_into_source).unwrap_or(0) as u8;
+    let next_stage =
+        |&queue: &usize| scenario.consumers_of(queue).flat_map(|(_, consumer)| routing::next_stage(scenario, consumer));
+    let stages = std::iter::successors(Some(BTreeSet::from([to])), |queues| {
+        Some(BTreeSet::from_iter(queues.iter().flat_map(next_stage))).filter(|next| !next.is_empty())
+    });
+    let stages_back = stages.take(32).position(|queues| queues.into_iter().any(dies_into_source)).unwrap_or(0) as u8;
     Ok(Replay { from, to, rate: table.get(&replay::RATE)?, stages_back })
 }
 
-fn crash(table: &Table) -> Read<Option<Crash>> {
-    let consumer = table.optional(&CRASH)?;
-    if consumer.is_none() {
+fn crashes(table: &Table) -> Read<Vec<Crash>> {
+    let consumers = table.optional(&CRASH)?.unwrap_or_default();
+    if consumers.is_empty() {
         table.refuse(&[&INSTANCES], "this says how many instances a `crash` takes")?;
     }
     let instances = table.get(&INSTANCES)?;
-    Ok(consumer.map(|consumer| Crash { consumer, instances }))
+    Ok(consumers.into_iter().map(|consumer| Crash { consumer, instances }).collect())
+}
+
+fn deploy(event: &Table, scenario: &Scenario) -> Read<Option<Deploy>> {
+    let Some(node) = event.node(&DEPLOY) else { return Ok(None) };
+    let table =
+        Table::open(event.context, event.path.child(DEPLOY.name), node.entries().and(Some(node)), &deploy::TABLE)?;
+    let consumer = if node.entries().is_some() { table.get(&deploy::CONSUMER)? } else { event.get(&DEPLOY)? };
+    let (surge, unavailable) = (table.get(&deploy::SURGE)?, table.get(&deploy::UNAVAILABLE)?);
+    if surge.rounded_up(1) == 0 && unavailable.rounded_up(1) == 0 {
+        return Err(table.problem(&deploy::SURGE, "with `unavailable` also at 0, no instance could ever be replaced"));
+    }
+    let settings = &scenario.consumers[consumer];
+    if settings.autoscale.map_or(settings.instances, |limits| limits.max) * scenario.queues[settings.from[0]].shards
+        > DEPLOYED_MAX
+    {
+        return Err(event.problem(&DEPLOY, format!("the limit is a fleet of {DEPLOYED_MAX} instances")));
+    }
+    Ok(Some(Deploy { consumer, surge, unavailable }))
 }
 
 /// `changed` is a copy of the scenario to work in, and is left as it was found.

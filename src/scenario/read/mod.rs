@@ -1,6 +1,7 @@
 //! Turns a tree of TOML values into a checked [`Scenario`].
 
 mod changes;
+pub mod cluster;
 mod consumer;
 mod context;
 mod event;
@@ -91,7 +92,7 @@ fn settings(top: &Table) -> Read<Scenario> {
     scenario.producers = read_each(&top.section(&PRODUCER)?, |table| producer::producer(table, &scenario))?;
     let consumers = top.section(&CONSUMER)?;
     scenario.consumers = read_each(&consumers, |table| consumer::consumer(table, &scenario))?;
-    consumer::check_pipelines(&consumers, &scenario.consumers)?;
+    consumer::check_pipelines(&consumers, &scenario)?;
     (dialect.after_consumers)(top, &mut scenario)?;
     if let Some(index) = consumer::first_past_instance_limit(&scenario) {
         return Err(consumer::too_many_instances(&consumers[index]));
@@ -109,13 +110,23 @@ fn broker(table: &Table) -> Read<Broker> {
     let dialect = table.context.dialect;
     let mut broker = Broker {
         kind: table.get_or(&keys::broker::KIND, &format!("'{}'", dialect.kind.name()))?,
-        rtt: table.get(&keys::broker::RTT)?,
+        round_trip: table.get(&keys::broker::RTT)?,
+        nodes: 1,
+        node_capacity: node_capacity(table)?,
+        heartbeat: NEVER,
         consumer_timeout: NEVER,
         memory_limit: UNLIMITED,
         ..Broker::default()
     };
+    broker.follow_round_trip();
     (dialect.broker)(table, &mut broker)?;
     Ok(broker)
+}
+
+fn node_capacity(table: &Table) -> Read<Option<NodeCapacity>> {
+    use keys::broker::{NODE_BANDWIDTH, NODE_RATE};
+    let capacity = NodeCapacity { messages: table.get(&NODE_RATE)?, bytes: table.get(&NODE_BANDWIDTH)? };
+    Ok((table.has(&NODE_RATE) || table.has(&NODE_BANDWIDTH)).then_some(capacity))
 }
 
 pub fn read_each<T>(tables: &[Table], read: impl Fn(&Table) -> Read<T>) -> Read<Vec<T>> {

@@ -11,16 +11,18 @@ use crate::scenario::*;
 pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
     let (to, routing_key) = route(table, scenario)?;
     let (count, start, stop) = (table.get(&COUNT)?, table.get(&START)?, table.get(&STOP)?);
-    let trace = trace(table)?;
+    let callers = callers(table)?;
+    let trace = if callers.is_some() { None } else { trace(table)? };
     let end = stop.min(scenario.duration);
     let rate = match &trace {
         Some(trace) if start < end => Some(trace.messages(start..end).min(count as f64) / seconds(end - start)),
         Some(_) => Some(0.0),
+        None if callers.is_some() => Some(0.0),
         None => table.optional(&RATE)?,
     };
     if rate.is_none() {
         if count == UNLIMITED {
-            return Err(table.problem(&RATE, "a producer needs a `rate`, a `count` or both"));
+            return Err(table.problem(&RATE, "a producer needs a `rate`, a `count` or `clients`"));
         }
         let reason = "this has no effect, because without a `rate` all of `count` is sent at `start`";
         table.refuse(&[&BURST, &STOP], reason)?;
@@ -35,8 +37,15 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
         routing_key,
         rate: rate.unwrap_or(f64::INFINITY),
         trace,
-        poisson: table.get(&ARRIVALS)? && rate.is_some(),
-        burst: if rate.is_some() { table.get(&BURST)? } else { count },
+        poisson: table.get_if(callers.is_none(), &ARRIVALS)? && callers.is_none() && rate.is_some(),
+        burst: if callers.is_some() {
+            1
+        } else if rate.is_some() {
+            table.get(&BURST)?
+        } else {
+            count
+        },
+        callers,
         start,
         stop,
         count,
@@ -48,6 +57,7 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
         resend: table.optional(&RESEND)?,
         rate_limit: table.get(&RATE_LIMIT)?,
         // The dialect sets those that its broker has.
+        node: None,
         ttl: NEVER,
         delay: 0,
         priority: None,
@@ -59,6 +69,21 @@ pub fn producer(table: &Table, scenario: &Scenario) -> Read<Producer> {
     };
     (table.context.dialect.producer)(table, &mut producer, scenario)?;
     Ok(producer)
+}
+
+fn callers(table: &Table) -> Read<Option<Callers>> {
+    let Some(clients) = table.optional(&CLIENTS)? else {
+        return table.refuse(&[&THINK, &TIMEOUT, &ATTEMPTS, &BACKOFF], "this needs `clients`").map(|()| None);
+    };
+    table.refuse(
+        &[&RATE, &ARRIVALS, &BURST],
+        "`clients` decide when messages are sent; remove or `unset` one of the two",
+    )?;
+    let (think, timeout, attempts) = (table.get(&THINK)?, table.get(&TIMEOUT)?, table.get(&ATTEMPTS)?);
+    if attempts == 1 {
+        table.refuse_idle(&[&BACKOFF], &ATTEMPTS, "a client tries only once")?;
+    }
+    Ok(Some(Callers { clients, think, timeout, attempts, backoff: table.get_if(attempts > 1, &BACKOFF)? }))
 }
 
 fn trace(producer: &Table) -> Read<Option<Trace>> {

@@ -19,8 +19,12 @@ fn paths(remedy: &Remedy) -> impl Iterator<Item = Path> {
 fn is_chosen(path: &Path) -> bool {
     match Vec::from_iter(path.0.iter().map(String::as_str))[..] {
         ["queue" | "topic" | "exchange", _, _, ..] => true,
-        ["broker", key] => !matches!(key, "kind" | "rtt" | "queue_rate"),
-        ["producer", _, key] => matches!(key, "confirm" | "resend" | "persistent" | "mandatory" | "to"),
+        ["broker", key] => !matches!(key, "kind" | "rtt" | "queue_rate" | "node_rate" | "node_bandwidth"),
+        // That there is a deploy is given, but not how it rolls.
+        ["event", _, "deploy"] => true,
+        ["producer", _, key] => {
+            matches!(key, "confirm" | "resend" | "persistent" | "mandatory" | "to" | "acks" | "timeout")
+        }
         ["service", _, key] => {
             matches!(key, "concurrency" | "max_waiting" | "rate_limit" | "rate_burst" | "cancel_on_timeout")
         }
@@ -28,7 +32,10 @@ fn is_chosen(path: &Path) -> bool {
         ["consumer", _, "store"] | ["consumer", _, "store", "hop", ..] => false,
         ["consumer", _, "autoscale", "startup"] => false,
         ["consumer", _, "batch"] | ["consumer", _, "batch", "overhead", ..] => false,
-        ["consumer", _, key, ..] => !matches!(key, "from" | "to" | "processing" | "failure" | "poison"),
+        ["consumer", _, key, ..] => !matches!(
+            key,
+            "from" | "to" | "processing" | "failure" | "poison" | "exchange" | "routing_key" | "startup" | "cold_start"
+        ),
         _ => false,
     }
 }

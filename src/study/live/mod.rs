@@ -8,13 +8,16 @@ use super::{Progress, Summary, Trial, Watch, agreement, seed_of_run, simulate};
 use crate::analysis::findings::findings;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
-use crate::base::time::from_nanos;
+use crate::base::time::{from_nanos, seconds};
 use crate::base::units::{Unit, show_time};
 use crate::brokers::{self, LiveSupport};
 use crate::engine::live::{BacklogLimit, LiveMode, LiveRun, RunOptions, Session, Status, external, support};
 use crate::engine::metrics::TraceWriter;
 use crate::results::{Live, Outcome};
 use crate::scenario::{Override, Producer, Scenario};
+
+/// The generator's own delay gets a note from this share of the p99 latency.
+const GENERATOR_SHARE: f64 = 0.1;
 
 fn modes() -> impl Iterator<Item = &'static LiveMode> {
     brokers::ALL.iter().filter_map(|it| if let LiveSupport::Built(mode) = it.live { Some(mode) } else { None })
@@ -88,6 +91,7 @@ fn announcements(scenario: &Scenario) -> Vec<String> {
     let sentence = |producer: &Producer| {
         let (kind, name) = scenario.target_of(producer);
         let load = match producer.rate.is_finite() {
+            true if producer.callers.is_some() => "each client waits for its reply before it sends again".into(),
             true => format!(
                 "{} for {}",
                 Unit::PerSecond.show(producer.rate),
@@ -132,7 +136,12 @@ pub fn run_trial(
             RunOptions { trace, progress: &progress, status, max_backlog, diagnose: findings, drains: true },
         )
     };
-    let LiveRun { measured, mut notes, mut cut_short } = run_once(0, trace)?;
+    let LiveRun { measured, mut notes, mut cut_short, generator_delay } = run_once(0, trace)?;
+    if let Some(delay) = generator_delay
+        .filter(|delay| seconds(delay.p99) >= GENERATOR_SHARE * measured.results.value("total.latency.p99"))
+    {
+        notes.push(delay.to_string());
+    }
     let mut as_run = trial.clone();
     as_run.scenario.duration = from_nanos(measured.series.times.last().unwrap_or(&0.0) * 1e9);
     let mut summary = Summary::new(measured);
@@ -155,7 +164,7 @@ pub fn run_trial(
     }
     let (measured, per_run) = summary.finish();
 
-    Ok(LiveRun { measured: as_run.judge(measured, per_run), notes, cut_short })
+    Ok(LiveRun { measured: as_run.judge(measured, per_run), notes, cut_short, generator_delay })
 }
 
 /// Makes the trial of a variant, with further settings after the user's own.

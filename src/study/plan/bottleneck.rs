@@ -91,12 +91,20 @@ impl Stretch<'_> {
             // With a slot for each thread and a short round trip, the window is just the threads under another name.
             let resource = if window > 1.1 * threads { "prefetch window" } else { "threads" };
             uses.push((format!("the {resource} of consumer {}", consumer.name), threads.max(window)));
+            uses.push((
+                format!("the rate_limit of consumer {}", consumer.name),
+                self.rate(&path.join("attempts")) / active / consumer.rate_limit,
+            ));
         }
         for (index, queue) in settings.queues.iter().enumerate() {
             let delivered = self.rate(&Path::new(&["queue", &queue.name, "delivered"])) * self.skew(index);
             let load = delivered / (queue.rate * queue.shards as f64);
             uses.push((format!("the queue_rate of queue {}", queue.name), load));
         }
+        uses.push((
+            "the node_rate and node_bandwidth of the broker".into(),
+            self.mean(&Path::new(&["total", "node_utilization"])),
+        ));
         uses
     }
 

@@ -10,7 +10,10 @@ use crate::scenario::{Consumer, Scenario, UNLIMITED};
 pub fn formulas(outcome: &Outcome) -> Vec<Formula> {
     let [consumer] = &outcome.scenario.consumers[..] else { return Vec::new() };
     // Each formula is for a fixed pool that works steadily on one queue.
-    let is_fixed = consumer.autoscale.is_none() && consumer.breaker.is_none() && consumer.from.len() == 1;
+    let is_fixed = consumer.autoscale.is_none()
+        && consumer.breaker.is_none()
+        && consumer.rate_limit.is_infinite()
+        && consumer.from.len() == 1;
     let figure = |name| outcome.measured.results.at(&Path::new(&["consumer", &consumer.name, name]));
     let is_disturbed = ["deduplicated", "forgotten"].into_iter().any(|name| figure(name) > 0.0)
         || outcome.scenario.limits_memory() && outcome.measured.results.value("total.alarm_time") > 0.0;
@@ -125,7 +128,10 @@ fn drain(outcome: &Outcome, consumer: &Consumer) -> Option<Formula> {
     let is_real = backlog > 5.0 * capacity
         && capacity > arriving
         && measured.results.at(&queue.join("removed")) == 0.0
-        && scenario.events.iter().all(|event| event.replay.is_none() && event.restart.is_none())
+        && scenario
+            .events
+            .iter()
+            .all(|event| event.replay.is_none() && !event.takes_broker_down() && event.deploy.is_none())
         && calm_at <= measured.series.times[(peak + 1).min(depths.len() - 1)];
     let working = format!(
         "{} / ({} - {}), from {}",

@@ -56,6 +56,7 @@ impl Question<'_> {
             self.file.scenario(variant, &[self.overrides, &[self.option.with(&setting.text)]].concat())?;
         scenario.runs = scenario.runs.max(RUNS_LEAST);
         scenario.defaults.retain(|default| *default.0.0 != ["runs"]);
+        assume_a_real_node(&mut scenario);
         if scenario.expect.is_empty() {
             let problem =
                 Problem::new(format!("plan needs something to meet, and the variant `{variant}` has no `expect`"));
@@ -158,6 +159,19 @@ impl Question<'_> {
             round = if has_answer { next_round(&tried) } else { BTreeSet::new() };
         }
         Ok(tried)
+    }
+}
+
+/// A search would otherwise find loads that no real broker can take.
+fn assume_a_real_node(scenario: &mut Scenario) {
+    let node = scenario.node_or_usual();
+    if scenario.broker.node_capacity.is_none() && node.messages.is_finite() {
+        scenario.broker.node_capacity = Some(node);
+        let assumed = [
+            ("node_rate", format!("\"{}/s\"", node.messages)),
+            ("node_bandwidth", format!("\"{}MiB/s\"", (node.bytes / 1048576.0).round())),
+        ];
+        scenario.defaults.extend(assumed.map(|(key, value)| (Path::new(&["broker", key]), value)));
     }
 }
 

@@ -65,7 +65,13 @@ fn is_still_sending(scenario: &Scenario) -> bool {
     let end = scenario.duration - 1;
     let repeats = |event: &crate::scenario::Event| event.every != NEVER && event.until > end;
     let starts = scenario.events.iter().filter(|event| repeats(event)).filter_map(|event| event.starts(end).last());
-    let sends = |moment| scenario.settings_at(moment, |_| true).producers.iter().any(|p| p.rate > 0.0 && p.stop > end);
+    let sends = |moment| {
+        scenario
+            .settings_at(moment, |_| true)
+            .producers
+            .iter()
+            .any(|p| (p.rate > 0.0 || p.callers.is_some()) && p.stop > end)
+    };
     starts.chain([end]).any(sends)
 }
 

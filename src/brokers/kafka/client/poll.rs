@@ -71,6 +71,10 @@ impl KafkaClient {
             return;
         }
         let settings = ctx.settings.consumers[self.pollers[index].member.consumer].own::<KafkaGroup>();
+        // Only an automatic commit does not wait for its answer.
+        if settings.commit != Commit::Auto && !broker.takes_commits(ctx, self.pollers[index].member.consumer) {
+            return self.pollers[index].member.waits(ctx, ThreadState::Committing, true);
+        }
         if settings.commit == Commit::Auto && ctx.now() >= self.pollers[index].next_auto_commit {
             broker.commit_positions(ctx, index);
             self.pollers[index].next_auto_commit = (ctx.now() + 1).next_multiple_of(settings.auto_commit_interval);

@@ -5,7 +5,7 @@ use crate::brokers::kafka::settings::{Assignor, KafkaGroup};
 use crate::brokers::log::LogProducer;
 use crate::engine::live::Obstacle;
 use crate::scenario::variable::Owner;
-use crate::scenario::{Consumer, Disposal, Scenario, Via};
+use crate::scenario::{Consumer, Disposal, Portion, Scenario, Via};
 
 const SIMULATE: &str = "simulate it with `run`, or add a variant that does without it";
 
@@ -19,7 +19,7 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
     let outlingers = |it: LogProducer| it.buffer.is_some_and(|buffer| it.linger >= buffer.delivery_timeout);
     let starts_late = |group: KafkaGroup| group.is_new && group.resets_to_latest;
     let unsupported = [
-        ("`restart`", events().any(|event| event.restart.is_some())),
+        ("`restart` or `fail_node`", events().any(|event| event.takes_broker_down())),
         (
             "`replay`, `purge` or `rewind`",
             events().any(|it| it.replay.is_some() || it.purge.is_some() || it.rewind.is_some()),
@@ -70,10 +70,11 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
 /// Whether an instance may be one that a crash hits.
 pub fn may_crash(scenario: &Scenario, index: usize, instance: u32, from: u64) -> bool {
     let consumer = &scenario.consumers[index];
-    let crashes =
-        || scenario.events.iter().filter_map(|it| Some((it, it.crash.filter(|crash| crash.consumer == index)?)));
-    let hit = |(event, crash): (&crate::scenario::Event, crate::scenario::Crash)| {
-        crash.instances.saturating_mul(event.starts(scenario.duration).count() as u64)
+    let crashes = || scenario.events.iter().filter_map(|it| Some((it, it.crash_of(index)?)));
+    let hit = |(event, crash): (&crate::scenario::Event, Portion)| {
+        // The fleet may have grown by then.
+        let most = if let Portion::Count(count) = crash { count } else { u64::MAX };
+        most.saturating_mul(event.starts(scenario.duration).count() as u64)
     };
     consumer.on_failure == Disposal::Crash
         || consumer.on_poison == Some(Disposal::Crash)
@@ -84,6 +85,8 @@ pub fn may_crash(scenario: &Scenario, index: usize, instance: u32, from: u64) ->
 /// A member that may crash is made static, and so cannot leave its group as a clean stop would.
 fn crashes_and_stops(scenario: &Scenario, index: usize) -> bool {
     let consumer = &scenario.consumers[index];
-    let stops = consumer.autoscale.is_some() || scenario.is_changed(Owner::Consumer, index, "instances");
+    let stops = consumer.autoscale.is_some()
+        || scenario.deploys(index)
+        || scenario.is_changed(Owner::Consumer, index, "instances");
     stops && may_crash(scenario, index, 0, 0) && !consumer.own::<KafkaGroup>().is_static
 }

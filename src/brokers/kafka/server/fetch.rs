@@ -138,7 +138,12 @@ impl Kafka {
         let session = &mut self.members[member].session;
         session.sent.take_if(|sent| ctx.now() - *sent >= settings.fetch_max_wait);
         let (mut left, before) = (FETCH_BYTES_MAX, session.runs.len());
-        for &next in session.wanted.iter().take_while(|_| session.sent.is_some()) {
+        for &next in session
+            .wanted
+            .iter()
+            .take_while(|_| session.sent.is_some())
+            .filter(|next| self.log.can_fetch(ctx, next.partition))
+        {
             let (limit, mut bytes, mut end) = (settings.max_partition_fetch_bytes.min(left), 0, next.offset);
             for size in self.log.partitions[next.partition].sizes_from(ctx, next.offset) {
                 // The first record comes however large it is.

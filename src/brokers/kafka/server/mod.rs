@@ -22,7 +22,7 @@ use crate::engine::client::Backlog;
 use crate::engine::metrics::Census;
 use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
-use crate::scenario::timeline::DueEvents;
+use crate::scenario::timeline::{DueEvents, Occurrence};
 use crate::scenario::variable::Owner;
 
 pub struct Kafka {
@@ -96,6 +96,8 @@ enum Timer {
     MayPoll(u32),
     /// A record has landed for the fetch of a member that is at work.
     Answer(u32),
+    /// Something may have fallen due after the loss of a node.
+    Nodes,
 }
 
 impl Kafka {
@@ -123,6 +125,32 @@ impl Kafka {
 
     fn settings_of(&self, ctx: &RunContext, member: usize) -> KafkaGroup {
         ctx.settings.consumers[self.members[member].consumer].own()
+    }
+
+    fn follow_nodes(&mut self, ctx: &mut RunContext, events: &DueEvents) {
+        let failures =
+            |of: &[Occurrence]| Vec::from_iter(of.iter().filter_map(|it| ctx.settings.events[it.event].fail_node));
+        let (ended, started) = (failures(&events.ended), failures(&events.started));
+        ended.iter().for_each(|failure| self.log.restore_node(failure.node));
+        for &failure in &started {
+            for due in self.log.fail_node(ctx, failure) {
+                self.timers.set_ranked(due, ctx.new_rank(), Timer::Nodes);
+            }
+        }
+        if ended.len() + started.len() > 0 {
+            self.review_nodes(ctx);
+        }
+    }
+
+    fn review_nodes(&mut self, ctx: &mut RunContext) {
+        self.log.review_nodes(ctx);
+        self.plan_answers(ctx);
+        // An evicted member is in no group, and it too has to poll.
+        for member in 0..self.members.len() {
+            if self.members[member].state != MemberState::Left {
+                self.notify(ctx, member);
+            }
+        }
     }
 
     /// Another rebalance may have dealt them out already.
@@ -177,6 +205,7 @@ impl BrokerNode for Kafka {
             Some(Timer::Heartbeat(consumer)) => self.heartbeat(ctx, consumer as usize),
             Some(Timer::Sync(consumer)) => self.complete_rebalance(ctx, consumer as usize),
             Some(Timer::Review(consumer)) => self.review(ctx, consumer as usize),
+            Some(Timer::Nodes) => self.review_nodes(ctx),
             Some(Timer::SessionEnds(_)) | None => {}
         }
     }
@@ -184,6 +213,7 @@ impl BrokerNode for Kafka {
     fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents) {
         self.log.apply_events(ctx, events);
         self.claims.resize(self.log.partitions.len(), Claim { is_new: true, ..Claim::default() });
+        self.follow_nodes(ctx, events);
         for variable in
             events.changed.iter().filter(|variable| (variable.owner, variable.key()) == (Owner::Topic, "partitions"))
         {

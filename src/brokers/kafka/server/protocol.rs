@@ -34,6 +34,12 @@ impl KafkaProtocol for Connection<Kafka> {
         self.node.poll(ctx, member, most, records);
     }
 
+    /// The groups' coordinators are on the nodes in turn, and their offsets have three copies.
+    fn takes_commits(&self, ctx: &RunContext, consumer: usize) -> bool {
+        !self.node.log.has_lost_nodes()
+            || self.node.log.availability_on(ctx, consumer, ctx.settings.broker.nodes.min(3), 1).is_open()
+    }
+
     fn leave(&mut self, ctx: &mut RunContext, member: usize, how: Departure) {
         self.node.leave(ctx, member, how);
     }

@@ -61,14 +61,19 @@ pub fn consumer(table: &Table, consumer: &mut Consumer, _: &Scenario) -> Read<()
     Ok(())
 }
 
-pub fn scaling_rule(table: &Table, _: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
+pub fn scaling_rule(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {
     match table.get(&autoscale::KIND)? {
-        Autoscaler::Kubernetes => pacing::kubernetes(table, scenario).map(ScalingRule::Kubernetes),
+        Autoscaler::Kubernetes => match pacing::kubernetes(table, consumer, scenario)? {
+            rule if rule.metric == ScalingMetric::Ready => {
+                Err(table.invalid(&autoscale::METRIC, "a group's lag does not tell ready records from those in hand"))
+            }
+            rule => Ok(ScalingRule::Kubernetes(rule)),
+        },
         Autoscaler::Spring => Err(table.problem(&autoscale::KIND, "this is Spring AMQP's rule, for RabbitMQ")),
     }
 }
 
-fn event(table: &Table, event: &mut Event, scenario: &Scenario) -> Read<()> {
+pub fn event(table: &Table, event: &mut Event, scenario: &Scenario) -> Read<()> {
     use keys::event::REWIND;
     use keys::rewind::{CONSUMER, TO};
     event.rewind =
@@ -79,7 +84,7 @@ fn event(table: &Table, event: &mut Event, scenario: &Scenario) -> Read<()> {
         );
     }
     if event.restart == Some(Restart::PowerLoss) {
-        let message = "what a log loses with the power depends on replication, which is not modelled";
+        let message = "what a log loses with the power depends on what is on disk, which is not modelled";
         return Err(table.problem(&RESTART, message));
     }
     if event.replay.is_some_and(|replay| scenario.consumers_of(replay.from).next().is_some()) {

@@ -45,7 +45,16 @@ pub fn add_topic(scenario: &mut Scenario, name: String, partitions: u64, retenti
         shards: 1,
         ..Queue::default()
     });
-    scenario.topics.push(Topic { name, partitions, partitions_declared: partitions, retention, queues: vec![index] });
+    scenario.topics.push(Topic {
+        name,
+        partitions,
+        partitions_declared: partitions,
+        retention,
+        replicas: scenario.broker.nodes.min(3),
+        min_insync_replicas: 1,
+        node: index % scenario.broker.nodes,
+        queues: vec![index],
+    });
 }
 
 /// Gives each consumer a queue of its own for each topic that it reads, named `TOPIC-CONSUMER` if there are several.

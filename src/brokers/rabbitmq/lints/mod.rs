@@ -22,5 +22,6 @@ pub const RULES: &[Rule] = &[
     ("at-least-once-without-reject-publish", dead_letters::weakened_strategy),
     ("batch-over-prefetch", windows::batch_over_prefetch),
     ("work-outlasts-timeout", windows::outlasts_timeout),
+    ("work-outlasts-heartbeat", windows::outlasts_heartbeat),
     ("idle-setting", priorities::idle),
 ];

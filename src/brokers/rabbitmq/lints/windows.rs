@@ -37,3 +37,23 @@ pub fn outlasts_timeout(scenario: &Scenario) -> Vec<Flaw> {
     let timed = |consumer: &&Consumer| timeout != NEVER && !consumer.auto_ack && consumer.from.iter().any(is_timed);
     scenario.consumers.iter().filter(timed).filter_map(flaw).collect()
 }
+
+pub fn outlasts_heartbeat(scenario: &Scenario) -> Vec<Flaw> {
+    let flaw = |consumer: &Consumer| {
+        let (work, heartbeat) = (scenario.attempt_seconds(consumer) * consumer.full_batch(), scenario.broker.heartbeat);
+        let cause = format!(
+            "an attempt holds up the heartbeats of `{}` for {}, and the broker may close its connection after twice {}",
+            consumer.name,
+            Unit::Seconds.show(work),
+            show_time(heartbeat)
+        );
+        (consumer.blocks_heartbeat && work > 2.0 * seconds(heartbeat)).then(|| {
+            Flaw::new(
+                &["consumer", &consumer.name, "blocks_heartbeat"],
+                cause,
+                "do the work on another thread, or raise `broker.heartbeat`",
+            )
+        })
+    };
+    scenario.consumers.iter().filter_map(flaw).collect()
+}

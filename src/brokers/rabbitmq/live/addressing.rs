@@ -8,6 +8,7 @@ use super::amqp::label::Label;
 use super::amqp::publisher::{Address, Publish, Template};
 use super::amqp::topology::{Names, header_table};
 use crate::base::time::{NEVER, Time};
+use crate::engine::metrics::Worker;
 use crate::engine::port::{Envelope, Onward};
 use crate::engine::world::RunContext;
 use crate::scenario::lanes::pick_shard;
@@ -85,6 +86,7 @@ impl Addressing {
         let template = self.templates[usize::from(message.producer)].clone();
         Publish {
             label: Label::new(envelope, message.created),
+            due: ctx.now(),
             template,
             address,
             key: message.key(),
@@ -111,10 +113,15 @@ impl Addressing {
         self.publish_to(ctx, envelope, address, NEVER, 0)
     }
 
-    /// For a message that a consumer had from `lane`.
-    pub fn for_consumer(&mut self, ctx: &RunContext, lane: usize, envelope: Envelope, to: Onward) -> Publish {
+    /// For a message that a consumer sends on.
+    pub fn for_consumer(&mut self, ctx: &RunContext, worker: Worker, envelope: Envelope, to: Onward) -> Publish {
+        let lane = worker.lane;
         let source = &ctx.settings.lanes().all[lane].name;
         let (address, ttl, delay) = match to {
+            Onward::Exchange(exchange) => {
+                let key = &ctx.settings.consumers[worker.consumer].routing_key;
+                (Arc::new(address(&self.names.exchanges[exchange as usize], key)), NEVER, 0)
+            }
             Onward::Tail => (self.lanes[lane].clone(), NEVER, 0),
             Onward::Delayed(wait) => {
                 let exchange = self.names.delay.as_deref().unwrap_or_default();

@@ -1,20 +1,89 @@
-//! Measures `rtt` and `queue_rate` by running small scenarios, so that they include all that a live run's path does.
+//! Measures a broker by running small scenarios, so that the figures include all that a live run's path does.
 
 use super::AmqpSession;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::time::{MICROSECOND, SECOND, Time, from_nanos};
 use crate::base::units::show_time;
-use crate::engine::live::{BacklogLimit, RunOptions, Session};
+use crate::engine::live::{BacklogLimit, LiveRun, RunOptions, Session};
+use crate::engine::sim::Watch;
 use crate::results::Measured;
-use crate::scenario::{BASE, Scenario, ScenarioFile};
+use crate::scenario::{BASE, NodeCapacity, Scenario, ScenarioFile};
 
 /// The handler's pause lets the broker go idle between deliveries, as it does in a real run.
 const PAUSE_SECONDS: f64 = 0.002;
 /// A few seconds of work for one queue.
 const BURST_MAX: u64 = 50_000;
+/// A node is probed with messages of these two sizes, or with the scenario's own in place of the nearer one.
+const SIZES: (u64, u64) = (1 << 10, 256 << 10);
+/// One queue cannot keep a node busy, and more than so many take too long to declare.
+const QUEUES: (usize, usize) = (4, 32);
+/// The messages that are under way at once in a probe of the node.
+const IN_FLIGHT: u64 = 2000;
+/// The round trip is measured at no more than this share of the node's capacity.
+const LOAD_MAX: f64 = 0.9;
+
+/// What the broker sees of a scenario's traffic.
+#[derive(Clone, Copy)]
+struct Traffic {
+    quorum: bool,
+    queues: usize,
+    /// The queues that one publish reaches.
+    fan_out: usize,
+    size: u64,
+    /// Into all queues together.
+    rate: f64,
+}
+
+impl Traffic {
+    /// At its peak, as far as the starts of its events show.
+    fn of(scenario: &Scenario) -> Self {
+        let moments = scenario.changes().take(100).chain([0]).map(|time| scenario.settings_at(time, |_| true));
+        let total = |settings: &Scenario| settings.offered_load().iter().sum::<f64>();
+        let peak = moments.max_by(|a, b| total(a).total_cmp(&total(b))).expect("there is time 0");
+        let sent: f64 = peak.producers.iter().map(|producer| producer.sending_rate()).sum();
+        let queues =
+            peak.offered_load().into_iter().zip(&peak.queues).filter(|it| it.0 > 0.0).map(|it| it.1.shards as usize);
+        let queues = queues.sum::<usize>().clamp(1, QUEUES.1);
+        Self {
+            quorum: scenario.queues.iter().any(|queue| queue.quorum),
+            queues,
+            fan_out: if scenario.fans_out() { ((total(&peak) / sent).round() as usize).clamp(1, queues) } else { 1 },
+            size: peak.mean_size(),
+            rate: total(&peak),
+        }
+    }
+
+    fn producers(self) -> usize {
+        self.queues / self.fan_out
+    }
+
+    /// A scenario in which each producer has these settings.
+    fn scenario(self, top: &str, producer: &str, consumer: &str) -> String {
+        let (kind, size) = (if self.quorum { "quorum" } else { "classic" }, self.size);
+        let mut text = format!("{top}\n");
+        for x in 0..self.producers() {
+            text += &format!(
+                "exchange.x{x}.type = 'fanout'\nproducer.p{x} = {{ exchange = 'x{x}', size = {size}, {producer} }}\n"
+            );
+        }
+        for q in 0..self.producers() * self.fan_out {
+            text += &format!("queue.q{q} = {{ type = '{kind}', bind = [{{ exchange = 'x{}' }}] }}\n", q / self.fan_out);
+            text += &format!("consumer.c{q} = {{ from = 'q{q}', {consumer} }}\n");
+        }
+        text
+    }
+
+    fn one_queue(quorum: bool) -> Self {
+        Self { quorum, queues: 1, fan_out: 1, size: SIZES.0, rate: 0.0 }
+    }
+}
+
+fn micros(time: Time) -> String {
+    format!("\"{}us\"", time / MICROSECOND)
+}
 
 impl AmqpSession {
-    /// The slower figures of the queue types that the scenario uses, or without one of both.
+    /// For a scenario's own traffic, or without one the slower figures of both queue types.
     pub(super) fn broker_table(&self, scenario: Option<&Scenario>, limit: BacklogLimit) -> Result<String, Failure> {
         let is_used = |&quorum: &bool| scenario.is_none_or(|it| it.queues.iter().any(|queue| queue.quorum == quorum));
         let mut table = format!("[broker]\nversion = \"{}\"\n", self.modelled_version());
@@ -25,33 +94,88 @@ impl AmqpSession {
             table += &format!("# A {kind} queue: rtt {}, queue_rate {}/s.\n", show_time(measured.0), measured.1);
             (rtt, rate) = (measured.0.max(rtt), measured.1.min(rate));
         }
-        Ok(format!("{table}rtt = \"{}us\"\nqueue_rate = \"{rate}/s\"\n", rtt / 1000))
+        let traffic = scenario.map_or(Traffic::one_queue(true), Traffic::of);
+        let node = self.probe_node(traffic, limit)?;
+        let (messages, mebibytes) = (node.messages.round(), (node.bytes / f64::from(1 << 20)).ceil());
+        table += &format!(
+            "queue_rate = \"{rate}/s\"\nnode_rate = \"{messages}/s\"\nnode_bandwidth = \"{mebibytes}MiB/s\"\n"
+        );
+        let rate = traffic.rate.min(LOAD_MAX / node.seconds_for(traffic.size));
+        let rtt = match rate >= 20.0 {
+            true => self.probe_rtt_under_load(Traffic { rate, ..traffic }, &table, limit)?,
+            false => format!("rtt = {}\n", micros(rtt)),
+        };
+        Ok(table + &rtt)
     }
 
-    fn probe(&self, duration: &str, quorum: bool, producer: &str, consumer: &str) -> Result<Measured, Failure> {
-        let kind = if quorum { "quorum" } else { "classic" };
-        let text = format!(
-            "{duration}\nqueue.probe.type = '{kind}'\nproducer.probe = {{ to = 'probe', {producer} }}\n\
-             consumer.probe = {{ from = 'probe', {consumer} }}"
-        );
-        let scenario = ScenarioFile::parse(&text)?.scenario(BASE, &self.overrides(None)?)?;
-        let run = self.run(&scenario, RunOptions { drains: false, ..RunOptions::default() })?;
-        run.cut_short.map_or(Ok(run.measured), |cause| Err(Stopped { cause, fix: String::new() }.into()))
+    fn probe(&self, text: &str, limit: BacklogLimit) -> Result<LiveRun<Measured>, Failure> {
+        let scenario = ScenarioFile::parse(text)?.scenario(BASE, &self.overrides(None)?)?;
+        let mut run = self.run(&scenario, RunOptions { drains: false, max_backlog: limit, ..RunOptions::default() })?;
+        run.cut_short.take().map_or(Ok(run), |cause| Err(Stopped { cause, fix: String::new() }.into()))
     }
 
     /// From an ack to the next delivery, at a prefetch of 1.
     pub fn probe_rtt(&self, quorum: bool) -> Result<Time, Failure> {
         let consumer = format!("prefetch = 1, processing = '{PAUSE_SECONDS}s'");
-        let measured = self.probe("duration = '1500ms'\nwarmup = '500ms'", quorum, "count = 800", &consumer)?;
-        let rtt = 1.0 / measured.results.value("total.goodput") - PAUSE_SECONDS;
+        let text =
+            Traffic::one_queue(quorum).scenario("duration = '1500ms'\nwarmup = '500ms'", "count = 800", &consumer);
+        let rtt =
+            1.0 / self.probe(&text, BacklogLimit::default())?.measured.results.value("total.goodput") - PAUSE_SECONDS;
         Ok(from_nanos(rtt.clamp(0.0, 1.0) * SECOND as f64).next_multiple_of(10 * MICROSECOND))
     }
 
     /// The 1 KiB messages a second that one queue passes, of a burst that fits the limit on the backlog.
     fn probe_queue_rate(&self, quorum: bool, limit: BacklogLimit) -> Result<f64, Failure> {
         let producer = format!("count = {}", (limit.0 / 1024).min(BURST_MAX));
-        let results = self.probe("duration = '5s'", quorum, &producer, "prefetch = 200, threads = 200")?.results;
+        let text = Traffic::one_queue(quorum).scenario("duration = '5s'", &producer, "prefetch = 200, threads = 200");
+        let results = self.probe(&text, limit)?.measured.results;
         let rate = results.value("total.succeeded") / results.value("total.finished_at").min(5.0);
         Ok((rate / 100.0).floor().max(1.0) * 100.0)
+    }
+
+    /// Two sizes tell the cost of a message from that of its bytes.
+    fn probe_node(&self, traffic: Traffic, limit: BacklogLimit) -> Result<NodeCapacity, Failure> {
+        let is_small = traffic.size.saturating_mul(traffic.size) < SIZES.0 * SIZES.1;
+        let (small, large) = if is_small { (traffic.size, SIZES.1) } else { (SIZES.0, traffic.size) };
+        let seconds_for = |size: u64| -> Result<f64, Failure> {
+            let traffic = Traffic { size, queues: traffic.queues.max(QUEUES.0), ..traffic };
+            // Clients that wait keep the node busy, and cannot fill it.
+            let clients = ((limit.0 / 2 / size.max(SIZES.0)).min(IN_FLIGHT) / traffic.queues as u64).max(1);
+            let text = traffic.scenario(
+                "duration = '6s'\nwarmup = '1s'",
+                &format!("clients = {clients}"),
+                "prefetch = 200, threads = 200",
+            );
+            let room = BacklogLimit(limit.0.max(2 * size * traffic.queues as u64));
+            Ok(1.0 / self.probe(&text, room)?.measured.results.value("total.goodput").max(1.0))
+        };
+        let (quick, slow) = (seconds_for(small)?, seconds_for(large)?);
+        let each_byte = ((slow - quick) / (large - small) as f64).max(1e-11);
+        Ok(NodeCapacity {
+            messages: 1.0 / (quick - each_byte * small as f64).max(quick / 10.0),
+            bytes: 1.0 / each_byte,
+        })
+    }
+
+    /// What the real latency has beyond that of a model with the same `table` and no round trip.
+    fn probe_rtt_under_load(&self, traffic: Traffic, table: &str, limit: BacklogLimit) -> Result<String, Failure> {
+        let producer = format!("rate = {}", traffic.rate / (traffic.producers() * traffic.fan_out) as f64);
+        let consumer = format!("prefetch = 200, threads = 200, processing = '{PAUSE_SECONDS}s'");
+        let text = traffic.scenario("duration = '12s'", &producer, &consumer);
+        let real = self.probe(&text, limit)?;
+        let model = ScenarioFile::parse(&format!("{text}{table}rtt = 0"))?.scenario(BASE, &[])?;
+        let model = (crate::brokers::of(&model).simulate)(&model, Watch::default(), |_, _| Vec::new())?;
+        let mut least = 10 * MICROSECOND;
+        let percentiles = ["p50", "p90", "p99"].map(|name| {
+            let [real, model] = [&real.measured, &model].map(|run| run.results.value(&format!("total.latency.{name}")));
+            least = least.max(from_nanos((real - model).max(0.0) * SECOND as f64));
+            format!("{name} = {}", micros(least))
+        });
+        let own = real.generator_delay.map(|delay| format!("# {delay}\n")).unwrap_or_default();
+        Ok(format!(
+            "# At {:.0} messages a second, so it holds only near that load.\n{own}rtt = {{ {} }}\n",
+            traffic.rate,
+            percentiles.join(", ")
+        ))
     }
 }

@@ -1,8 +1,9 @@
 //! What a scenario may ask of a real broker. The rest is refused before any load starts.
 
 use crate::engine::live::Obstacle;
+use crate::scenario::routing::{self, Stop};
 use crate::scenario::variable::Owner;
-use crate::scenario::{ExchangeKind, Place, Queue, Scenario};
+use crate::scenario::{Consumer, ExchangeKind, Headers, Place, Queue, Scenario};
 
 const SIMULATE: &str = "simulate it with `run`, or add a variant that does without it";
 
@@ -10,6 +11,7 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
     let has_queue = |has: fn(&Queue) -> bool| scenario.queues.iter().any(has);
     let on_the_broker = [
         ("restart", scenario.events.iter().any(|event| event.restart.is_some())),
+        ("fail_node", scenario.fails_nodes()),
         ("memory_limit", scenario.limits_memory()),
         (
             "durable = false",
@@ -33,6 +35,10 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
             return Some((what, SIMULATE));
         }
     }
+    if let Some(consumer) = scenario.consumers.iter().find(|consumer| is_hard_to_follow(scenario, consumer)) {
+        let what = format!("a client cannot follow the messages that `{}` sends through its exchange", consumer.name);
+        return Some((what, "name the queues in its `to`"));
+    }
     let bound = scenario.exchanges.iter().flat_map(|exchange| &exchange.bindings).map(|binding| binding.to);
     let dead_letter_targets =
         scenario.queues.iter().filter(|queue| queue.waits_for.is_none()).flat_map(|queue| &queue.dead_letter);
@@ -52,4 +58,15 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
         )),
         _ => None,
     })
+}
+
+/// A copy is known by the queue in which it turns up. So the queues must be certain, and no producer may reach them too.
+fn is_hard_to_follow(scenario: &Scenario, consumer: &Consumer) -> bool {
+    let [to @ Place::Exchange(_)] = consumer.to[..] else { return false };
+    let stops = routing::route(scenario, to, &consumer.routing_key, &Headers::new(), false);
+    let has_headers = scenario.producers.iter().any(|producer| !producer.headers.is_empty());
+    has_headers
+        || stops
+            .iter()
+            .any(|stop| !matches!(*stop, Stop::Queue(queue) if scenario.producers_of(queue).next().is_none()))
 }

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::amqp::label::{Death, Label, Received};
 use crate::base::time::{SECOND, Time};
-use crate::engine::metrics::ledger::Loss;
-use crate::engine::port::{Envelope, MessageId};
+use crate::engine::metrics::ledger::{Branch, Loss};
+use crate::engine::port::{Envelope, MessageId, Onward};
 use crate::engine::world::RunContext;
 use crate::scenario::routing::{self, Stop};
 use crate::scenario::{Overflow, Place, Scenario, Via};
@@ -45,6 +45,8 @@ pub struct Tracker {
     branches: FxHashMap<MessageId, Vec<(Option<usize>, MessageId)>>,
     /// For each producer, how many queues its publishes reach.
     fan_out: Vec<usize>,
+    /// For each consumer, the queues that its successes reach.
+    next_stages: Vec<Vec<usize>>,
     /// The queues that a producer's message reaches when it dies in a queue with a routing key.
     dead_letter_targets: FxHashMap<(usize, u16, String), Vec<usize>>,
 }
@@ -71,6 +73,11 @@ impl Tracker {
             swept_at: 0,
             branches: FxHashMap::default(),
             fan_out: fan_out.collect(),
+            next_stages: scenario
+                .consumers
+                .iter()
+                .map(|it| Vec::from_iter(routing::next_stage(scenario, it)))
+                .collect(),
             dead_letter_targets: FxHashMap::default(),
         }
     }
@@ -130,6 +137,22 @@ impl Tracker {
     pub fn republished(&mut self, id: MessageId, delayed: bool) {
         let tracked = &mut self.messages[id as usize];
         (tracked.active, tracked.out_of_sight) = (tracked.active.saturating_add(1), delayed);
+    }
+
+    /// A consumer has published its copy. An exchange may give it to several queues.
+    pub fn sent_on(&mut self, ctx: &mut RunContext, consumer: usize, envelope: Envelope, to: Onward) {
+        let id = envelope.message;
+        self.open(ctx, id);
+        self.republished(id, matches!(to, Onward::Delayed(wait) if wait > 0));
+        let queues = if matches!(to, Onward::Exchange(_)) { self.next_stages[consumer].clone() } else { Vec::new() };
+        for (position, queue) in queues.into_iter().enumerate().skip(1) {
+            let fork = ctx.recorder.send_on(id, envelope.stage, Branch::Routed(position));
+            self.open(ctx, fork);
+            self.republished(fork, false);
+            if !std::mem::replace(&mut self.messages[fork as usize].is_fork, true) {
+                self.branches.entry(id).or_default().push((Some(queue), fork));
+            }
+        }
     }
 
     pub fn published(&mut self, ctx: &mut RunContext, id: MessageId, delayed: bool) {

@@ -32,10 +32,13 @@ pub struct Subscription {
     pub blocked: bool,
     /// Whether the recorder was last told that its window is full.
     was_full: bool,
+    /// Whether its node is lost, so that its deliveries stay `unsent`.
+    pub is_frozen: bool,
     deliveries: u64,
     /// By receipt.
     pub unacked: Pool<Unacked>,
-    prefetch: u32,
+    pub prefetch: u32,
+    pub unsent: Vec<Notice>,
     /// Whether it counts as a consumer of its queue.
     consuming: bool,
     pub closed: bool,
@@ -68,6 +71,8 @@ impl Subscription {
             broker_was_up: false,
             blocked: false,
             was_full: false,
+            is_frozen: false,
+            unsent: Vec::new(),
         }
     }
 
@@ -115,6 +120,12 @@ impl LaneState {
             subscription.unacked.insert(Unacked { taken, tag, delivered: now }) as u32
         };
         subscription.report_window(ctx, id);
+        let notice = Notice::Deliver { subscription: id, receipt, envelope };
+        if subscription.is_frozen {
+            subscription.unsent.push(notice)
+        } else {
+            ctx.notify(notice)
+        }
         // A quorum queue notices a full consumer at once, and a classic one only when its turn comes.
         if !self.quorum || subscription.has_room() {
             self.turns.join(subscriptions, id);
@@ -122,7 +133,7 @@ impl LaneState {
         self.next_delivery = now + self.spacing;
         self.note_activity(now);
         ctx.recorder.delivered(worker, envelope.message);
-        ctx.notify(Notice::Deliver { subscription: id, receipt, envelope });
+
         if receipt == NO_RECEIPT {
             forget_delivered(ctx, memory, worker, envelope.message);
         }

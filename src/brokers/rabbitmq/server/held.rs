@@ -45,7 +45,9 @@ impl RabbitMq {
         let routed = Routed { route: entry.route, key: ctx.recorder.message(entry.envelope.message).key() };
         let targets = self.router.preview(&ctx.settings, dead_letter.to, routed);
         let takes = |target: &Target| match *target {
-            Target::Lane(lane) => !self.lanes[lane].gone && !self.lanes[lane].is_full(ctx, entry),
+            Target::Lane(lane) => {
+                !self.lanes[lane].gone && !self.lanes[lane].is_down && !self.lanes[lane].is_full(ctx, entry)
+            }
             Target::DelayedExchange(_) => true,
         };
         !targets.is_empty() && targets.iter().all(takes)

@@ -80,6 +80,14 @@ impl Intake {
         std::mem::take(&mut self.connections).into_iter().flat_map(|connection| connection.1)
     }
 
+    /// Takes out the publishes of the connections that are `unwanted`.
+    pub fn take_from(&mut self, unwanted: impl Fn(Publisher) -> bool) -> Vec<Entry> {
+        let (gone, kept): (VecDeque<_>, _) =
+            std::mem::take(&mut self.connections).into_iter().partition(|it| unwanted(it.0));
+        self.connections = kept;
+        gone.into_iter().flat_map(|connection| connection.1).collect()
+    }
+
     pub fn length(&self) -> u64 {
         self.connections.iter().map(|connection| connection.1.len() as u64).sum()
     }

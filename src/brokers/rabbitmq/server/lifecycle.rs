@@ -53,7 +53,7 @@ impl RabbitMq {
         self.downtime = Some(Box::new(Downtime { restarts: 1, timers: std::mem::take(&mut self.timers) }));
     }
 
-    fn lose_what_is_not_on_disk(&mut self, ctx: &mut RunContext, lane: usize, how: Restart) {
+    pub(super) fn lose_what_is_not_on_disk(&mut self, ctx: &mut RunContext, lane: usize, how: Restart) {
         let state = &mut self.lanes[lane];
         state.candidates.clear();
         state.intake.take_all().for_each(|entry| ctx.recorder.lose(entry.envelope.message, Loss::Restart));
@@ -91,10 +91,6 @@ impl RabbitMq {
     /// What becomes of a command while the broker is down.
     pub(super) fn handle_while_down(&mut self, ctx: &mut RunContext, command: Command) {
         match command {
-            Command::Publish { first, count, .. } => {
-                (first..first + count).for_each(|id| ctx.recorder.lose(id, Loss::Restart))
-            }
-            Command::Republish { envelope, .. } => ctx.recorder.lose(envelope.message, Loss::Restart),
             Command::Subscribe { subscription, consumer, instance, lane } => {
                 self.subscriptions.push(Subscription::closed(Worker {
                     consumer: consumer as usize,
@@ -103,7 +99,7 @@ impl RabbitMq {
                 }));
                 ctx.notify(Notice::Closed { subscription });
             }
-            Command::Settle { .. } | Command::Cancel { .. } | Command::Close { .. } | Command::Control { .. } => {}
+            _ => command.lose(&mut ctx.recorder, Loss::Restart),
         }
     }
 

@@ -1,7 +1,9 @@
 //! RabbitMQ 3.13, 4.2 and 4.3, with classic and quorum queues.
 
+mod cluster;
 mod confirms;
 mod consume;
+mod failover;
 mod held;
 mod intake;
 mod lifecycle;
@@ -18,6 +20,7 @@ use std::collections::VecDeque;
 
 use slab::Slab;
 
+use self::cluster::Cluster;
 use self::confirms::Confirms;
 use self::consume::Subscription;
 use self::intake::Publisher;
@@ -30,6 +33,7 @@ use self::ready::{Entry, Taken};
 use self::router::{Router, Target};
 use crate::base::time::{NEVER, Time};
 use crate::base::timers::Timers;
+use crate::brokers::node_load::NodeLoad;
 use crate::engine::broker::{BrokerNode, CommandNode};
 use crate::engine::metrics::ledger::Loss;
 use crate::engine::metrics::{Census, MessagePlace, Worker};
@@ -48,6 +52,10 @@ pub struct RabbitMq {
     confirms: Confirms,
     memory: Memory,
     downtime: Option<Box<Downtime>>,
+    cluster: Option<Box<Cluster>>,
+    node_load: Option<Box<NodeLoad>>,
+    /// For each consumer, the route of what it sends to its exchange.
+    onward_routes: Vec<u32>,
     /// Whether it is catching up on what fell due while it was down.
     booting: bool,
     replays: Slab<Replaying>,
@@ -77,6 +85,8 @@ enum Timer {
     Replay(u32),
     /// A lane tries again to pass on the dead letters that it holds.
     Held(u32),
+    /// Something may have fallen due after the loss of a node.
+    Cluster,
 }
 
 impl RabbitMq {
@@ -90,19 +100,29 @@ impl RabbitMq {
 
                 let lanes = if let Place::Queue(queue) = producer.to { ctx.settings.lanes().of(queue) } else { 0..0 };
                 Origin {
-                    lane: (lanes.len() == 1).then_some(lanes.start as u32),
+                    lane: (lanes.len() == 1 && scenario.broker.node_limit().is_none()).then_some(lanes.start as u32),
                     route: router.route(scenario, &producer.routing_key, index),
                     sender: sender(index.into()),
                 }
             })
             .collect();
+        let lanes = Vec::from_iter(
+            scenario.lanes().all.iter().enumerate().map(|(index, lane)| LaneState::new(scenario, lane.queue, index)),
+        );
         let mut broker = Self {
+            cluster: Cluster::new(ctx, lanes.iter().map(|lane| lane.home).collect()),
+            node_load: NodeLoad::new(scenario),
+            onward_routes: scenario
+                .consumers
+                .iter()
+                .map(|consumer| router.plain_route(&consumer.routing_key))
+                .collect(),
             confirms: Confirms::default(),
             memory: Memory::new(scenario),
             downtime: None,
             booting: false,
             replays: Slab::new(),
-            lanes: ctx.settings.lanes().all.iter().map(|lane| LaneState::new(scenario, lane.queue)).collect(),
+            lanes,
             subscriptions: Vec::new(),
             router,
             origins,
@@ -132,6 +152,9 @@ impl CommandNode for RabbitMq {
     fn handle_command(&mut self, ctx: &mut RunContext, command: Command) {
         if self.downtime.is_some() {
             return self.handle_while_down(ctx, command);
+        }
+        if self.cluster.is_some() && !self.reaches_a_node(ctx, command) {
+            return;
         }
         match command {
             Command::Publish { producer, first, count } => self.publish(ctx, producer, first, count),
@@ -173,6 +196,7 @@ impl BrokerNode for RabbitMq {
             Some(Timer::Unused(lane)) => self.expire_if_unused(ctx, lane as usize),
             Some(Timer::Replay(index)) => self.replay_next(ctx, index as usize),
             Some(Timer::Held(lane)) => self.retry_held(ctx, lane as usize),
+            Some(Timer::Cluster) => self.review_cluster(ctx),
             None => {}
         }
         self.finish_step(ctx);
@@ -181,6 +205,10 @@ impl BrokerNode for RabbitMq {
     fn apply_events(&mut self, ctx: &mut RunContext, events: &DueEvents) {
         for &occurrence in &events.ended {
             self.end_replay(occurrence);
+            ctx.settings.events[occurrence.event]
+                .fail_node
+                .into_iter()
+                .for_each(|failure| self.restore_node(ctx, failure.node));
             if ctx.settings.events[occurrence.event].restart.is_some() {
                 self.boot(ctx);
             }
@@ -200,7 +228,8 @@ impl BrokerNode for RabbitMq {
             }
         }
         for &occurrence in &events.started {
-            let Event { restart, replay, purge, lasts, .. } = ctx.settings.events[occurrence.event];
+            let Event { restart, replay, purge, lasts, fail_node, .. } = ctx.settings.events[occurrence.event];
+            fail_node.into_iter().for_each(|failure| self.fail_node(ctx, failure));
             replay.into_iter().for_each(|replay| self.start_replay(ctx, occurrence, replay));
             purge.into_iter().for_each(|queue| self.purge(ctx, queue));
             if let Some(restart) = restart {
@@ -244,7 +273,9 @@ impl BrokerNode for RabbitMq {
         for subscription in &self.subscriptions {
             let messages = subscription.unacked.iter().map(|(_, unacked)| unacked.taken.entry.envelope.message);
             messages.for_each(|id| census.unacked(id, subscription.worker().lane));
+            census.in_transit(subscription.unsent.len() as u64);
         }
+        self.cluster.iter().for_each(|cluster| cluster.connections.census(census));
         self.delayed_retries.iter().for_each(|(_, (lane, taken))| census.ready(taken.entry.envelope.message, *lane));
         for (_, delayed) in &self.delayed {
             match delayed.target {
@@ -253,6 +284,10 @@ impl BrokerNode for RabbitMq {
             }
         }
         census.in_transit(self.dying.len() as u64);
+    }
+
+    fn buffered(&self) -> usize {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.connections.unread())
     }
 
     fn is_overwhelmed(&self) -> bool {

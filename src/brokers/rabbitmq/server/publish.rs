@@ -6,7 +6,7 @@ use super::ready::Entry;
 use super::router::{Routed, Target};
 use super::{RabbitMq, Timer};
 use crate::base::time::{MILLISECOND, NEVER, Time};
-use crate::engine::metrics::ledger::Loss;
+use crate::engine::metrics::ledger::{Branch, Loss};
 use crate::engine::port::{Envelope, MessageId, Onward, SubscriptionId};
 use crate::engine::world::RunContext;
 use crate::scenario::{Overflow, Place};
@@ -72,8 +72,11 @@ impl RabbitMq {
         envelope: Envelope,
         to: Onward,
     ) {
-        if let Subscription { closed: true, broker_was_up, .. } = self.subscriptions[subscription as usize] {
-            let worker = self.subscriptions[subscription as usize].worker();
+        let worker = self.subscriptions[subscription as usize].worker();
+        let is_apart = ctx.settings.consumers[worker.consumer].publishes_apart;
+        if let (Subscription { closed: true, broker_was_up, .. }, false) =
+            (&self.subscriptions[subscription as usize], is_apart)
+        {
             // Without a restart the broker's own copy decides the message's fate, unless `dedup` swallows that.
             return match (broker_was_up, ctx.settings.consumers[worker.consumer].dedup) {
                 (true, None) => ctx.recorder.release(envelope.message),
@@ -81,21 +84,29 @@ impl RabbitMq {
                 (false, _) => ctx.recorder.lose(envelope.message, Loss::Restart),
             };
         }
-        if self.memory.alarm {
+        if self.memory.alarm && !is_apart {
             self.block(subscription);
         }
-        let worker = self.subscriptions[subscription as usize].worker();
         let sender = Publisher::Consumer(worker.consumer as u32);
         let (queue, ttl) = match to {
+            Onward::Exchange(exchange) => {
+                let entry = Entry {
+                    envelope,
+                    route: self.onward_routes[worker.consumer],
+                    enqueued: ctx.now(),
+                    deadline: NEVER,
+                };
+                return self.route(ctx, (Place::Exchange(exchange as usize), false), entry, Cause::Publish(sender));
+            }
             Onward::Queue { queue, ttl } => (queue as usize, ttl),
             Onward::Tail | Onward::Delayed(_) => (self.lanes[worker.lane].queue, NEVER),
         };
         let route = self.router.direct_route(&ctx.settings, queue, ctx.recorder.message(envelope.message).producer);
         let entry = Entry { envelope, route, enqueued: ctx.now(), deadline: ttl };
         match to {
-            Onward::Queue { .. } => self.send_to_queue(ctx, queue, entry, sender),
             Onward::Tail => self.offer(ctx, worker.lane, sender, entry),
             Onward::Delayed(wait) => self.delay(ctx, entry, Target::Lane(worker.lane), wait),
+            _ => self.send_to_queue(ctx, queue, entry, sender),
         }
     }
 
@@ -152,12 +163,19 @@ impl RabbitMq {
         let from_outbox = matches!(cause, Cause::Publish(Publisher::Outbox(_)));
         let mut forks = std::mem::take(&mut self.forks);
         forks.push(id);
-        forks.extend((1..targets.len()).map(|position| {
-            if from_outbox { recorder.branch(id, position) } else { recorder.fork(id, entry.envelope.stage) }
+        forks.extend((1..targets.len()).map(|position| match cause {
+            Cause::Publish(Publisher::Outbox(_)) => recorder.branch(id, position),
+            Cause::Publish(Publisher::Consumer(_)) => {
+                recorder.send_on(id, entry.envelope.stage, Branch::Routed(position))
+            }
+            _ => recorder.fork(id, entry.envelope.stage),
         }));
         // The plugin marks what it has delayed, so that a loop through it is not delayed again.
-        let delay =
-            if was_delayed { 0 } else { ctx.settings.producers[usize::from(recorder.message(id).producer)].delay };
+        let delay = if was_delayed || matches!(cause, Cause::Publish(Publisher::Consumer(_))) {
+            0
+        } else {
+            ctx.settings.producers[usize::from(recorder.message(id).producer)].delay
+        };
         if from_outbox {
             self.confirms.await_all(ctx, &forks);
         }
@@ -195,6 +213,7 @@ impl RabbitMq {
                 ctx.recorder.lose(entry.envelope.message, Loss::Cycle)
             }
             Cause::Death(reason) if self.lanes[lane].gone => ctx.recorder.lose(entry.envelope.message, reason),
+            Cause::Death(_) if self.lanes[lane].is_down => ctx.recorder.lose(entry.envelope.message, Loss::Restart),
             // A quorum queue is not yet up when the others expire what fell due in the downtime.
             Cause::Death(_) if self.booting && self.lanes[lane].quorum => {
                 ctx.recorder.lose(entry.envelope.message, Loss::Restart)
@@ -228,6 +247,9 @@ impl RabbitMq {
 
     /// A publish has been routed to `lane`, and is taken in now or waits its turn.
     fn offer(&mut self, ctx: &mut RunContext, lane: usize, sender: Publisher, entry: Entry) {
+        if self.lanes[lane].is_down {
+            return self.refuse_while_down(ctx, sender, entry);
+        }
         let intake = &mut self.lanes[lane].intake;
         if intake.is_empty() {
             if intake.free_at <= ctx.now() && !self.memory.alarm {
@@ -239,6 +261,9 @@ impl RabbitMq {
     }
 
     pub(super) fn take_next_publish(&mut self, ctx: &mut RunContext, lane: usize) {
+        if self.lanes[lane].is_stopped() {
+            return;
+        }
         if self.memory.alarm {
             return self.memory.starved_lanes.push(lane as u32);
         }
@@ -256,6 +281,10 @@ impl RabbitMq {
             return self.drop_unroutable(ctx, entry.envelope.message, sender);
         }
         state.intake.free_at = ctx.now() + state.spacing;
+        if let Some(load) = &mut self.node_load {
+            state.intake.free_at =
+                state.intake.free_at.max(load.add(ctx, entry.envelope.message, state.home, state.copies));
+        }
         if !state.refuses(ctx, &entry) {
             if let Publisher::Outbox(_) = sender {
                 self.confirms.accept(ctx, entry.envelope.message);

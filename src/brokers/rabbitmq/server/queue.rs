@@ -14,7 +14,7 @@ use crate::engine::metrics::ledger::Loss;
 use crate::engine::port::SubscriptionId;
 use crate::engine::world::RunContext;
 use crate::scenario::variable::Owner;
-use crate::scenario::{Overflow, Queue, Restart, Scenario, UNLIMITED, Version};
+use crate::scenario::{NodeFault, Overflow, Queue, Restart, Scenario, UNLIMITED, Version};
 
 pub struct LaneState {
     /// The index of the scenario's queue.
@@ -47,6 +47,11 @@ pub struct LaneState {
     dispatch_at: Time,
     /// Whether it has expired, or gone in a restart.
     pub gone: bool,
+    /// The first of the `copies` nodes that keep it.
+    pub home: usize,
+    pub copies: usize,
+    /// Whether it is a classic queue whose node is known to be lost.
+    pub is_down: bool,
     pub consumers: u32,
     pub unused_since: Time,
     /// Whether it dead-letters at least once, which takes `reject-publish` too.
@@ -63,7 +68,7 @@ enum Refusal {
 }
 
 impl LaneState {
-    pub fn new(scenario: &Scenario, queue: usize) -> Self {
+    pub fn new(scenario: &Scenario, queue: usize, lane: usize) -> Self {
         let settings = &scenario.queues[queue];
         let refusal = match (settings.overflow, settings.quorum) {
             // A quorum queue accepts `reject-publish-dlx` and then drops its head.
@@ -77,7 +82,10 @@ impl LaneState {
             || refusal.is_some()
             || settings.max_length != UNLIMITED
             || scenario.is_changed(Owner::Queue, queue, "max_length");
-        let is_killed = scenario.events.iter().any(|event| event.restart.is_some_and(|how| how != Restart::Clean));
+        let is_killed = scenario.events.iter().any(|event| {
+            event.restart.is_some_and(|how| how != Restart::Clean)
+                || event.fail_node.is_some_and(|it| it.how == NodeFault::Kill)
+        });
         Self {
             write_buffer: (is_killed && !settings.quorum).then(Box::default),
 
@@ -98,6 +106,9 @@ impl LaneState {
             candidates: VecDeque::new(),
             dispatch_at: NEVER,
             gone: false,
+            home: settings.node.unwrap_or(lane % scenario.broker.nodes),
+            copies: scenario.copies_of(queue),
+            is_down: false,
             consumers: 0,
             unused_since: 0,
             holds_dead_letters: settings.at_least_once && settings.overflow == Overflow::RejectPublish,
@@ -108,10 +119,18 @@ impl LaneState {
     /// The gaps since the last publish and the last delivery take the new length too, unless they are over.
     fn follow_rate(&mut self, ctx: &RunContext) {
         let spacing = from_nanos(SECOND as f64 / ctx.settings.queues[self.queue].rate);
-        for end in [&mut self.next_delivery, &mut self.intake.free_at].into_iter().filter(|end| **end > ctx.now()) {
+        for end in [&mut self.next_delivery, &mut self.intake.free_at]
+            .into_iter()
+            .filter(|end| (ctx.now() + 1..NEVER).contains(*end))
+        {
             *end = *end - self.spacing + spacing;
         }
         self.spacing = spacing;
+    }
+
+    /// Whether a lost node keeps it from taking in and delivering.
+    pub fn is_stopped(&self) -> bool {
+        self.next_delivery == NEVER
     }
 
     pub fn note_activity(&mut self, now: Time) {

@@ -87,6 +87,11 @@ impl Router {
         self.routes.insert_full(route).0 as u32
     }
 
+    /// The route of a message with no headers.
+    pub fn plain_route(&mut self, key: &str) -> u32 {
+        self.routes.insert_full(Route { key: key.into(), headers_of: None, deaths: Vec::new() }).0 as u32
+    }
+
     /// The route of a message that a client sends straight to `queue`.
     pub fn direct_route(&mut self, scenario: &Scenario, queue: usize, producer: u16) -> u32 {
         let lookup = (queue, headers_of(scenario, producer));

@@ -1,8 +1,8 @@
-//! Reads an autoscaler's rule: Spring AMQP's, or Kubernetes' with a choice of metric.
+//! Reads an autoscaler's rule: Spring AMQP's, or Kubernetes'.
 
 use super::keys::autoscale::*;
 use crate::scenario::keys::autoscale::{
-    ACTIVATION, COOLDOWN, EVERY, KIND, MIN, POLLING, SCALE_DOWN_AFTER, SCALE_UP, STARTUP, TARGET,
+    ACTIVATION, COOLDOWN, EVERY, KIND, METRIC, MIN, POLLING, SCALE_DOWN_AFTER, SCALE_UP, STARTUP, TARGET,
 };
 use crate::scenario::keys::{Autoscaler, consumer, top};
 use crate::scenario::read::{Read, Table, pacing};
@@ -13,9 +13,7 @@ pub fn rule(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<Sca
         return spring(table, consumer, scenario);
     }
     table.refuse_idle(&[&RECEIVE_TIMEOUT], &KIND, "only Spring has it")?;
-    let mut rule = pacing::kubernetes(table, scenario)?;
-    rule.counts_unacked = table.listing_before(&STARTUP, || table.get(&METRIC))?;
-    Ok(ScalingRule::Kubernetes(rule))
+    pacing::kubernetes(table, consumer, scenario).map(ScalingRule::Kubernetes)
 }
 
 fn spring(table: &Table, consumer: &Consumer, scenario: &Scenario) -> Read<ScalingRule> {

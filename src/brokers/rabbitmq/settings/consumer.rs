@@ -3,10 +3,10 @@
 use super::NO_DELAY_PLUGIN;
 use super::keys::consumer::*;
 use crate::base::problem::Problem;
-use crate::scenario::keys::consumer::{BREAKER, FROM, ON_FAILURE, ON_POISON, RETRY, STORE};
+use crate::scenario::keys::consumer::{BREAKER, FROM, ON_FAILURE, ON_POISON, RETRY, STORE, THREADS, TO};
 use crate::scenario::keys::retry::VIA;
-use crate::scenario::read::{Read, Table};
-use crate::scenario::{Consumer, Disposal, Scenario, UNLIMITED, Version, Via, values};
+use crate::scenario::read::{Read, Table, cluster};
+use crate::scenario::{Consumer, Disposal, Place, Scenario, UNLIMITED, Version, Via, values};
 
 pub fn consumer(table: &Table, consumer: &mut Consumer, scenario: &Scenario) -> Read<()> {
     check_shards(table, consumer, scenario)?;
@@ -34,6 +34,31 @@ pub fn consumer(table: &Table, consumer: &mut Consumer, scenario: &Scenario) -> 
     let requeues = disposals.contains(&Some(Disposal::Requeue));
     consumer.requeue_by_reject = table.listing_before(&STORE, || table.get_if(requeues, &REQUEUE_WITH))?;
     consumer.parking_lot = table.optional(&PARKING_LOT)?;
+    consumer.node = cluster::node(table, &NODE, &scenario.broker)?;
+    consumer.blocks_heartbeat = table.get(&BLOCKS_HEARTBEAT)?;
+    if consumer.blocks_heartbeat && consumer.threads > 1 {
+        return Err(
+            table.problem(&THREADS, "with `blocks_heartbeat`, the handler has only the connection's own thread")
+        );
+    }
+    publishing(table, consumer)
+}
+
+fn publishing(table: &Table, consumer: &mut Consumer) -> Read<()> {
+    if table.has(&TO) {
+        table.refuse(&[&EXCHANGE, &ROUTING_KEY], "`to` already names the queues; remove or `unset` one of the two")?;
+    } else if !table.has(&EXCHANGE) {
+        table.refuse(&[&ROUTING_KEY], "this needs `exchange`")?;
+    }
+    consumer.to.extend(table.optional(&EXCHANGE)?.map(Place::Exchange));
+    consumer.routing_key = table.get(&ROUTING_KEY)?;
+    consumer.publishes_apart = table.get(&PUBLISH_CONNECTION)?;
+    let republishes = [Via::Republish, Via::DelayQueue, Via::DelayTiers, Via::DelayedExchange]
+        .iter()
+        .any(|&via| retries_via(consumer, via));
+    if consumer.to.is_empty() && consumer.parking_lot.is_none() && !republishes {
+        table.refuse(&[&PUBLISH_CONNECTION], "this has no effect, because the consumer publishes nothing")?;
+    }
     Ok(())
 }
 

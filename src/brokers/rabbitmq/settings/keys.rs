@@ -1,6 +1,7 @@
 //! The keys that only RabbitMQ has.
 
 use crate::base::time::Time;
+use crate::scenario::keys::cluster::NODE_NUMBER;
 use crate::scenario::read::{Context, Read};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::types::*;
@@ -56,6 +57,9 @@ crate::keys! {
         /// has its acks held up too
         MEMORY_LIMIT "memory_limit": u64 = BYTES_OR_UNLIMITED, off("'unlimited'"),
             event(|s, _| field(&mut s.broker.memory_limit));
+        /// The heartbeat timeout of connections. It decides when a client gives up on a frozen node, and when the broker
+        /// gives up on a consumer with `blocks_heartbeat`
+        HEARTBEAT "heartbeat": Time = POSITIVE_TIME_OR_UNLIMITED, off("'60s'"), default_in_words("60s");
         /// What a classic queue took in during this time is lost by a power loss
         SYNC_INTERVAL "sync_interval": Time = TIME, default("'200ms'");
     }
@@ -93,6 +97,8 @@ crate::keys! {
         /// The queue type
         TYPE "type": bool = OneOf(&[("classic", false), ("quorum", true)]), default("'classic'"),
             aliases(&["queue_type", "kind"]);
+        /// Its home, or a quorum queue's first leader, counted from 0
+        NODE "node": u64 = NODE_NUMBER, default_in_words("each in turn");
         /// Otherwise a restart deletes it, until one of its consumers subscribes. Quorum queues and 4.3 refuse `false`
         DURABLE "durable": bool = FLAG, default("true");
         /// After this long without a consumer it is deleted, in the same way. Nothing is dead-lettered
@@ -151,6 +157,8 @@ crate::keys! {
         EXCHANGE "exchange": usize = NameIn("exchange");
         /// The key with which the exchange routes them
         ROUTING_KEY "routing_key": String = Plain(routing_key), off("''"), default_in_words("empty");
+        /// The node that it connects to first
+        NODE "node": u64 = NODE_NUMBER, default_in_words("each in turn");
         /// Each message's own TTL
         TTL "ttl": Time = TIME_OR_UNLIMITED, off("'unlimited'"), aliases_in_millis(&["message_ttl", "expiration"]),
             event(|s, i| field(&mut s.producers[i].ttl));
@@ -173,6 +181,18 @@ crate::keys! {
         /// Unacked deliveries for each instance; 0 is unlimited
         PREFETCH "prefetch": u64 = WholeOrUnlimited(0, PREFETCH_MAX), required(), aliases(&["prefetch_count", "qos"]),
             event(|s, i| field(&mut s.consumers[i].prefetch)), unless(prefetch_is_fixed);
+        /// The exchange to which each success sends the message on, in place of `to`
+        EXCHANGE "exchange": usize = NameIn("exchange");
+        /// The key with which the exchange routes it
+        ROUTING_KEY "routing_key": String = Plain(routing_key), off("''"), default_in_words("empty");
+        /// With `separate` it publishes on a connection of its own, so a memory alarm does not hold up its acks
+        PUBLISH_CONNECTION "publish_connection": bool = OneOf(&[("shared", false), ("separate", true)]), off("'shared'"),
+            default_in_words("`shared`");
+        /// The node that its instances connect to first
+        NODE "node": u64 = NODE_NUMBER, default_in_words("each in turn");
+        /// Whether the handler runs on the thread that sends heartbeats, as in pika's `BlockingConnection`. The broker
+        /// closes the connection during a job of two to three times `broker.heartbeat`
+        BLOCKS_HEARTBEAT "blocks_heartbeat": bool = FLAG, off("false"), default_in_words("false");
         /// With a list, the queues take turns. `in-order` serves an earlier one first
         PICK "pick": bool = OneOf(&[("fair", false), ("in-order", true)]), default("'fair'");
         /// The broker forgets a message as it sends it, and ignores `prefetch`. A failure or a crash loses it. This is
@@ -189,8 +209,6 @@ crate::keys! {
     }
 
     mod autoscale "autoscale" {
-        /// Kubernetes: the count of messages that it looks at
-        METRIC "metric": bool = OneOf(&[("depth", true), ("ready", false)]), default("'depth'");
         /// Spring: how long an idle consumer waits for a message
         RECEIVE_TIMEOUT "receive_timeout": Time = POSITIVE_TIME, default("'1s'");
     }

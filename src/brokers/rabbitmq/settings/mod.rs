@@ -12,7 +12,7 @@ use self::keys::broker::*;
 use crate::base::path::Path;
 use crate::scenario::dialect::OwnDefault;
 use crate::scenario::keys as shared;
-use crate::scenario::read::{Read, Table, read_each};
+use crate::scenario::read::{Read, Table, cluster, read_each};
 use crate::scenario::variable::Owner;
 use crate::scenario::{Broker, Dialect, Kind, Place, Scenario, Version, Via};
 
@@ -25,6 +25,8 @@ pub static DIALECT: Dialect = Dialect {
     keys: &[
         &keys::top::TABLE,
         &keys::broker::TABLE,
+        &shared::cluster::broker::TABLE,
+        &shared::cluster::event::TABLE,
         &keys::producer::TABLE,
         &keys::consumer::TABLE,
         &keys::autoscale::TABLE,
@@ -57,7 +59,7 @@ pub static DIALECT: Dialect = Dialect {
         autoscale::check_spring_starts(top, scenario)
     },
     reread,
-    event: |_, _, _| Ok(()),
+    event: cluster::failure,
     after_events: |_, scenario| {
         queue::declare_added_shards(scenario);
         Ok(())
@@ -71,7 +73,8 @@ fn broker(table: &Table, broker: &mut Broker) -> Read<()> {
     broker.consumer_timeout = table.get(&CONSUMER_TIMEOUT)?;
     broker.memory_limit = table.get(&MEMORY_LIMIT)?;
     broker.sync_interval = table.get_if(table.context.restarts_broker(), &SYNC_INTERVAL)?;
-    Ok(())
+    broker.heartbeat = table.get(&HEARTBEAT)?;
+    cluster::nodes(table, broker)
 }
 
 fn topology(top: &Table, scenario: &mut Scenario) -> Read<()> {

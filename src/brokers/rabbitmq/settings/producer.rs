@@ -3,7 +3,7 @@
 use super::keys::producer::*;
 use crate::scenario::dialect::ProducerRoute;
 use crate::scenario::keys::producer::{ARRIVALS, RESEND, TO};
-use crate::scenario::read::{Read, Table};
+use crate::scenario::read::{Read, Table, cluster};
 use crate::scenario::{Place, Producer, Scenario};
 
 pub fn route(table: &Table) -> Read<Option<ProducerRoute>> {
@@ -32,6 +32,7 @@ pub fn producer(table: &Table, producer: &mut Producer, scenario: &Scenario) -> 
     if producer.mandatory && matches!(producer.to, Place::Exchange(exchange) if scenario.exchanges[exchange].delayed) {
         return Err(table.problem(&MANDATORY, "a delayed exchange would return every message, routable or not"));
     }
+    producer.node = cluster::node(table, &NODE, &scenario.broker)?;
     producer.ttl = table.get(&TTL)?;
     producer.delay = table.get(&DELAY)?;
     producer.priority = table.optional(&PRIORITY)?.map(|priority| priority as u8);

@@ -3,7 +3,7 @@
 use super::keys::broker::QUEUE_RATE;
 use super::keys::delayed_retry::{MAX, MIN};
 use super::keys::queue::*;
-use crate::scenario::read::{Read, Table};
+use crate::scenario::read::{Read, Table, cluster};
 use crate::scenario::types::TEXT;
 use crate::scenario::variable::VariableValue;
 use crate::scenario::*;
@@ -39,6 +39,7 @@ pub fn queue(table: &Table, broker_table: &Table, broker: &Broker) -> Read<Queue
     Ok(Queue {
         name: table.name(),
         existing: table.get(&EXISTING)?,
+        node: cluster::node(table, &NODE, broker)?,
         quorum,
         rate: queue_rate(broker_table, quorum)?,
         ttl: table.get(&TTL)?,

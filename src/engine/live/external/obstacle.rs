@@ -38,13 +38,16 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
     }
     let only_changes_load = |event: &Event| {
         event.changes.iter().all(|change| change.variable.owner == Owner::Producer && change.variable.key() != "poison")
-            && (event.crash.is_none() && event.restart.is_none())
-            && (event.purge.is_none() && event.replay.is_none() && event.rewind.is_none())
+            && !event.acts()
     };
     let unsupported = [
         ("several consumers in one run", consumers.len() > 1),
         ("`shards`", scenario.queues.iter().any(|queue| queue.shards_declared.is_some())),
         ("`resend`", producers.iter().any(|producer| producer.resend.is_some())),
+        (
+            "`clients` without `replies`",
+            scenario.replies().is_none() && producers.iter().any(|producer| producer.callers.is_some()),
+        ),
         ("`poison`", producers.iter().any(|producer| producer.poison > 0.0)),
         ("an event that does more than change the load", !scenario.events.iter().all(only_changes_load)),
     ];

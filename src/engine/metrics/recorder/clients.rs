@@ -20,6 +20,27 @@ impl Recorder {
         self.meters.producers[producer].waiting = waiting;
     }
 
+    pub fn answered(&mut self, producer: usize) {
+        self.meters.producers[producer].answered += 1;
+    }
+
+    pub fn caller_timed_out(&mut self, producer: usize) {
+        self.meters.producers[producer].timeouts += 1;
+    }
+
+    pub fn caller_gave_up(&mut self, producer: usize) {
+        self.meters.producers[producer].gave_up += 1;
+    }
+
+    pub fn deploying(&mut self, consumer: usize, is_on: bool) {
+        self.meters.consumers[consumer].deploying.set(is_on.into(), self.meters.now);
+    }
+
+    /// A cold start adds so many nanoseconds to an attempt.
+    pub fn slowed_by_cold_start(&mut self, consumer: usize, nanos: f64) {
+        self.meters.consumers[consumer].cold_nanos += nanos;
+    }
+
     pub fn instances_running(&mut self, consumer: usize, running: u64) {
         let meter = &mut self.meters.consumers[consumer];
         (meter.instances, meter.instances_peak) = (running, meter.instances_peak.max(running));

@@ -1,8 +1,8 @@
 //! Copies of messages, and the memory that they take. The ledger says what each verb means.
 
 use super::Recorder;
-use crate::engine::metrics::MessagePlace;
-use crate::engine::metrics::ledger::Loss;
+use crate::engine::metrics::ledger::{Branch, Loss};
+use crate::engine::metrics::{Ended, MessagePlace};
 use crate::engine::port::MessageId;
 
 impl Recorder {
@@ -22,6 +22,16 @@ impl Recorder {
 
     pub fn branch(&mut self, id: MessageId, position: usize) -> MessageId {
         self.meters.ledger.branch(id, position)
+    }
+
+    pub fn send_on(&mut self, id: MessageId, stage: u8, branch: Branch) -> MessageId {
+        self.meters.ledger.send_on(id, stage, branch)
+    }
+
+    /// The next of the messages that callers wait for, and that have come to an end.
+    #[inline(always)]
+    pub fn next_ended(&mut self) -> Option<Ended> {
+        self.meters.ledger.originals.as_mut()?.ended.pop()
     }
 
     pub fn revive(&mut self, id: MessageId) {

@@ -10,6 +10,7 @@ use super::cohort::Cohort;
 use super::latency::{Latencies, StepLatencies};
 use super::ledger::{Dropped, Fate, Ledger, Loss, Message};
 use super::meters::{ConsumerMeter, LOOP_ATTEMPTS, Meters, QueueMeter, decrement};
+use super::originals::Originals;
 use super::places::MessagePlace;
 use super::threads::InstanceThreads;
 use super::trace::{Detail, TraceWriter};
@@ -90,9 +91,15 @@ impl Recorder {
             std::iter::once(scenario.warmup..NEVER).chain(scenario.windows.iter().map(|window| window.from..window.to));
         let meters = Meters {
             now: 0,
-            ledger: Ledger::new(consumers, spans.clone().map(|span| Dropped::new(span, producers)).collect()),
+            ledger: Ledger::new(
+                consumers,
+                spans.clone().map(|span| Dropped::new(span, producers)).collect(),
+                Originals::new(scenario, spans.clone()),
+            ),
             last_success: NEVER,
             alarm: Default::default(),
+            nodes_busy: vec![0.0; scenario.broker.nodes],
+            unavailable: vec![Default::default(); queues.len()],
             queues,
             producers: vec![Default::default(); producers],
             consumers: (0..consumers)

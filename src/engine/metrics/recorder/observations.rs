@@ -9,6 +9,19 @@ impl Recorder {
         self.meters.alarm.set(is_on.into(), self.meters.now);
     }
 
+    /// Says whether a lost node keeps a lane from working.
+    pub fn unavailable(&mut self, lane: usize, is_unavailable: bool) {
+        let (now, change) = (self.meters.now, i64::from(is_unavailable) - self.meters.unavailable[lane].level);
+        self.meters.unavailable[lane].add(change, now);
+        if let Some(sum) = self.meters.queues[lane].sum {
+            self.meters.unavailable[sum as usize].add(change, now);
+        }
+    }
+
+    pub fn node_worked(&mut self, node: usize, seconds: f64) {
+        self.meters.nodes_busy[node] += seconds;
+    }
+
     /// Comes before each round of [`Self::saw_incoming`] and [`Self::saw_waiting`].
     pub fn clear_observations(&mut self) {
         self.meters.queues.iter_mut().for_each(|queue| (queue.oldest, queue.incoming) = (0, 0));

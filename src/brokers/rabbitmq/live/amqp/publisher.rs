@@ -42,6 +42,8 @@ pub struct Address {
 
 pub struct Publish {
     pub label: Label,
+    /// When it should have been sent.
+    pub due: Time,
     pub template: Arc<Template>,
     pub address: Arc<Address>,
     pub key: Option<u32>,
@@ -135,43 +137,44 @@ impl Publisher {
         loop {
             let room = WRITES_TOGETHER.min(UNCONFIRMED_MAX - unconfirmed.len());
             tokio::select! {
-                biased;
-                Some(answer) = unconfirmed.next() => {
-                    match answer {
-                        Ok((label, awaited, confirmation)) => {
-                            let confirmed = (awaited && Confirmation::is_ack(&confirmation)).then_some(Observation::Confirmed(label));
-                            self.reporter.report_all(observations_of(label, confirmation).chain(confirmed).collect());
+                            biased;
+                            Some(answer) = unconfirmed.next() => {
+                                match answer {
+                                    Ok((label, awaited, confirmation)) => {
+                                        let confirmed = (awaited && Confirmation::is_ack(&confirmation)).then_some(Observation::Confirmed(label));
+                                        self.reporter.report_all(observations_of(label, confirmation).chain(confirmed).collect());
+                                    }
+                                    Err((label, error)) => {
+                                        self.reporter.report(Observation::Unconfirmed(label));
+                                        failure = Some(error);
+                                    }
+                                }
+                                waiting_since = Instant::now();
+                                self.answered.fetch_add(1, Relaxed);
+                            }
+                            taken = requests.recv_many(&mut batch, room), if room >= WRITES_TOGETHER / 2 && failure.is_none() => {
+                                if taken == 0 {
+                                    return Ok(());
+                                }
+                                if unconfirmed.is_empty() {
+                                    waiting_since = Instant::now();
+                                }
+                                // Awaiting each write by itself would cost a system call and a thread switch for every message.
+                                let writes = self.reporting_blocks(join_all(batch.iter().map(|publish| publish.send(&self.channel)))).await;
+                                self.reporter.report_all(batch.iter().map(|publish| Incident::Written(publish.due).into()).collect());
+            for (publish, write) in batch.drain(..).zip(writes) {
+                                    let (label, awaited) = (publish.label, publish.awaited);
+                                    let answer = async move { write?.await };
+                                    unconfirmed.push_back(async move { answer.await.map(|it| (label, awaited, it)).map_err(|error| (label, error)) });
+                                }
+                            }
+                            _ = watch.tick() => {
+                                self.report_block();
+                                if !unconfirmed.is_empty() && waiting_since.elapsed() > CONFIRM_SLOW {
+                                    self.reporter.report(Incident::Unconfirmed);
+                                }
+                            }
                         }
-                        Err((label, error)) => {
-                            self.reporter.report(Observation::Unconfirmed(label));
-                            failure = Some(error);
-                        }
-                    }
-                    waiting_since = Instant::now();
-                    self.answered.fetch_add(1, Relaxed);
-                }
-                taken = requests.recv_many(&mut batch, room), if room >= WRITES_TOGETHER / 2 && failure.is_none() => {
-                    if taken == 0 {
-                        return Ok(());
-                    }
-                    if unconfirmed.is_empty() {
-                        waiting_since = Instant::now();
-                    }
-                    // Awaiting each write by itself would cost a system call and a thread switch for every message.
-                    let writes = self.reporting_blocks(join_all(batch.iter().map(|publish| publish.send(&self.channel)))).await;
-                    for (publish, write) in batch.drain(..).zip(writes) {
-                        let (label, awaited) = (publish.label, publish.awaited);
-                        let answer = async move { write?.await };
-                        unconfirmed.push_back(async move { answer.await.map(|it| (label, awaited, it)).map_err(|error| (label, error)) });
-                    }
-                }
-                _ = watch.tick() => {
-                    self.report_block();
-                    if !unconfirmed.is_empty() && waiting_since.elapsed() > CONFIRM_SLOW {
-                        self.reporter.report(Incident::Unconfirmed);
-                    }
-                }
-            }
             if let Some(error) = failure.take_if(|_| unconfirmed.is_empty()) {
                 return Err(error);
             }

@@ -24,8 +24,8 @@ impl AmqpTransport<'_> {
                 if subscription.state == ChannelState::Closed {
                     return ctx.recorder.release(envelope.message);
                 }
-                let publish = self.addressing.for_consumer(ctx, subscription.worker.lane, envelope, to);
-                self.tracker.republished(envelope.message, publish.delay > 0);
+                let publish = self.addressing.for_consumer(ctx, subscription.worker, envelope, to);
+                self.tracker.sent_on(ctx, subscription.worker.consumer, envelope, to);
                 subscription.request(Request::Publish { subscription: id, publish });
             }
             Command::Subscribe { consumer, instance, lane, .. } => {

@@ -1,5 +1,8 @@
 //! Creates messages and publishes them.
 
+mod callers;
+
+use self::callers::CallerState;
 use super::Purpose;
 use super::arrivals::Arrivals;
 use super::outbox::Outbox;
@@ -23,6 +26,10 @@ enum ProducerTimer {
     Outbox,
     /// The next row of a trace takes over.
     Step,
+    /// A client sends, having made so many tries at this call.
+    Call(u32),
+    /// A client stops waiting for the message of this number.
+    Timeout(u32),
 }
 
 struct ProducerState {
@@ -39,6 +46,7 @@ struct ProducerState {
     outbox: Option<Box<Outbox>>,
     /// The earliest look at the outbox that has a timer.
     outbox_due: Time,
+    callers: Option<Box<CallerState>>,
 }
 
 impl ProducerState {
@@ -79,6 +87,7 @@ impl Producers {
                 horizon: settings.stop,
                 outbox: (is_limited || settings.resend.is_some()).then(Box::default),
                 outbox_due: NEVER,
+                callers: settings.callers.as_ref().map(|_| Box::new(CallerState::new(ctx, settings))),
                 created: 0,
                 key,
                 poison,
@@ -87,6 +96,7 @@ impl Producers {
         });
         let mut producers = Self { all: all.collect(), timers: Timers::default() };
         (0..producers.all.len()).for_each(|index| producers.step(ctx, index, ctx.settings.producers[index].start));
+        (0..producers.all.len()).for_each(|index| producers.add_clients(ctx, index));
         producers
     }
 
@@ -124,6 +134,7 @@ impl Producers {
             self.all[index].arrivals.set_rate(ctx.now(), settings.rate / settings.burst as f64);
             self.schedule(ctx, index);
         }
+        self.add_clients(ctx, index);
         self.flush_outbox(ctx, index, ctx.now());
     }
 
@@ -159,15 +170,22 @@ impl Producers {
                 return self.flush_outbox(ctx, index, due);
             }
             ProducerTimer::Step => return self.step(ctx, index, due),
+            ProducerTimer::Call(tries) => return self.call(ctx, index, tries, due),
+            ProducerTimer::Timeout(number) => return self.time_out(ctx, index, number),
             _ => return,
         }
-        if producer.outbox.is_some() {
+        self.send(ctx, index, due);
+        self.all[index].arrivals.advance();
+        self.schedule(ctx, index);
+    }
+
+    #[inline(always)]
+    fn send(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
+        if self.all[index].outbox.is_some() {
             self.fill_outbox(ctx, index, due)
         } else {
             self.send_burst(ctx, index, due)
         }
-        self.all[index].arrivals.advance();
-        self.schedule(ctx, index);
     }
 
     fn fill_outbox(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
