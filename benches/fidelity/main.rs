@@ -1,8 +1,10 @@
-//! Runs each scenario beside this file on real brokers and in the simulator, for the last part of `reports/fidelity.md`.
+//! Runs each scenario beside this file on real brokers and in the simulator, for a part of `reports/fidelity.md`.
 //!
 //! `cargo bench --bench fidelity -- URL...`, with any other word as a filter that prints the rows and writes nothing.
+//! The word `heavy-load` measures the last part instead.
 
 mod cases;
+mod heavy_load;
 mod table;
 
 use std::error::Error;
@@ -28,17 +30,27 @@ fn main() -> Result<(), AnyError> {
         return Ok(());
     }
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    if filters == [heavy_load::FILTER] {
+        return write_part(root, &heavy_load::page(&AmqpSession::open(Endpoint::new(&urls[0], None)?)?, root)?);
+    }
     // The loads are light, so the brokers do not disturb each other.
     let tables = std::thread::scope(|scope| {
         let threads = Vec::from_iter(urls.iter().map(|url| scope.spawn(|| on_broker(url, root, &filters))));
         threads.into_iter().map(|thread| thread.join().expect("a run has panicked")).collect::<Result<Vec<_>, _>>()
     })?;
     if filters.is_empty() {
-        let (path, part) = (root.join("reports/fidelity.md"), table::page(tables.into_iter().flatten().collect()));
-        let (page, heading) = (std::fs::read_to_string(&path)?, part.lines().next().unwrap_or_default());
-        std::fs::write(path, format!("{}{part}", page.split(heading).next().unwrap_or_default()))?;
+        write_part(root, &table::page(tables.into_iter().flatten().collect()))?;
     }
     Ok(())
+}
+
+/// Replaces the part of the page that has the same heading.
+fn write_part(root: &Path, part: &str) -> Result<(), AnyError> {
+    let (path, heading) = (root.join("reports/fidelity.md"), part.lines().next().unwrap_or_default());
+    let page = std::fs::read_to_string(&path)?;
+    let (before, old) = page.split_once(heading).unwrap_or((&page, ""));
+    let after = old.find("\n## ").map_or("", |start| &old[start..]);
+    Ok(std::fs::write(path, format!("{}\n\n{part}{after}", before.trim_end()))?)
 }
 
 fn on_broker(url: &str, root: &Path, filters: &[String]) -> Result<Vec<Row>, AnyError> {

@@ -1,35 +1,29 @@
 //! A round trip that varies, on a line where nothing overtakes.
 //!
-//! On a quiet line each message draws its own delay. On a busy one, a long delay also holds up all that follows it, so a
-//! draw for each message would make nearly every delay a long one. There a draw lasts for as long as it delays, and a long
-//! one is taken more seldom in return. So the messages' delays keep the stated distribution at any rate.
+//! Each message draws its own delay. On a busy line a long delay also holds up all that follows it, which would make
+//! nearly every delay a long one. So a long delay is drawn again while the line has had more than its share
+//! of such delays. The delays then keep the stated distribution at any rate.
 
 use crate::base::random::{Draw, TimeTaken};
 use crate::base::time::Time;
 use crate::scenario::Scenario;
 
-/// Enough draws to find the short end of a distribution.
-const SAMPLES: u64 = 64;
-/// A busy line takes whatever it has drawn after so many tries.
-const TRIES_MAX: usize = 1000;
-/// How much of the record of earlier draws each new one keeps.
-const MEMORY: f64 = 0.98;
+/// Enough draws to place the percentiles of a distribution.
+const SAMPLES: usize = 2048;
+/// The percentiles that are kept to, as the share of round trips above each.
+const SHARES_ABOVE: [f64; 10] = [0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003];
 
 #[derive(Debug)]
 pub struct VaryingDelay {
     round_trip: TimeTaken,
     stream: Draw,
     draws: u64,
-    /// Hardly any round trip is shorter.
-    shortest: Time,
     /// The part of each round trip that the other direction takes.
     way_back: Time,
-    /// The current round trip, and until when it lasts.
-    current: (Time, Time),
     last_arrival: Time,
-    /// Of the recent draws: the further sends that used them, and the nanoseconds that they lasted.
-    reuses: f64,
-    lasted: f64,
+    last_send: Time,
+    /// Each percentile, and for how many nanoseconds more than its share the line has been above it.
+    percentiles: [(Time, f64); SHARES_ABOVE.len()],
 }
 
 impl VaryingDelay {
@@ -37,18 +31,17 @@ impl VaryingDelay {
     pub fn new(scenario: &Scenario, now: Time, is_one_way: bool) -> Option<Box<Self>> {
         let round_trip = Some(&scenario.broker.round_trip).filter(|_| scenario.broker.rtt_varies())?.clone();
         let stream = Draw::named(scenario.seed, &["broker", "rtt"]).and(now);
-        let shortest = (0..SAMPLES).map(|index| round_trip.sample(stream.and(index))).min()?;
-        let way_back = if is_one_way { shortest / 2 } else { 0 };
+        let mut samples = Vec::from_iter((0..SAMPLES as u64).map(|index| round_trip.sample(stream.and(index))));
+        samples.sort_unstable();
+        let above = |share: f64| samples[((1.0 - share) * SAMPLES as f64) as usize];
         Some(Box::new(Self {
             round_trip,
             stream,
-            draws: SAMPLES,
-            shortest,
-            way_back,
-            current: (0, 0),
+            draws: SAMPLES as u64,
+            way_back: if is_one_way { above(0.99) / 2 } else { 0 },
             last_arrival: 0,
-            reuses: 0.0,
-            lasted: 1.0,
+            last_send: now,
+            percentiles: SHARES_ABOVE.map(|share| (above(share), 0.0)),
         }))
     }
 
@@ -60,31 +53,25 @@ impl VaryingDelay {
         self.last_arrival
     }
 
-    fn draw(&mut self) -> Draw {
-        self.draws += 1;
-        self.stream.and(self.draws)
-    }
-
     /// When something that is sent now arrives.
     pub fn arrival(&mut self, now: Time) -> Time {
-        if now < self.current.1 {
-            self.reuses += 1.0;
-        } else {
-            let density = self.reuses / self.lasted;
-            let sends_covered = |delay: Time| 1.0 + density * delay as f64;
-            let mut delay = 0;
-            for _ in 0..TRIES_MAX {
-                let draw = self.draw();
-                delay = self.round_trip.sample(draw);
-                if draw.and(1).uniform() * sends_covered(delay) <= sends_covered(self.shortest) {
-                    break;
-                }
+        // A send counts for the time since the last, or the acks that follow a stall in a burst would make up for it.
+        let slowest = self.percentiles[SHARES_ABOVE.len() - 1].0;
+        let weight = (now - std::mem::replace(&mut self.last_send, now)).min(slowest) as f64;
+        let longest =
+            self.percentiles.iter().find(|percentile| percentile.1 > slowest as f64).map_or(Time::MAX, |it| it.0);
+        let drawn = loop {
+            self.draws += 1;
+            let drawn = self.round_trip.sample(self.stream.and(self.draws));
+            if drawn <= longest {
+                break drawn;
             }
-            let lasts = delay.max(self.shortest).max(1);
-            self.current = (delay, now + lasts);
-            (self.reuses, self.lasted) = (self.reuses * MEMORY, self.lasted * MEMORY + lasts as f64);
+        };
+        self.last_arrival = self.last_arrival.max(now + drawn.saturating_sub(self.way_back));
+        let taken = self.last_arrival - now + self.way_back;
+        for ((percentile, excess), share) in self.percentiles.iter_mut().zip(SHARES_ABOVE) {
+            *excess += weight * (f64::from(taken > *percentile) - share);
         }
-        self.last_arrival = self.last_arrival.max(now + self.current.0.saturating_sub(self.way_back));
         self.last_arrival
     }
 }

@@ -18,7 +18,8 @@ const WAITING_MATTERS: f64 = 1.5;
 /// The seconds that a real node added to the model's latency when nearly idle, and the further ones at full load.
 const MEDIAN_ADDED: (f64, f64) = (0.001, 0.02);
 const TAIL_ADDED: (f64, f64) = (0.005, 0.3);
-const CALIBRATE: &str = "Measure your broker with `queuelab live SCENARIO --calibrate`.";
+const CALIBRATE: &str =
+    "Measure your broker, for example with `live --calibrate`, and state its `rtt` and `node_rate`.";
 
 pub fn cautions(study: &Study) -> Vec<String> {
     [interrupted(study), too_short(study), broker_load(study).or_else(|| broker_latency(study))]

@@ -15,7 +15,7 @@ pub const NAMED_SECTIONS: &[&str] =
     &["exchange", "queue", "topic", "producer", "consumer", "service", "event", "variant", "window", "alert"];
 
 /// Settings whose table is one value, so that an override replaces it whole.
-const TIME_TAKEN_KEYS: &[&str] = &["processing", "latency", "hop", "overhead"];
+const TIME_TAKEN_KEYS: &[&str] = &["processing", "latency", "hop", "overhead", "think", "backoff"];
 
 /// The most parts in a path, and levels in a value. A name with dots in it may have 128 parts.
 pub const DEPTH_MAX: usize = 160;
@@ -180,7 +180,8 @@ impl Node {
 
     /// The single settings in a table of overrides that applies at `path`.
     pub fn settings(&self, path: &Path) -> Vec<(Path, &Self)> {
-        let is_time_taken = path.0.len() > 2 && TIME_TAKEN_KEYS.contains(&path.last());
+        let is_time_taken = path.0.len() > 2 && TIME_TAKEN_KEYS.contains(&path.last())
+            || path.0.ends_with(&["broker".into(), "rtt".into()]);
         // Another file has its own columns and scale.
         let is_trace = path.0.len() > 2 && path.last() == "rate" && self.get("trace").is_some();
         match self.entries() {

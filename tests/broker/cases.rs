@@ -44,6 +44,30 @@ cases! {
         counts: "total.succeeded=4 queue.q.requeued=2",
     }
 
+    a_consumer_publishes_to_an_exchange {
+        scenario: "duration='3s'; exchange.x={type='topic'}; queue.q={}; producer.m={to='q', count=3}
+            queue.a={bind=[{exchange='x', key='paid.*'}]}; queue.b={bind=[{exchange='x', key='#'}]}
+            queue.none={bind=[{exchange='x', key='other'}]}
+            consumer.c={from='q', prefetch=1, exchange='x', routing_key='paid.eu'}
+            consumer.a={from='a', prefetch=1}; consumer.b={from='b', prefetch=1, poison='100%', on_failure='reject'}",
+        order: &[("succeed a", "m1 m2 m3")],
+        counts: "total.messages=6 total.succeeded=3 total.lost_by.rejected=3 original.lost=3",
+    }
+
+    a_consumer_publishes_to_several_queues {
+        scenario: "duration='3s'; queue.q={}; queue.a={}; queue.b={}; producer.m={to='q', count=3}
+            consumer.c={from='q', prefetch=1, to=['a', 'b']}; consumer.a={from='a', prefetch=1}; consumer.b={from='b', prefetch=1}",
+        order: &[("succeed b", "m1 m2 m3")],
+        counts: "total.succeeded=6 original.succeeded=3",
+    }
+
+    a_client_waits_for_each_answer {
+        scenario: "duration='3s'; queue.q={}; producer.m={to='q', clients=1, count=3}
+            consumer.c={from='q', prefetch=5, processing='50ms'}",
+        order: &[("succeed", "m1 m2 m3")],
+        counts: "producer.m.answered=3 producer.m.timeouts=0",
+    }
+
     a_delivery_limit_allows_one_more_delivery {
         scenario: "duration='4s'; queue.q={type='quorum', delivery_limit=2, dead_letter='dlq'}; queue.dlq={}
             producer.m={to='q', count=2, poison='100%'}

@@ -196,6 +196,7 @@ impl<'a> Queue<'a> {
         let is_set = |key| self.scenario.text.contains(&format!("set.consumer.{}.{key}", event.consumer));
         let is_scaled = is_set("instances")
             || is_set("prefetch")
+            || self.scenario.uses(&format!("deploy.consumer='{}'", event.consumer))
             || self.scenario.get("consumer", &event.consumer, "autoscale").is_some();
         let prefetch = self.scenario.get("consumer", &event.consumer, "prefetch").unwrap().as_integer().unwrap();
         let held = self.stays.iter().filter(|stay| stay.holder == worker).count() as i64;

@@ -527,3 +527,62 @@ fn a_cause_that_strikes_twice_gives_both_dates_and_no_idle_advice() {
     // Two threads can never fill a pool of 20.
     assert!(!text.contains("service.db.concurrency"), "{text}");
 }
+
+/// The causes that are found, in order.
+#[track_caller]
+fn blames(causes: &str, settings: &[&str]) {
+    let found = findings(settings);
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|it| it.cause.as_str())).join(" "),
+        causes,
+        "{settings:?}\n{}",
+        told(&found)
+    );
+}
+
+#[test]
+fn a_deploy_is_blamed_for_missing_cold_and_killed_instances() {
+    let deploy = |limits| {
+        format!("consumer.c.startup = '20s'; event.e = {{ at = '30s', deploy = {{ consumer = 'c', {limits} }} }}")
+    };
+    let (recreate, surge) = (&deploy("surge = 0, unavailable = 2"), &deploy("surge = 2, unavailable = 0"));
+    blames("Deploy", &[recreate]);
+    blames("", &[surge]);
+    blames("ColdStart", &[surge, "consumer.c.cold_start = { for = '20s', slowdown = 8 }"]);
+    let long_jobs = "producer.p.rate = 0.1; producer.p.arrivals = 'constant'; consumer.c.processing = '15s'";
+    blames("KilledAtWork", &[surge, long_jobs, "consumer.c.grace = '1s'"]);
+    blames("", &[surge, long_jobs]);
+}
+
+#[test]
+fn a_consumers_own_rate_limit_is_named() {
+    finds("rate-limited growing-backlog", &["consumer.c = { rate_limit = 30, prefetch = 10 }"]);
+    finds("", &["consumer.c = { rate_limit = 90, prefetch = 10 }"]);
+}
+
+#[test]
+fn a_lost_zone_is_blamed_on_the_node_only_if_that_stopped_the_work() {
+    let zone =
+        "broker.nodes = 3; queue.q.node = 0; producer.p = { node = 1, resend = '1s' }; event.e.fail_node.node = 0";
+    let quorum = "queue.q.type = 'quorum'; consumer.c.node = 1";
+    blames("NodeLost", &[INCIDENT, zone]);
+    blames("", &[INCIDENT, zone, quorum]);
+    let found =
+        findings(&[INCIDENT, zone, quorum, "producer.p.rate = 150; event.e = { crash = 'c', instances = '50%' }"]);
+    assert!(found[0].cause == "LostInstances" && found[0].explains > Some(0.95), "{}", told(&found));
+}
+
+#[test]
+fn a_full_node_is_named() {
+    assert_eq!(findings(&["broker.node_rate = 80"])[0].cause, "NodeFull");
+    blames("", &["broker.node_rate = 200"]);
+}
+
+#[test]
+fn callers_that_stop_waiting_are_named() {
+    let callers =
+        "duration = '2m'\nqueue.q = {}\nproducer.p = { to = 'q', clients = 5, think = '1s', timeout = '100ms' }
+        consumer.c = { from = 'q', instances = 5, prefetch = 1, processing = { exponential = '50ms' } }";
+    assert_eq!(findings_in(callers, &[])[0].kind, "caller-timeouts");
+    assert!(findings_in(callers, &["producer.p.timeout = '1s'"]).is_empty());
+}

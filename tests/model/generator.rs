@@ -22,7 +22,7 @@ const TIMES_TAKEN: &[&str] =
 
 /// What events set. `logs` has the settings of Kafka and RocketMQ, and a test holds both to all that can change.
 const CHANGES: &[(&str, &[&str])] = &[
-    ("broker.rtt", &["0", "'50ms'"]),
+    ("broker.rtt", &["0", "'50ms'", "{exponential='20ms'}"]),
     ("broker.queue_rate", &["5", "1000", "'unlimited'"]),
     ("broker.memory_limit", &["1000", "100000"]),
     ("broker.consumer_timeout", SPANS),
@@ -33,12 +33,15 @@ const CHANGES: &[(&str, &[&str])] = &[
     ("queue.q0.max_bytes", &["700", "50000"]),
     ("queue.q0.delivery_limit", &["0", "5"]),
     ("producer.p0.rate", &["0", "200"]),
+    ("producer.p0.clients", &["0", "12"]),
+    ("producer.p0.think", TIMES_TAKEN),
     ("producer.p0.poison", SHARES),
     ("producer.p0.ttl", SPANS),
     ("producer.p0.rate_limit", &["5", "500"]),
     ("producer.p0.resend", &["'40ms'", "'700ms'"]),
     ("consumer.c0.instances", &["0", "1", "5"]),
     ("consumer.c0.threads", &["1", "4"]),
+    ("consumer.c0.rate_limit", &["5", "500"]),
     ("consumer.c0.prefetch", &["0", "1", "5"]),
     ("consumer.c0.processing", TIMES_TAKEN),
     ("consumer.c0.failure", SHARES),
@@ -91,6 +94,7 @@ pub fn generate(seed: u64) -> Generated {
     writer.moment("duration", &[3000]);
     let version = writer.broker();
     (0..EXCHANGES.len()).for_each(|index| writer.exchange(index));
+    writer.text += "[exchange.onward]\ntype='fanout'\n";
     let dead_letters = Vec::from_iter((0..QUEUES.len()).map(|index| writer.queue(index, version)));
     (0..writer.random.random_range(1..=3)).for_each(|index| writer.producer(index));
     writer.service();
@@ -146,7 +150,11 @@ impl Writer {
 
     fn broker(&mut self) -> &'static str {
         self.table("broker");
-        self.set("rtt", &["0", "'1ms'", "'30ms'"]);
+        self.set("rtt", &["0", "'1ms'", "'30ms'", "{p50='2ms', p99='30ms'}"]);
+        self.maybe(0.35, "nodes", &["2", "3", "3", "5"]);
+        self.maybe(0.15, "node_rate", &["300", "5000"]);
+        self.maybe(0.1, "node_bandwidth", &["'1MB/s'"]);
+        self.maybe(0.4, "heartbeat", &["'20ms'", "'150ms'"]);
         self.maybe(0.5, "queue_rate", &["'unlimited'", "100"]);
         self.maybe(0.25, "memory_limit", &["3000", "30000"]);
         self.maybe(0.3, "sync_interval", SPANS);
@@ -155,10 +163,58 @@ impl Writer {
         version
     }
 
-    fn bindings(&mut self) {
+    fn is_cluster(&self) -> bool {
+        self.text.contains("\nnodes=")
+    }
+
+    fn node(&mut self) {
+        self.maybe(if self.is_cluster() { 0.4 } else { 0.0 }, "node", &["0", "1"]);
+    }
+
+    /// A cluster loses a node, and a single node restarts.
+    fn outage(&mut self, restarts: &[&str]) {
+        if self.is_cluster() {
+            self.set("fail_node.node", &["0", "1"]);
+            self.set("fail_node.how", &["'stop'", "'kill'", "'freeze'"]);
+        } else {
+            self.set("restart", restarts);
+        }
+    }
+
+    /// Says whether the producer has clients in place of a rate.
+    fn callers(&mut self, pauses: &[&str], timeouts: &[&str]) -> bool {
+        let has_clients = self.maybe(0.2, "clients", &["1", "5"]);
+        if has_clients {
+            self.set("think", pauses);
+            self.maybe(0.6, "timeout", timeouts);
+            if self.maybe(0.5, "attempts", &["3"]) {
+                self.set("backoff", pauses);
+            }
+        }
+        has_clients
+    }
+
+    fn life(&mut self, spans: &[&str]) {
+        self.maybe(0.5, "startup", spans);
+        if self.maybe(0.2, "cold_start.for", spans) {
+            self.set("cold_start.slowdown", &["2", "10"]);
+        }
+        self.maybe(0.15, "rate_limit", &["20", "200"]);
+    }
+
+    fn deploy(&mut self, consumer: &str) {
+        self.set("deploy.consumer", &[&format!("'{consumer}'")]);
+        let surge = self.set("deploy.surge", &["0", "1", "'25%'", "'100%'"]);
+        self.set("deploy.unavailable", &["0", "1", "'25%'", "'100%'"][usize::from(surge == "0")..]);
+    }
+
+    /// Only later queues are bound to `onward`, to which consumers of the first may publish.
+    fn bindings(&mut self, is_onward: bool) {
         let binding = |_| format!("{{exchange={}, key={}}}", self.pick(EXCHANGES), self.pick(&["'a'", "'#'", "'a.*'"]));
-        let bindings = format!("[{}]", [0, 1].map(binding).join(", "));
-        self.maybe(0.6, "bind", &[&bindings]);
+        let mut bindings = Vec::from([0, 1].map(binding));
+        bindings.truncate(if self.chance(0.6) { 2 } else { 0 });
+        bindings.extend(is_onward.then(|| "{exchange='onward'}".into()));
+        self.maybe(if bindings.is_empty() { 0.0 } else { 1.0 }, "bind", &[&format!("[{}]", bindings.join(", "))]);
     }
 
     fn exchange(&mut self, index: usize) {
@@ -166,7 +222,7 @@ impl Writer {
         self.set("type", &["'direct'", "'fanout'", "'topic'", "'modulus-hash'"]);
         self.maybe(0.3, "alternate", EXCHANGES);
         self.maybe(0.15, "durable", &["false"]);
-        self.bindings();
+        self.bindings(false);
     }
 
     /// Says whether the queue has a dead-letter target.
@@ -180,6 +236,7 @@ impl Writer {
             self.maybe(0.3, "max_priority", &["2", "9"]);
             self.maybe(if version == "'4.3'" { 0.0 } else { 0.2 }, "durable", &["false"]);
         }
+        self.node();
         self.maybe(0.15, "expires", SPANS);
         self.maybe(0.4, "ttl", &[SPANS, &["0"]].concat());
         if self.maybe(0.4, "max_length", &["0", "3", "20"]) | self.maybe(0.2, "max_bytes", &["1000", "10000"]) {
@@ -187,7 +244,7 @@ impl Writer {
         }
         self.maybe(0.15, "single_active_consumer", &["true"]);
         self.maybe(0.15, "shards", &["2", "3"]);
-        self.bindings();
+        self.bindings(index > 0);
         // With two fanning dead-letter routes, copies can multiply without end.
         let has_target = self.maybe(if index == 0 { 0.4 } else { 0.0 }, "dead_letter_exchange", EXCHANGES)
             || self.maybe(0.6, "dead_letter", QUEUES);
@@ -201,10 +258,13 @@ impl Writer {
             self.set("exchange", EXCHANGES);
             self.set("routing_key", ROUTING_KEYS);
         }
-        self.set("rate", &["10", "40", "100"]);
+        self.node();
+        if !self.callers(TIMES_TAKEN, SPANS) {
+            self.set("rate", &["10", "40", "100"]);
+            self.maybe(0.3, "arrivals", &["'constant'"]);
+            self.maybe(0.3, "burst", &["4", "25"]);
+        }
         self.set("size", &["100", "600", "2000"]);
-        self.maybe(0.3, "arrivals", &["'constant'"]);
-        self.maybe(0.3, "burst", &["4", "25"]);
         self.moment("start", &[0]);
         if self.chance(0.4) {
             self.moment("stop", &[1000]);
@@ -247,10 +307,17 @@ impl Writer {
             self.set("from", &[QUEUES[from]]);
         }
         // A pipeline leads only to later queues, so never back into itself.
-        self.maybe(if from + 1 < QUEUES.len() { 0.35 } else { 0.0 }, "to", &QUEUES[from + 1..]);
+        let places = [&["'q1'", "'q2'", "['q1', 'q2']"][..], &["'q2'"], &[]][from];
+        let has_exchange = from == 0 && self.maybe(0.2, "exchange", &["'onward'"]);
+        if has_exchange || self.maybe(if places.is_empty() { 0.0 } else { 0.35 }, "to", places) {
+            self.maybe(0.3, "publish_connection", &["'separate'"]);
+        }
+        self.node();
+        self.life(SPANS);
         self.set("prefetch", &["0", "1", "2", "10"]);
         self.set("instances", &["1", "2", "3"]);
         let threads = self.set("threads", &["1", "3"]);
+        self.maybe(if threads == "1" { 0.2 } else { 0.0 }, "blocks_heartbeat", &["true"]);
         self.levers(is_plain && threads == "1");
         self.set("processing", TIMES_TAKEN);
         self.maybe(0.5, "failure", SHARES);
@@ -300,11 +367,14 @@ impl Writer {
             if self.maybe(if suits_spring { 0.6 } else { 0.0 }, "autoscale.kind", &["'spring'"]) {
                 self.set("autoscale.receive_timeout", &["'20ms'", "'150ms'"]);
             } else {
-                self.set("autoscale.target", &["1", "10"]);
+                let metric = self.set("autoscale.metric", &["'depth'", "'ready'", "'utilization'", "'cpu'"]);
+                self.set(
+                    "autoscale.target",
+                    if matches!(metric, "'depth'" | "'ready'") { &["1", "10"] } else { &["'20%'", "'70%'"] },
+                );
                 self.set("autoscale.every", &["'150ms'", "'700ms'"]);
                 self.set("autoscale.scale_down_after", SPANS);
                 self.maybe(0.5, "autoscale.startup", SPANS);
-                self.maybe(0.5, "autoscale.metric", &["'ready'"]);
             }
         }
     }
@@ -320,15 +390,19 @@ impl Writer {
         if self.maybe(0.08, "purge", QUEUES) {
             return;
         }
+        if self.chance(0.15) {
+            return self.deploy("c0");
+        }
         self.maybe(0.7, "for", &[SPANS, &["0"]].concat());
-        if self.maybe(0.2, "crash", &["'consumer.c0'"]) {
-            self.maybe(0.5, "instances", &["1", "2"]);
+        let all = format!("{:?}", Vec::from_iter(self.written("consumer").unwrap().as_table().unwrap().keys()));
+        if self.maybe(0.2, "crash", &["'consumer.c0'", &all]) {
+            self.maybe(0.6, "instances", &["1", "2", "'34%'"]);
         } else if self.maybe(0.2, "replay.from", QUEUES) {
             self.set("replay.to", QUEUES);
             self.maybe(0.6, "replay.rate", &["10", "200"]);
-        } else if !self.maybe(0.3, "restart", &["'clean'", "'kill'", "'power-loss'"])
-            && !self.maybe(0.25, "set.service.s.state", &["'down'", "'hung'"])
-        {
+        } else if self.chance(if self.is_cluster() { 0.7 } else { 0.3 }) {
+            self.outage(&["'clean'", "'kill'", "'power-loss'"]);
+        } else if !self.maybe(0.25, "set.service.s.state", &["'down'", "'hung'"]) {
             self.change();
         }
     }
@@ -344,7 +418,7 @@ impl Writer {
         let is_written = |path: &str| find(&settings, path).is_some();
         let can_change = |path: &str| match path.splitn(3, '.').last().unwrap() {
             "instances" => !is_scaled,
-            "threads" => !is_spring,
+            "threads" => !is_spring && !is_written("consumer.c0.blocks_heartbeat"),
             "prefetch" | "missed_acks" => has_acks,
             "retry.attempts" => via.is_some_and(|via| via != "delay-tiers"),
             "retry.cap" => waits,

@@ -2,9 +2,12 @@
 
 mod alarms;
 mod autoscalers;
+mod callers;
 mod causes;
 mod checker;
+mod clusters;
 mod dead_letters;
+mod deploys;
 mod dispatch;
 mod events;
 mod findings;
@@ -15,6 +18,7 @@ mod kafka;
 mod length_limits;
 mod levers;
 mod message_time;
+mod node_cost;
 mod operators;
 mod outboxes;
 mod pipelines;

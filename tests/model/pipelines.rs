@@ -40,3 +40,47 @@ fn dedup_swallows_a_message_whose_onward_publish_met_a_closed_channel() {
     let slow = "duration='2m'; broker.consumer_timeout='1s'; producer.m.count=1; consumer.c.processing='70s'";
     run(&[STAGES, slow, "consumer.c.dedup.window='1m'"]).has("total.lost_by.swallowed=1 queue.r.entered=0");
 }
+
+const FAN_OUT: &str = "queue.a={}; queue.b={}; \
+    producer.m={to='q', count=2}; consumer.c={from='q', prefetch=1, processing='1s'}; \
+    consumer.a={from='a', prefetch=1, processing='1s'}; consumer.b={from='b', prefetch=1, processing='2s'}";
+const WAYS: [&str; 2] = [
+    "consumer.c.exchange='x'; exchange.x.type='fanout'; queue.a.bind=[{exchange='x'}]; queue.b.bind=[{exchange='x'}]",
+    "consumer.c.to=['a', 'b']",
+];
+
+#[test]
+fn an_original_ends_with_its_last_branch_and_is_lost_with_any() {
+    for way in WAYS {
+        run(&[FAN_OUT, way])
+            .has("total.created=2 total.messages=4 original.succeeded=2 consumer.a.share=1")
+            .has("original.latency.mean=4~0.01 total.latency.mean=3.25~0.01");
+        run(&[FAN_OUT, way, "consumer.b={poison='100%', on_failure='reject'}"])
+            .has("total.success_rate=0.5 original.success_rate=0 original.lost=2 consumer.b.share=0");
+        run(&[FAN_OUT, way, "consumer.b.instances=0"]).has("original.unfinished=2 original.succeeded=0");
+    }
+}
+
+#[test]
+fn work_that_is_done_again_is_a_duplicate_in_every_branch() {
+    let again = "producer.m.count=1; consumer.c.missed_acks='100%'; event.e={at='2s', for='1s', crash='c'}";
+    for way in WAYS {
+        run(&[FAN_OUT, way, again])
+            .has("total.messages=2 original.succeeded=1 consumer.a.duplicates=1 consumer.b.duplicates=1");
+    }
+}
+
+#[test]
+fn a_consumers_routing_key_chooses_the_queues() {
+    let direct =
+        "exchange.x.type='direct'; queue.a.bind=[{exchange='x', key='a'}]; queue.b.bind=[{exchange='x', key='b'}]";
+    run(&[FAN_OUT, WAYS[0], direct, "consumer.c.routing_key='b'"]).has("queue.a.entered=0 queue.b.entered=2");
+    run(&[FAN_OUT, WAYS[0], direct, "consumer.c.routing_key='z'"]).has("total.lost_by.unroutable=2");
+}
+
+#[test]
+fn a_memory_alarm_holds_up_acks_only_on_a_shared_connection() {
+    let alarm = "producer.m.count=5; event.e={at='500ms', set.broker.memory_limit=1}";
+    run(&[STAGES, alarm]).has("queue.q.acked=0");
+    run(&[STAGES, alarm, "consumer.c.publish_connection='separate'"]).has("queue.q.acked=5");
+}

@@ -30,7 +30,7 @@ fn random_scenarios_balance_keep_their_limits_and_repeat() {
         let scenario = generate(seed);
         let run = run_twice(&scenario);
         check_identities(&run);
-        run.has(&format!("total.lost={}", run.events("lost").count()));
+        run.has(&format!("total.lost={}", run.events("lost").count() - run.events("recover").count()));
         for queue in queues(&run) {
             let settled = "acked requeued dead.rejected dead.delivery_limit unacked";
             run.has(&format!("{queue}.delivered={}", sum(&run, &queue, settled)));
@@ -206,6 +206,9 @@ fn check_identities(run: &Run) {
     run.has(&format!("total.messages={}", sum("total", "succeeded parked lost unfinished")));
     let losses = run.results.0.iter().filter(|(path, _)| path.0[..2] == ["total", "lost_by"]);
     run.has(&format!("total.lost={}", losses.map(|(_, figure)| figure.value).sum::<f64>()));
+    if !sum("original", "succeeded").is_nan() {
+        run.has(&format!("total.created={}", sum("original", "succeeded parked lost unfinished")));
+    }
     check_shares(run, &["total"], "message_time");
     run.has(&format!("total.attempts={}", run.events("start").count()));
     run.has(&format!("total.delivered={}", run.events("deliver").count()));
@@ -244,14 +247,15 @@ fn check_shares(run: &Run, owner: &[&str], total: &str) {
 /// A message is only lost in a way that the scenario allows for.
 fn check_causes(scenario: &Generated, run: &Run) {
     for (cause, keys) in [
-        ("restart", "restart"),
+        ("restart", "restart fail_node"),
         ("purged", "purge"),
         ("queue_expired", "expires"),
         ("auto_ack", "auto_ack"),
         ("swallowed", "on_failure='ack' on_poison='ack' dedup"),
         ("rejected", "on_failure='reject' on_poison='reject' retry.via='dead-letter'"),
         ("unexplained", "nothing"),
-        ("unconfirmed", "nothing"),
+        // A branch that went out on a closed channel is lost, unless the same consumer does the work again.
+        ("unconfirmed", "fail_node to=["),
     ] {
         if !keys.split(' ').any(|key| scenario.uses(key)) {
             run.has(&format!("total.lost_by.{cause}=0"));
@@ -265,7 +269,7 @@ fn check_causes_on_logs(scenario: &Generated, run: &Run) {
     let skips_new_partitions = uses("set.topic.t0.partitions") && uses("offset_reset='latest'");
     let allowed = [
         // With its default limits, Kafka's producer keeps its records for longer than any restart here.
-        ("restart", uses("restart") && (!is_kafka || uses("delivery_timeout max_block"))),
+        ("restart", uses("restart fail_node") && (!is_kafka || uses("delivery_timeout max_block acks"))),
         ("purged", uses("purge")),
         ("retention", uses("retention set.topic.t0.retention")),
         ("swallowed", uses("on_failure='ack' on_poison='ack'")),

@@ -87,6 +87,11 @@ fn causes_and_their_fixes() {
 }
 
 #[test]
+fn deploys_lost_zones_and_clusters() {
+    assert_all_hold("tests/cases/operations");
+}
+
+#[test]
 fn bad_and_extreme_files() {
     assert_all_hold("tests/cases/bad");
 }

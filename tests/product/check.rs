@@ -317,3 +317,18 @@ fn only_a_report_of_a_log_broker_charts_lag_by_partition() {
         assert!(pages.iter().all(|page| page.contains("Lag of workers by partition") == says), "{variant}");
     }
 }
+
+#[test]
+fn deploys_heartbeats_and_nodes() {
+    let deploy = "event.e={at='1s', deploy={consumer='worker', surge=0, unavailable=1}}; consumer.worker.startup='1s'";
+    lints("deploy-below-load", &[deploy]);
+    lints("", &[deploy, "consumer.worker.instances=2"]);
+    lints("work-outlasts-grace", &[deploy, "consumer.worker={instances=2, grace='1ms'}"]);
+    lints("idle-setting", &["consumer.worker.startup='1s'"]);
+    lints("work-outlasts-heartbeat", &["broker.heartbeat='1ms'; consumer.worker.blocks_heartbeat=true"]);
+    lints("", &["consumer.worker.blocks_heartbeat=true"]);
+    lints("one-node-stops-it", &["broker.nodes=3"]);
+    lints("", &["broker.nodes=3; queue.jobs.type=quorum"]);
+    lints("node-over-capacity", &["broker.node_rate=1"]);
+    lints("", &["broker.node_rate=1000"]);
+}

@@ -14,7 +14,7 @@ fn what_a_log_broker_lacks_is_refused() {
         ("kafka", "on_failure='forget'", "on_failure"),
         ("kafka", "batch={size=5, wait='unlimited'}", "for ever"),
         ("kafka", "[event.e]\nat=0\nset.topic.t.partitions=1", "only be added"),
-        ("kafka", "[event.e]\nat=0\nrestart='power-loss'", "replication"),
+        ("kafka", "[event.e]\nat=0\nrestart='power-loss'", "on disk"),
         ("rocketmq", "auto_ack=true", "no such setting"),
         ("rocketmq", "commit='auto'", "no such setting"),
         ("rocketmq", "retry={attempts=2, via='retry-topics'}", "no such way"),

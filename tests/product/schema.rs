@@ -38,7 +38,7 @@ queue.y = {}
 queue.dead = {}
 producer.x = { to = "x", rate = "1/s", keys = 5 }
 service.x = {}
-event.x = { at = "1s", for = "1s", restart = "clean" }
+event.x = { at = "1s", for = "1s", fail_node = { node = 0 } }
 [consumer.x]
 from = ["x", "y"]
 prefetch = 1
@@ -63,6 +63,7 @@ fn the_choices_offered_are_those_that_the_reader_takes() {
                 "broker" => format!("broker.{key}"),
                 "bind" => format!("queue.x.bind.0.{key}"),
                 inner @ ("retry" | "store" | "breaker" | "autoscale") => format!("consumer.x.{inner}.{key}"),
+                "fail_node" => format!("event.x.fail_node.{key}"),
                 section => format!("{section}.x.{key}"),
             };
             let is_rabbitmq = dialects.default_dialect().rows(table).any(|own| own.is(row));

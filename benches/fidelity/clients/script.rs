@@ -63,7 +63,9 @@ impl Script {
             }
             crashed.retain(|crash| !events.ended.contains(&crash.0));
             for &event in &events.started {
-                let count = scenario.events[event.event].crash.map_or(0, |crash| crash.instances as usize);
+                let count = scenario.events[event.event]
+                    .crash_of(0)
+                    .map_or(0, |crash| crash.rounded_up(running.len() as u64) as usize);
                 running.sort_by_key(|&process| self.instances[process]);
                 for process in running.drain(..count.min(running.len())) {
                     crashed.push((event, self.instances[process]));

@@ -271,12 +271,15 @@ impl<'a> Stretch<'a> {
         let lately = self.run.series.times.partition_point(|&time| time < lately).min(self.rows.start);
         let was_cut_off = consumer.gain("disconnects", &(lately..self.rows.end)) > 0.0;
         let crashes = [Some(settings.on_failure), settings.on_poison].contains(&Some(Disposal::Crash));
+        let is_crashed = self.run.happens_in(self.consumer, self.rows, |event| event.crash_of(self.consumer).is_some());
         let rest_would_do = (self.thread_seconds() - gone) / self.work() > gain(&self.pool.arrivals, self.rows);
         match () {
             _ if pause.0 == RebalanceLoop || self.time("rebalancing") > 0.0 && rest_would_do => pause,
             _ if consumer.gain("deploy_time", self.rows) > 0.0 => (Deploy, Subject::Consumer(self.consumer)),
             _ if was_cut_off && crashes => (Crashes, Subject::Consumer(self.consumer)),
-            _ if was_cut_off && self.missing() == 0.0 => (RepeatedWork, Subject::Consumer(self.consumer)),
+            _ if was_cut_off && self.missing() == 0.0 && !is_crashed => {
+                (RepeatedWork, Subject::Consumer(self.consumer))
+            }
             _ => (LostInstances, Subject::Consumer(self.pool.most("down", self.rows))),
         }
     }

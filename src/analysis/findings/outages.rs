@@ -6,6 +6,9 @@ use super::run::*;
 use crate::base::time::seconds;
 use crate::brokers::Cause;
 
+/// In seconds. A shorter stop is a failover that went well.
+const STOP_LEAST: f64 = 1.0;
+
 pub const NODE_IS_FULL: &str = "A node was at the limit that `node_rate` and `node_bandwidth` give it";
 
 /// What is sent to a broker that is down waits at its producer or is lost, so no queue shows it.
@@ -47,7 +50,7 @@ pub fn lost_node(run: &Run) -> Option<Incident> {
         let sent = (queue.gain("entered", &all) + refused.sum::<f64>()) / run.seconds(&all) * stopped;
         let evidence = format!("A lost node stopped {} for {}", queue.name(), span(stopped));
         let incident = run.incident(Cause::NodeLost, Subject::Queue(index), &rows, evidence);
-        (sent >= TROUBLE_MESSAGES)
+        (sent >= TROUBLE_MESSAGES && stopped >= STOP_LEAST)
             .then(|| Incident { subject: Default::default(), ..incident }.with_harm(sent * stopped / 2.0))
     };
     (0..run.scenario.queues.len()).filter_map(stop).max_by(|a, b| a.harm.total_cmp(&b.harm))

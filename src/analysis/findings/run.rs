@@ -15,6 +15,8 @@ use crate::scenario::{Event, Scenario};
 const CHANGES_MAX: usize = 10_000;
 
 const NODE_FULL: f64 = 0.97;
+/// A lost node explains a stretch if it stopped a queue for this share of it.
+const STOPPED_SHARE: f64 = 0.1;
 
 pub type Rows = std::ops::Range<usize>;
 
@@ -63,16 +65,20 @@ impl<'a> Run<'a> {
         }
         // A cluster works on without one node, so only the time in which something stood still counts.
         let lately = rows.start.saturating_sub(1)..rows.end;
-        let is_stopped = |&queue: &usize| self.queue(queue).gain("unavailable_time", &lately) > 0.0;
-        let was_hit = || {
-            self.scenario.consumers[consumer].from.iter().any(is_stopped)
-                || self.thread_seconds(consumer, "down", rows) > 0.0
+        let is_stopped =
+            |&queue: &usize| self.queue(queue).gain("unavailable_time", &lately) > STOPPED_SHARE * self.seconds(rows);
+        // Instances that crash with their zone are missing whatever the broker does.
+        let is_cut_off = || {
+            self.thread_seconds(consumer, "down", rows) > 0.0
+                && self.consumer(consumer).gain("deploy_time", rows) == 0.0
+                && !self.happens_in(consumer, rows, |event| event.crash_of(consumer).is_some())
         };
+        let was_hit = || self.scenario.consumers[consumer].from.iter().any(is_stopped) || is_cut_off();
         (self.happens_in(consumer, rows, |event| event.fail_node.is_some()) && was_hit()).then_some(Cause::NodeLost)
     }
 
     /// Whether such an event was in force in a stretch, or a consumer was not yet due to be back from it.
-    fn happens_in(&self, consumer: usize, rows: &Rows, is_such: fn(&Event) -> bool) -> bool {
+    pub fn happens_in(&self, consumer: usize, rows: &Rows, is_such: impl Fn(&Event) -> bool) -> bool {
         let reconnect = self.scenario.consumers[consumer].reconnect;
         self.scenario.events.iter().filter(|event| is_such(event)).any(|event| {
             let latest = event.starts(self.start_of(rows.end)).last();

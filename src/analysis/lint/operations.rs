@@ -69,10 +69,8 @@ pub fn busy_node(scenario: &Scenario) -> Vec<Flaw> {
     let settings = scenario.settings_at(scenario.duration / 2, |event| event.lasts == NEVER);
     let load = settings.node_load(&settings.offered_load());
     let (whose, fix) = match scenario.broker.node_capacity {
-        Some(_) => ("its capacity", "add `nodes`, or send fewer or smaller messages"),
-        None => {
-            ("the capacity of a small real node", "measure your own with `live --calibrate`, and state its `node_rate`")
-        }
+        Some(_) => ("its capacity", "use more or faster nodes, or send fewer or smaller messages"),
+        None => ("the capacity of a small real node", "measure your own node, and state its `node_rate`"),
     };
     let cause = format!("each node would need {} of {whose}", Unit::Share.show(load));
     Vec::from_iter((load > 1.0).then(|| Flaw::new(&["broker", "node_rate"], cause, fix)))

@@ -102,7 +102,9 @@ fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
     let is_eager = matches!(group.assignor, Assignor::Range | Assignor::RoundRobin);
     let crashes = case.scenario.events.iter().any(|event| !event.crashes.is_empty());
     // A static member that is back in time causes no rebalance, so then the assignor does not matter.
-    let rebalances = case.scenario.events.iter().any(|event| event.lasts >= group.session_timeout);
+    let rebalances =
+        case.scenario.events.iter().any(|event| event.deploy.is_none() && event.lasts >= group.session_timeout)
+            || case.consumer.startup >= group.session_timeout;
     let redeployed = case.redeployed("\"100%\"", 0);
     let session = |time| vec![case.own("session_timeout", time)];
     vec![

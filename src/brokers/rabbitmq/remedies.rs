@@ -47,7 +47,7 @@ pub fn remedies(case: &Case) -> Vec<Option<Remedy>> {
                 .filter(|_| consumer.missed_acks > 0.0),
         ],
         BrokerDown => vec![sooner(case)],
-        NodeLost => [survive_a_node(case), vec![sooner(case)]].concat(),
+        NodeLost => [survive_a_node(case), vec![sooner(case).filter(|_| case.source().quorum)]].concat(),
         QueueRate => vec![more_shards(case)],
         NodeFull => vec![case.more_nodes()],
         MemoryAlarm | AcksBlocked => {
@@ -218,6 +218,10 @@ fn survive_a_node(case: &Case) -> Vec<Option<Remedy>> {
     let scenario = case.scenario;
     let classic =
         scenario.queues.iter().filter(|it| it.waits_for.is_none() && !it.quorum && it.durable && it.max_priority == 0);
+    let classic = classic.filter(|it| {
+        case.cause != NodeLost
+            || scenario.consumers.iter().flat_map(|it| &it.from).any(|&from| scenario.queues[from].name == it.name)
+    });
     let quorum = classic.map(|queue| set(&["queue", &queue.name], "type", "quorum"));
     let three = (scenario.broker.nodes < 3).then(|| set(&["broker"], "nodes", 3));
     let freezes = scenario.events.iter().filter_map(|event| event.fail_node).any(|it| it.how == NodeFault::Freeze);

@@ -366,6 +366,8 @@ impl Ledger {
             return fork;
         }
         let fork = self.fork(id, stage);
+        // It ends so only if its channel has closed before the broker has it.
+        self.note_loss(fork, Loss::Unconfirmed);
         self.pin(fork);
         self.sent_on.entry(id).or_default().push(((stage, branch), fork));
         self.messages[id as usize].marks |= HAS_RECORDS;

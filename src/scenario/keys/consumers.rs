@@ -83,11 +83,11 @@ crate::keys! {
         ON_FAILURE "on_failure": Disposal = OneOf(DISPOSALS), default_in_words("`requeue`; `reject` with a `retry`");
         /// Applied to poison at once. Without it, poison is a failure like any other
         ON_POISON "on_poison": Disposal = OneOf(DISPOSALS);
-        /// The wait to subscribe again after a consumer timeout, a broker restart or a crash by a failure. Running
-        /// handlers of a live instance finish, but their acks are lost
+        /// The wait to subscribe again after a consumer timeout, a broker restart, a lost node or a crash by a failure.
+        /// Running handlers of a live instance finish, but their acks are lost
         RECONNECT "reconnect": Time = POSITIVE_TIME, default("'5s'"),
             event(|s, i| field(&mut s.consumers[i].reconnect));
-        /// How long an instance that a `deploy` starts takes to subscribe
+        /// How long an instance that a `deploy` or the autoscaler starts takes to subscribe
         STARTUP "startup": Time = TIME, off("0"), default_in_words("0");
         /// An instance that starts after time 0 is slow at first, as a JVM or an empty cache is
         COLD_START "cold_start": () = Holds::Table(&cold_start::TABLE);
@@ -206,7 +206,7 @@ crate::keys! {
     }
 
     mod autoscale "autoscale" {
-        /// [`kubernetes`](#autoscalers) follows the backlog, as an HPA with KEDA does. `spring` is Spring AMQP's rule
+        /// [`kubernetes`](#autoscalers) follows its `metric`, as an HPA or KEDA does. `spring` is Spring AMQP's rule
         KIND "kind": Autoscaler = OneOf(&[("kubernetes", Autoscaler::Kubernetes), ("spring", Autoscaler::Spring)]),
             default("'kubernetes'");
         /// The fewest instances

@@ -16,12 +16,19 @@ pub fn generate(seed: u64) -> Generated {
     let is_kafka = seed.is_multiple_of(2);
     writer.table("broker");
     writer.set("kind", &[if is_kafka { "'kafka'" } else { "'rocketmq'" }]);
-    writer.set("rtt", &["0", "'1ms'", "'40ms'"]);
+    writer.set("rtt", &["0", "'1ms'", "'40ms'", "{p50='2ms', p99='40ms'}"]);
+    writer.maybe(if is_kafka { 0.5 } else { 0.0 }, "nodes", &["2", "3", "4"]);
+    writer.maybe(0.15, "node_rate", &["20", "1000"]);
     for topic in ["t0", "t1", "dead"] {
         writer.table(&format!("topic.{topic}"));
         writer.set("partitions", &["1", "2", "3", "5"]);
         writer.maybe(0.1, "retention", &["'1s'", "'10s'"]);
+        writer.node();
+        if writer.is_cluster() && !writer.maybe(0.3, "replicas", &["1", "2"]) {
+            writer.maybe(0.5, "min_insync_replicas", &["2"]);
+        }
     }
+    writer.text += "[topic.side]\npartitions=2\n[consumer.side]\nfrom='side'\n";
     (0..2).for_each(|index| writer.log_producer(index, is_kafka));
     let groups = writer.random.random_range(1..=3);
     (0..groups).for_each(|index| writer.group(index, index + 1 == groups, is_kafka));
@@ -39,7 +46,10 @@ impl Writer {
         self.table(&format!("producer.p{index}"));
         self.set("to", &[&format!("'t{index}'")]);
         self.set("count", &["10", "40", "90"]);
-        self.maybe(0.8, "rate", &["3", "10"]);
+        if !self.callers(&["'50ms'", "{exponential='100ms'}"], &["'300ms'", "'2s'"]) {
+            self.maybe(0.8, "rate", &["3", "10"]);
+        }
+        self.maybe(if self.is_cluster() { 0.5 } else { 0.0 }, "acks", &["0", "1"]);
         if self.maybe(0.5, "keys", &["2", "30"]) {
             self.maybe(0.2, "route", &["'spread'"]);
         }
@@ -59,11 +69,12 @@ impl Writer {
         self.table(&format!("consumer.c{index}"));
         let sources = ["'t0'", "['t0', 't1']", "'t1'"];
         if self.set("from", &sources[usize::from(is_last)..if index == 0 { 2 } else { 3 }]) == "'t0'" {
-            self.maybe(0.2, "to", &["'t1'"]);
+            self.maybe(0.3, "to", &["'t1'", "['t1', 'side']"]);
         }
         self.set("instances", &["1", "2", "4"]);
         self.set("threads", &["1", "1", "3"]);
         self.set("processing", PROCESSING);
+        self.life(&["'500ms'", "'4s'", "'12s'"]);
         self.set("failure", &["0", "'5%'", "'40%'"]);
         self.set("poison", &["0", "0", "'5%'"]);
         self.set("on_failure", DISPOSALS);
@@ -79,6 +90,7 @@ impl Writer {
         let scalers = [
             "{max=6, target=5, every='2s', scale_down_after='4s'}",
             "{min=0, max=6, target=5, polling='3s', cooldown='5s'}",
+            "{max=6, metric='utilization', target='50%', every='2s', scale_down_after='4s'}",
         ];
         self.maybe(0.2, "autoscale", &scalers);
         self.maybe(0.4, "grace", &["0", "'500ms'", "'unlimited'"]);
@@ -152,20 +164,21 @@ impl Writer {
         self.moment("at", &[8000, 8000, 8001, 9000, 10_000, 12_500, 15_000, 20_000, 31_000]);
         let group = format!("c{}", self.random.random_range(0..groups));
         let is_scaled = self.written(&format!("consumer.{group}.autoscale")).is_some();
-        match self.random.random_range(0..12) {
+        match self.random.random_range(0..15) {
             0..=2 if !is_scaled => {
                 self.set(&format!("set.consumer.{group}.instances"), &["0", "1", "3", "6"]);
                 self.set("for", OUTAGES);
             }
             0..=5 => {
                 self.set("crash", &[&format!("'consumer.{group}'")]);
-                self.maybe(0.6, "instances", &["1"]);
+                self.maybe(0.6, "instances", &["1", "'50%'"]);
                 self.set("for", OUTAGES);
             }
-            6 => {
-                self.set("restart", &["'clean'", "'kill'"]);
-                self.maybe(0.8, "for", OUTAGES);
+            6 | 11 => {
+                self.outage(&["'clean'", "'kill'"]);
+                self.maybe(if self.is_cluster() { 1.0 } else { 0.8 }, "for", OUTAGES);
             }
+            12 | 13 => self.deploy(&group),
             7 => {
                 self.set("rewind.consumer", &[&format!("'{group}'")]);
                 self.set("rewind.to", &["0", "'8s'"]);

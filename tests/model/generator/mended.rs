@@ -34,7 +34,7 @@ pub fn generate(seed: u64) -> Generated {
         if event.contains_key("every") {
             event.insert("until".into(), end.clone());
         }
-        if !event.contains_key("purge") {
+        if !event.contains_key("purge") && !event.contains_key("deploy") {
             event.entry("for").or_insert("1s".into());
         }
     }

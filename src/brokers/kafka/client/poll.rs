@@ -200,7 +200,10 @@ impl KafkaClient {
         let poller = &mut self.pollers[index];
         match control {
             Control::Drain => poller.member.stopping = true,
-            Control::Resume => poller.is_paused = false,
+            Control::Resume => {
+                poller.is_paused = false;
+                self.resume_retry_topics(ctx, broker, index);
+            }
             Control::Pause => {
                 poller.is_paused = true;
                 self.put_back_polled(ctx, broker, index);

@@ -1,6 +1,6 @@
 //! Spring Kafka's retry topics. A member has one further thread for each of them.
 
-use super::{KafkaClient, Timer};
+use super::{KafkaClient, Poller, Timer};
 use crate::base::time::Time;
 use crate::brokers::kafka::protocol::{KafkaProtocol, RetryTopic};
 use crate::brokers::kafka::settings::KafkaGroup;
@@ -51,7 +51,11 @@ impl KafkaClient {
         broker: &mut impl KafkaProtocol,
         partition: usize,
     ) {
-        let Some(owner) = broker.owner(partition).map(|owner| &mut self.pollers[owner].member) else { return };
+        let Some(Poller { member: owner, is_paused, .. }) =
+            broker.owner(partition).map(|owner| &mut self.pollers[owner])
+        else {
+            return;
+        };
         let RetryPartition { topic, is_busy, .. } = self.retry_partitions[&partition];
         broker.commit(ctx, partition, broker.describe(partition).position - u64::from(is_busy));
         broker.trim(ctx, partition);
@@ -59,6 +63,7 @@ impl KafkaClient {
         let has_thread = !in_hand.any(|other| other.topic == topic);
         if has_thread
             && !is_busy
+            && !*is_paused
             && !owner.stopping
             && !owner.closed
             && let Some(fetched) = broker.fetch(ctx, partition)
@@ -86,6 +91,12 @@ impl KafkaClient {
         let in_turn = self.retry_partitions.range(partition + 1..).chain(self.retry_partitions.range(..=partition));
         for (&next, _) in in_turn.filter(|(next, state)| state.topic == topic && broker.owner(**next) == Some(index)) {
             self.timers.set_ranked(ctx.now() + broker.round_trip(), ctx.new_rank(), Timer::Retry(next as u32));
+        }
+    }
+
+    pub(super) fn resume_retry_topics(&mut self, ctx: &mut RunContext, broker: &impl KafkaProtocol, index: usize) {
+        for &partition in self.retry_partitions.keys().filter(|&&partition| broker.owner(partition) == Some(index)) {
+            self.timers.set_ranked(ctx.now(), ctx.new_rank(), Timer::Retry(partition as u32));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::base::time::{MINUTE, SECOND};
 use crate::brokers::kafka::settings::{Assignor, KafkaGroup};
-use crate::brokers::log::LogProducer;
+use crate::brokers::log::{Acks, LogProducer};
 use crate::engine::live::Obstacle;
 use crate::scenario::variable::Owner;
 use crate::scenario::{Consumer, Disposal, Portion, Scenario, Via};
@@ -20,6 +20,14 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
     let starts_late = |group: KafkaGroup| group.is_new && group.resets_to_latest;
     let unsupported = [
         ("`restart` or `fail_node`", events().any(|event| event.takes_broker_down())),
+        (
+            "`acks`, `replicas` or `min_insync_replicas` other than the defaults",
+            scenario.producers.iter().any(|it| it.own.or_default::<LogProducer>().acks != Acks::All)
+                || scenario
+                    .topics
+                    .iter()
+                    .any(|it| (it.replicas, it.min_insync_replicas) != (scenario.broker.nodes.min(3), 1)),
+        ),
         (
             "`replay`, `purge` or `rewind`",
             events().any(|it| it.replay.is_some() || it.purge.is_some() || it.rewind.is_some()),

@@ -25,7 +25,12 @@ impl Recorder {
     }
 
     pub fn send_on(&mut self, id: MessageId, stage: u8, branch: Branch) -> MessageId {
-        self.meters.ledger.send_on(id, stage, branch)
+        let lost = self.meters.ledger.fates.lost();
+        let fork = self.meters.ledger.send_on(id, stage, branch);
+        if let Some(trace) = self.trace.as_mut().filter(|_| self.meters.ledger.fates.lost() < lost) {
+            trace.write(self.meters.now, "recover", &self.meters.ledger[fork], Default::default());
+        }
+        fork
     }
 
     /// The next of the messages that callers wait for, and that have come to an end.
