@@ -59,6 +59,19 @@ const CASES: &[Case] = &[
     case("kafka-new-group", Goal::Close, COLD_JVM),
     case("kafka-added-partitions", Goal::Close, ""),
     case("kafka-breaker", Goal::Close, COLD_JVM),
+    case(
+        "kafka-node-killed",
+        Goal::Fates,
+        "The real controller noticed the loss after 7.7 s, and the model always takes 8.3 s. The bench also counts a record only once its send is confirmed. In another real run it took 9.3 s, and the peak lag was 104.",
+    ),
+    case(
+        "kafka-node-stopped",
+        Goal::Fates,
+        "The real producer was refused by the old leader, and sent again. Only two records waited over 0.08 s. The model's handover always takes 0.3 s. Another real run paused for 0.54 s.",
+    ),
+    case("kafka-node-frozen", Goal::Fates, ""),
+    case("kafka-coordinator-killed", Goal::Fates, ""),
+    case("kafka-too-few-replicas", Goal::Fates, ""),
     case("rocketmq-retries", Goal::Fates, COLD_JVM),
     case("rocketmq-outage", Goal::Fates, COLD_JVM),
     case("rocketmq-hot-key", Goal::Fates, COLD_JVM),
@@ -85,6 +98,23 @@ const CASES: &[Case] = &[
     case("amqp-outage", Goal::Fates, ""),
     case("amqp-crash", Goal::Fates, ""),
     case("amqp-scaling", Goal::Fates, ""),
+    case(
+        "amqp-leader-killed",
+        Goal::Fates,
+        "A real election takes a random time, and the model always takes 0.3 s. The machine was busy too: the real log has a wait of 0.31 s before the fault. Another real run paused for 0.32 s.",
+    ),
+    case("amqp-leader-stopped", Goal::Fates, ""),
+    case(
+        "amqp-leader-frozen",
+        Goal::Fates,
+        "The time to find a silent leader is random, on both sides. The model's range covers the miss. Another real run paused for 6.34 s.",
+    ),
+    case("amqp-follower-frozen", Goal::Fates, ""),
+    case(
+        "amqp-home-killed",
+        Goal::Close,
+        "The bench starts the node when `for` ends, and the model has it ready then. In its log the real node took 5.7 s to start, and messages were lost for 6.3 s longer. With `for = \"16.3s\"` the model loses as many, but pauses for 3.7 s: its consumer tries every 5 s, and the real one resumed at once.",
+    ),
 ];
 
 /// One variant of one scenario.
@@ -98,7 +128,9 @@ pub struct Run {
 
 impl Run {
     pub fn fits(&self, url: &str) -> bool {
-        url.split_once("://").is_some_and(|(scheme, _)| self.name.starts_with(&format!("{scheme}-")))
+        let is_cluster = url.contains(',');
+        is_cluster == self.scenario.fails_nodes()
+            && url.split_once("://").is_some_and(|(scheme, _)| self.name.starts_with(&format!("{scheme}-")))
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench clients -- URL...` measures the scenarios for those brokers, and stores what it found in
 //! `measured.json`. Any other word limits it to the scenarios that have that word in their name.
+//! A scenario with `fail_node` needs the URL of a cluster from `.ci/cluster`, and its directory in `CLUSTER_DIR`.
 //! As a test it only checks that the page shows what the model does now. `UPDATE_DOCS=1` writes the page again.
 
 mod application;
@@ -35,7 +36,9 @@ fn main() -> Result<(), AnyError> {
     let wanted = runs.iter().filter(is_wanted).filter_map(|run| Some((run, urls.iter().find(|url| run.fits(url))?)));
     let mut wanted = Vec::from_iter(wanted);
     wanted.sort_by_key(|(run, _)| run.scenario.duration);
-    for wave in wanted.chunks(WAVE) {
+    // A lost node would disturb every other run on its cluster.
+    let at_once = if wanted.iter().any(|(run, _)| run.scenario.fails_nodes()) { 1 } else { WAVE };
+    for wave in wanted.chunks(at_once) {
         let barrier = &Barrier::new(wave.len());
         std::thread::scope(|scope| {
             let threads = wave.iter().map(|&(run, url)| scope.spawn(move || measure::measure(root, run, url, barrier)));

@@ -1,6 +1,7 @@
 //! Plays one scenario with the reference applications.
 
 use std::path::Path;
+use std::process::{Child, Command};
 use std::sync::Barrier;
 use std::time::{Duration, SystemTime};
 
@@ -30,6 +31,7 @@ pub fn measure(root: &Path, run: &Run, url: &str, barrier: &Barrier) -> Result<S
     let wait_until = |time| sleep_until(start + Duration::from_nanos(time));
     wait_until(0);
     producer.tell("start");
+    let mut faults = Vec::new();
     for (time, action) in script.actions.iter().filter(|action| action.0 < run.scenario.duration) {
         wait_until(*time);
         match *action {
@@ -38,10 +40,14 @@ pub fn measure(root: &Path, run: &Run, url: &str, barrier: &Barrier) -> Result<S
             Action::Start(process) => consumers[process].tell("start"),
             Action::Stop(process) => consumers[process].stop(),
             Action::Kill(process) => consumers[process].kill(),
+            Action::Cluster(command, node) => faults.push(tell_cluster(root, run, command, node)?),
         }
     }
     wait_until(run.scenario.duration);
     consumers.iter_mut().for_each(Application::kill);
+    for mut fault in faults {
+        fault.wait()?.success().then_some(()).ok_or("`.ci/cluster` has failed")?;
+    }
     producer.stop();
     producer.wait_for("parked")?;
 
@@ -59,6 +65,13 @@ pub fn measure(root: &Path, run: &Run, url: &str, barrier: &Barrier) -> Result<S
         trace.iter().map(|line| serde_json::to_string(line).map(|line| line + "\n")).collect();
     std::fs::write(home.join("trace.jsonl"), lines?)?;
     Ok(Summary::new(&trace, numbers("parked").sum(), numbers("lag").reduce(f64::max)))
+}
+
+/// It does not wait, because a node takes seconds to stop or to start.
+fn tell_cluster(root: &Path, run: &Run, command: &str, node: usize) -> Result<Child, AnyError> {
+    let directory = std::env::var("CLUSTER_DIR").map_err(|_| "set CLUSTER_DIR to the directory of the cluster")?;
+    let arguments = [run.scenario.broker.kind.name(), &directory, command, &node.to_string()];
+    Ok(Command::new(root.join(".ci/cluster")).args(arguments).spawn()?)
 }
 
 type Launched = (Script, Application, Vec<Application>, Vec<TraceLine>);

@@ -2,7 +2,7 @@
 
 use queuelab::base::time::{NEVER, Time, from_nanos};
 use queuelab::scenario::timeline::{Occurrence, Timeline};
-use queuelab::scenario::{Scenario, ServiceState};
+use queuelab::scenario::{NodeFailure, NodeFault, Scenario, ServiceState};
 
 use crate::cases::Run;
 use crate::summary::TraceLine;
@@ -18,6 +18,8 @@ pub enum Action {
     Start(usize),
     Stop(usize),
     Kill(usize),
+    /// A command of `.ci/cluster`, and its node.
+    Cluster(&'static str, usize),
 }
 
 #[derive(Default)]
@@ -61,6 +63,19 @@ impl Script {
                 };
                 self.actions.push((now, action));
             }
+            let failure = |it: &Occurrence| scenario.events[it.event].fail_node;
+            for NodeFailure { node, how } in events.ended.iter().filter_map(failure) {
+                self.actions
+                    .push((now, Action::Cluster(if how == NodeFault::Freeze { "thaw" } else { "start" }, node)));
+            }
+            for NodeFailure { node, how } in events.started.iter().filter_map(failure) {
+                let command = match how {
+                    NodeFault::Stop => "stop",
+                    NodeFault::Kill => "kill",
+                    NodeFault::Freeze => "freeze",
+                };
+                self.actions.push((now, Action::Cluster(command, node)));
+            }
             crashed.retain(|crash| !events.ended.contains(&crash.0));
             for &event in &events.started {
                 let count = scenario.events[event.event]
@@ -102,7 +117,20 @@ pub fn consumer_settings(run: &Run) -> Vec<String> {
 pub fn producer_settings(run: &Run) -> Vec<String> {
     let partitions = run.scenario.topics.first().map(|topic| format!("partitions={}", topic.partitions));
     let named = settings(run, "producer", &run.scenario.producers[0].name, |key| PRODUCER_KEYS_PLAYED.contains(&key));
-    named.into_iter().chain(partitions).collect()
+    named.into_iter().chain(partitions).chain(placement(&run.scenario)).collect()
+}
+
+/// Where on a cluster the producer's application makes the topic or the queue.
+fn placement(scenario: &Scenario) -> Vec<String> {
+    match (scenario.broker.nodes, scenario.topics.first(), &scenario.queues[0]) {
+        (1, ..) => Vec::new(),
+        (_, Some(topic), _) => vec![
+            format!("home={}", topic.node),
+            format!("replicas={}", topic.replicas),
+            format!("min_insync_replicas={}", topic.min_insync_replicas),
+        ],
+        (_, None, queue) => vec![format!("home={}", queue.node.unwrap_or(0)), format!("quorum={}", queue.quorum)],
+    }
 }
 
 fn settings(run: &Run, section: &str, name: &str, is_played: impl Fn(&str) -> bool) -> Vec<String> {

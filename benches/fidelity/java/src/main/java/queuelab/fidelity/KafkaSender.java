@@ -9,6 +9,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Collectors;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
@@ -33,8 +34,12 @@ final class KafkaSender implements Application {
         Map<String, Object> properties = new HashMap<>(Map.of("bootstrap.servers", settings.required("address")));
         admin = Admin.create(properties);
         int partitions = settings.number("partitions").orElseThrow();
-        admin.createTopics(List.of(new NewTopic(name, partitions, (short) 1), new NewTopic(name + "-dlt", 1, (short) 1)))
-            .all().get();
+        boolean isCluster = settings.text("replicas").isPresent();
+        var topic = isCluster ? KafkaNodes.topic(settings, name, partitions) : new NewTopic(name, partitions, (short) 1);
+        admin.createTopics(List.of(topic, new NewTopic(name + "-dlt", 1, (short) 1))).all().get();
+        if (isCluster) {
+            KafkaNodes.coordinateOnNodeZero(admin, name);
+        }
         settings.copyTo(properties, Map.of("linger", "linger.ms", "metadata_max_age", "metadata.max.age.ms",
             "buffer_memory", "buffer.memory", "max_block", "max.block.ms"));
         callers = properties.containsKey("buffer.memory")
@@ -48,9 +53,10 @@ final class KafkaSender implements Application {
     @Override
     public void execute(String... command) throws ExecutionException, InterruptedException {
         switch (command[0]) {
-            case "start" -> lag.watch(this::readLag);
+            // A question to a lost coordinator is repeated there until it times out. The next one finds the new node.
+            case "start" -> lag.watch(() -> readLag(1_000));
             case "warm-up" -> {
-                readLag();
+                readLag(60_000);
                 producer.partitionsFor(name).forEach(it -> send(it.partition(), Payload.WARM_UP));
             }
             case "partitions" ->
@@ -64,9 +70,10 @@ final class KafkaSender implements Application {
         producer.send(record, (where, failure) -> written.addAndGet(failure == null ? 1 : 0));
     }
 
-    private long readLag() throws ExecutionException, InterruptedException {
+    private long readLag(int timeout) throws ExecutionException, InterruptedException {
         long end = written.get();
-        var offsets = admin.listConsumerGroupOffsets(name).partitionsToOffsetAndMetadata().get();
+        var options = new ListConsumerGroupOffsetsOptions().timeoutMs(timeout);
+        var offsets = admin.listConsumerGroupOffsets(name, options).partitionsToOffsetAndMetadata().get();
         return end - offsets.values().stream().mapToLong(offset -> offset.offset()).sum();
     }
 

@@ -1,13 +1,12 @@
 package queuelab.fidelity;
 
-import java.net.URI;
 import org.springframework.amqp.core.Message;
 import org.springframework.amqp.core.QueueBuilder;
-import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
+import org.springframework.amqp.rabbit.connection.CachingConnectionFactory.ConfirmType;
 import org.springframework.amqp.rabbit.core.RabbitAdmin;
 import org.springframework.amqp.rabbit.core.RabbitTemplate;
 
-/** Spring AMQP's template. It also makes a classic queue with a dead-letter queue. */
+/** Spring AMQP's template. It also makes a queue with a dead-letter queue. */
 final class RabbitSender implements Application {
     private final String name;
     private final RabbitTemplate template;
@@ -15,10 +14,14 @@ final class RabbitSender implements Application {
 
     RabbitSender(Settings settings) {
         name = settings.required("name");
-        template = new RabbitTemplate(new CachingConnectionFactory(URI.create(settings.required("address"))));
-        admin = new RabbitAdmin(template);
+        var connections = RabbitNodes.connections(settings, settings.number("node").orElse(0));
+        connections.setPublisherConfirmType(settings.is("confirm", "true") ? ConfirmType.SIMPLE : ConfirmType.NONE);
+        template = new RabbitTemplate(connections);
+        // A queue lives on the node that declares it, or is first led by it.
+        admin = new RabbitAdmin(RabbitNodes.connections(settings, settings.number("home").orElse(0)));
         admin.declareQueue(QueueBuilder.durable(name + "-dlq").build());
-        admin.declareQueue(QueueBuilder.durable(name).deadLetterExchange("").deadLetterRoutingKey(name + "-dlq").build());
+        var queue = QueueBuilder.durable(name).deadLetterExchange("").deadLetterRoutingKey(name + "-dlq");
+        admin.declareQueue((settings.is("quorum", "true") ? queue.quorum() : queue).build());
         // The first send loads classes, which would count as latency.
         template.send(name + "-dlq", new Message(new byte[1]));
     }

@@ -1,9 +1,7 @@
 package queuelab.fidelity;
 
-import java.net.URI;
 import java.util.List;
 import org.springframework.amqp.rabbit.config.RetryInterceptorBuilder;
-import org.springframework.amqp.rabbit.connection.CachingConnectionFactory;
 import org.springframework.amqp.rabbit.listener.SimpleMessageListenerContainer;
 import org.springframework.amqp.rabbit.retry.RejectAndDontRequeueRecoverer;
 
@@ -14,7 +12,8 @@ final class SpringAmqpConsumer implements Application {
 
     SpringAmqpConsumer(Settings settings) {
         handler = new Handler(settings);
-        var connections = new CachingConnectionFactory(URI.create(settings.required("address")));
+        int instance = Integer.parseInt(settings.required("instance").substring(1));
+        var connections = RabbitNodes.connections(settings, settings.number("node").orElse(instance));
         connections.createConnection();
         container = new SimpleMessageListenerContainer(connections);
         container.setBeanName(settings.required("instance"));
