@@ -33,7 +33,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             true => Override::parse("--min", "consumer.c.instances=1..16")?,
             false => Override::parse("--max", &format!("producer.p.rate={step}/s..{}/s:{step}/s", 48.0 * step))?,
         };
-        let question = Question { file: &ScenarioFile::parse(&text)?, overrides: &[], option: &option, least };
+        let question = Question {
+            file: &ScenarioFile::parse(&text)?,
+            overrides: &[],
+            options: std::slice::from_ref(&option),
+            least,
+            confidence: None,
+        };
         let (search, _) = question.answer(BASE, &|_| {})?;
         let Some(answer) = search.answer else { continue };
         // The p99 as a multiple of the target. A backlog that grows has none.

@@ -157,10 +157,11 @@ fn higher_own_limit(case: &Case) -> Option<Remedy> {
 
 fn surge_first(case: &Case) -> Option<Remedy> {
     one("start new instances before stopping old ones", case.redeployed("\"25%\"", 0))
+        .filter(|_| !case.consumer.keeps_its_place)
 }
 
 fn slower_deploy(case: &Case) -> Option<Remedy> {
-    one("replace one instance at a time", case.redeployed(1, 0))
+    one("replace one instance at a time", case.redeployed(1, 0)).filter(|_| !case.consumer.keeps_its_place)
 }
 
 fn count_unacked(case: &Case) -> Option<Remedy> {

@@ -165,6 +165,23 @@ impl TimeTaken {
         from_nanos(self.nanos(draw))
     }
 
+    /// The same shape, with every time so many times as long.
+    pub fn scaled(&self, factor: f64) -> Self {
+        let time = |time: &Time| from_nanos(*time as f64 * factor);
+        match self {
+            Self::Fixed(fixed) => Self::Fixed(time(fixed)),
+            Self::Exponential(mean) => Self::Exponential(mean * factor),
+            Self::Uniform(low, high) => Self::Uniform(low * factor, high * factor),
+            Self::LogNormal(knots) => {
+                Self::LogNormal(knots.iter().map(|&(z, log)| (z, log + libm::log(factor))).collect())
+            }
+            Self::Samples(samples) => Self::Samples(samples.iter().map(time).collect()),
+            Self::Between(ends, share) => {
+                Self::Between(Arc::new((ends.0.scaled(factor), ends.1.scaled(factor))), *share)
+            }
+        }
+    }
+
     pub fn is_zero(&self) -> bool {
         matches!(self, Self::Fixed(0))
     }

@@ -63,6 +63,14 @@ impl FromIterator<f64> for Moments {
     }
 }
 
+/// Wilson's 95% interval for a chance, from so many successes in so many tries.
+pub fn chance_interval(successes: usize, tries: usize) -> (f64, f64) {
+    let (successes, tries, z) = (successes as f64, tries as f64, 1.96);
+    let middle = (successes + z * z / 2.0) / (tries + z * z);
+    let margin = z / (tries + z * z) * libm::sqrt(successes * (tries - successes) / tries + z * z / 4.0);
+    ((middle - margin).max(0.0), (middle + margin).min(1.0))
+}
+
 /// The 97.5% points of Student's t, each worked out once.
 #[derive(Default)]
 pub struct Quantiles(std::collections::BTreeMap<usize, f64>);

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use queuelab::scenario::Shard;
 
 /// Simulates message queues from a short TOML file: how deep the backlog gets, what is lost, and which change fixes it.
 #[derive(Parser)]
@@ -48,16 +49,25 @@ pub enum Command {
         /// A setting and its values: 1,10,100 or 1..32 or 100/s..900/s:100/s; repeats
         #[arg(long, required = true, value_name = "PATH=VALUES")]
         vary: Vec<String>,
+        /// Run only part I of N, counted from 0, and save it for `merge`
+        #[arg(long, value_name = "I/N", conflicts_with_all = ["json", "trace"])]
+        shard: Option<Shard>,
         #[command(flatten)]
         shared: Shared,
     },
-    /// Find the least or greatest value of a setting that meets `expect`
+    /// Join the parts of a sweep or a live run into one report
+    #[command(after_help = "Example:\n  queuelab merge parts/* --out reports/orders")]
+    Merge(super::shard::Options),
+    /// Find the least or greatest value of a setting that meets `expect`, or the cheapest values of several
     #[command(after_help = "Example:\n  queuelab plan orders.toml --min consumer.workers.instances=1..64")]
     Plan {
         /// A scenario file, or - for standard input
         scenario: PathBuf,
         #[command(flatten)]
         goal: Goal,
+        /// Size for this chance that `expect` holds, over the inputs in [uncertain]
+        #[arg(long, value_name = "SHARE")]
+        confidence: Option<String>,
         #[command(flatten)]
         shared: Shared,
     },
@@ -107,9 +117,9 @@ pub enum Command {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct Goal {
-    /// Find the least value in this range that passes
+    /// Find the least value in this range that passes. Repeat it to find the cheapest combination
     #[arg(long, value_name = "PATH=LO..HI")]
-    pub min: Option<String>,
+    pub min: Vec<String>,
     /// Find the greatest value in this range that passes
     #[arg(long, value_name = "PATH=LO..HI")]
     pub max: Option<String>,
@@ -135,6 +145,12 @@ pub struct LiveOptions {
     /// Step the load, and find the greatest value that meets `expect` with no growing backlog
     #[arg(long, value_name = "PATH=LO..HI", conflicts_with_all = ["compare", "calibrate", "cleanup", "trace"])]
     pub max: Option<String>,
+    /// Send only part I of N of the load, counted from 0, and save it for `merge`
+    #[arg(long, value_name = "I/N", conflicts_with_all = ["compare", "max", "calibrate", "cleanup", "trace", "json"])]
+    pub shard: Option<Shard>,
+    /// When all parts start to send, as in 2027-03-01T14:00:00Z [default: at once]
+    #[arg(long, value_name = "TIME", requires = "shard")]
+    pub start_at: Option<jiff::Timestamp>,
     /// Refuse or stop a run that leaves more than this in the broker
     #[arg(long, value_name = "SIZE", default_value_t = bytesize::ByteSize(queuelab::engine::live::BacklogLimit::default().0))]
     pub max_backlog: bytesize::ByteSize,

@@ -34,13 +34,14 @@ impl Shared {
 }
 
 /// The command as typed, without the options that do not change its results, and without the broker's URL.
+/// For a part, that is the command for the whole.
 pub fn command_line() -> String {
     let mut words = vec!["queuelab".to_string()];
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     while let Some(argument) = arguments.next() {
         match argument.split_once('=').map_or((&*argument, false), |(option, _)| (option, true)) {
-            ("--json", _) | ("--out" | "--jobs" | "--trace" | "--url", true) => {}
-            ("--out" | "--jobs" | "--trace" | "--url", false) => drop(arguments.next()),
+            ("--json", _) | ("--out" | "--jobs" | "--trace" | "--url" | "--shard" | "--start-at", true) => {}
+            ("--out" | "--jobs" | "--trace" | "--url" | "--shard" | "--start-at", false) => drop(arguments.next()),
             _ => words.push(argument),
         }
     }

@@ -7,16 +7,22 @@ use queuelab::base::problem::Problem;
 use queuelab::engine::live::{BacklogLimit, Connector, Credentials, LiveMode};
 use queuelab::report::SavedScenario;
 use queuelab::results::Inquiry;
-use queuelab::scenario::{Override, ScenarioFile};
+use queuelab::scenario::{Override, Scenario, ScenarioFile, Shard};
 use queuelab::study::Trial;
 use queuelab::study::live::{
     LimitSearch, LoadTest, LoadTestResults, Oversight, check, check_backlog, example_urls, mode_for,
 };
+use queuelab::study::shard::{Part, Recipe, Work, run_live_part};
 
 use super::Passed;
 use super::args::{LiveOptions, Shared};
+use super::inputs::command_line;
 use super::outputs::{Outputs, complain, print, unwritable, with_bar};
 use super::search::study;
+use super::shard::PartFile;
+
+/// In seconds. A longer wait is more likely a wrong date or time zone.
+const WAIT_MAX: f64 = 3600.0;
 
 pub fn live(options: &LiveOptions, shared: &Shared) -> Result<Passed, Failure> {
     let url = options.url.as_deref().unwrap_or_default();
@@ -35,6 +41,7 @@ pub fn live(options: &LiveOptions, shared: &Shared) -> Result<Passed, Failure> {
     }
     match &options.scenario {
         _ if options.calibrate => calibrate(connect, options.scenario.as_deref(), limit, shared),
+        Some(path) if let Some(shard) = options.shard => send_part(mode, connect, path, shard, options, shared),
         Some(path) => load_test(mode, connect, path, options, shared),
         None => {
             let count = connect()?.clean_up()?;
@@ -67,6 +74,44 @@ fn overseen<T>(max_backlog: BacklogLimit, work: impl FnOnce(Oversight) -> T) -> 
             max_backlog,
         })
     })
+}
+
+fn send_part(
+    mode: &LiveMode,
+    connect: Connector,
+    path: &Path,
+    shard: Shard,
+    options: &LiveOptions,
+    shared: &Shared,
+) -> Result<Passed, Failure> {
+    let (file, limit) = (ScenarioFile::open(path)?, BacklogLimit(options.max_backlog.0));
+    let (variants, mut overrides) = (shared.variants(&file, false), shared.overrides()?);
+    let whole = |overrides: &[Override]| Trial::new(&variants[0], file.scenario(&variants[0], overrides)?);
+    let own = |whole: &Trial| Trial::new(&whole.name, Scenario { shard: Some(shard), ..whole.scenario.clone() });
+    let trial = whole(&overrides)?;
+    if variants.len() > 1 || !trial.scenario.is_external() {
+        let problem = Problem::new("--shard splits the load of one variant whose consumer is `external`");
+        return Err(problem.help("queuelab's own consumers run in one process; see docs/your-service.md").into());
+    }
+    let wait = options.start_at.map_or(0.0, |start| start.duration_since(jiff::Timestamp::now()).as_secs_f64());
+    if !(0.0..=WAIT_MAX).contains(&wait) {
+        return Err(Problem::new("--start-at must be in the future, and within an hour")
+            .help(format!("it is now {:.0}", jiff::Timestamp::now()))
+            .into());
+    }
+    check(mode, &own(&trial)?)?;
+    check_backlog(&trial, limit)?;
+    let (saved, session) = (PartFile::new(shared, &format!("{}-live", file.stem), shard)?, connect()?);
+    overrides.extend(session.overrides(None)?);
+    let trial = whole(&overrides)?;
+    let recipe = Recipe::new(&file, &variants, [&overrides, &[]], std::slice::from_ref(&trial), command_line());
+    let run = overseen(limit, |oversight| run_live_part(&*session, &own(&trial)?, options.start_at, oversight))?;
+    let (cut_short, summary) = (
+        run.cut_short.clone(),
+        format!("sent {} messages", run.measured.results.0[&queuelab::base::path::Path::new(&["total", "created"])]),
+    );
+    let passed = saved.save(&Part { shard, recipe, work: Work::Live(run.into()) }, &summary)?;
+    cut_short.map_or(Ok(passed), |cause| Err(Stopped { cause, fix: "this part cannot be merged".into() }.into()))
 }
 
 fn load_test(

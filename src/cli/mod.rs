@@ -10,6 +10,7 @@ mod live;
 mod outputs;
 mod run;
 mod search;
+mod shard;
 
 use std::process::ExitCode;
 
@@ -33,8 +34,11 @@ pub fn main() -> ExitCode {
     }
     let passed = match Cli::parse().command {
         Command::Run { scenarios, shared } => run::run(&scenarios, &shared),
-        Command::Sweep { scenario, vary, shared } => search::sweep(scenario, &vary, &shared),
-        Command::Plan { scenario, goal, shared } => search::plan(scenario, &goal, &shared),
+        Command::Sweep { scenario, vary, shard, shared } => search::sweep(scenario, &vary, shard, &shared),
+        Command::Merge(options) => shard::merge(options),
+        Command::Plan { scenario, goal, confidence, shared } => {
+            search::plan(scenario, &goal, confidence.as_deref(), &shared)
+        }
         Command::Live { options, shared } => live::live(&options, &shared),
         Command::Fit { options, shared } => fit::fit(&options, &shared),
         Command::Fix { options, shared } => fix::fix(&options, &shared),

@@ -56,15 +56,23 @@ fn broker_load(study: &Study) -> Option<String> {
 
 /// Names a latency that is met by less than a real broker may add to it.
 fn broker_latency(study: &Study) -> Option<String> {
-    study.variants.iter().find_map(|variant| {
-let broker = &variant.scenario.broker;
-let load = unstated_load(study, variant).filter(|_| broker.rtt > 0 && !broker.rtt_varies())?.min(1.0);
-let check = variant.checks.iter().find(|check| {
-let (idle, full) = if matches!(check.path.last(), "mean" | "p50") { MEDIAN_ADDED } else { TAIL_ADDED };
-check.passed && check.path.0.iter().any(|part| part == "latency") && check.allowed.0 <= 0.0 && check.allowed.1 - check.actual.value < idle + full * load * load
-})?;
-Some(format!("The verdict turns on the broker's own latency: `{}` is met by only {}, and a real broker can add more than that. {CALIBRATE}", clip(&check.condition, 60), Unit::Seconds.show(check.allowed.1 - check.actual.value)))
-})
+    let (condition, room) = study.variants.iter().find_map(|variant| {
+        let broker = &variant.scenario.broker;
+        let load = unstated_load(study, variant).filter(|_| broker.rtt > 0 && !broker.rtt_varies())?.min(1.0);
+        let bounds = variant
+            .checks
+            .iter()
+            .filter(|it| it.passed && it.allowed.0 <= 0.0 && it.path.0.contains(&"latency".into()));
+        bounds.map(|check| (check, check.allowed.1 - check.actual.value)).find(|(check, room)| {
+            let (idle, full) = if matches!(check.path.last(), "mean" | "p50") { MEDIAN_ADDED } else { TAIL_ADDED };
+            *room < idle + full * load * load
+        })
+    })?;
+    let (condition, room) = (clip(&condition.condition, 60), Unit::Seconds.show(room));
+    Some(format!(
+        "The verdict turns on the broker's own latency: `{condition}` is met by only {room}, and a real broker can add \
+         more than that. {CALIBRATE}"
+    ))
 }
 
 /// A plan makes its own longer runs, and a fit follows its recording.
@@ -72,7 +80,7 @@ fn too_short(study: &Study) -> Option<String> {
     const NAMED: usize = 3;
     let short = Vec::from_iter(study.variants.iter().filter(|variant| is_too_short(variant)));
     let owners = match &study.inquiry {
-        Inquiry::Plan(_) | Inquiry::Fit(_) => return None,
+        Inquiry::Plan(_) | Inquiry::Fleet(_) | Inquiry::Fit(_) => return None,
         _ if short.len() == study.variants.len() => String::new(),
         Inquiry::Sweep(_) => format!(" at {}", counted(short.len() as f64, "point")),
         _ if short.len() > NAMED => format!(" in {}", counted(short.len() as f64, "variant")),

@@ -25,6 +25,7 @@ pub fn json(study: &Study) -> String {
             live.limit.iter().for_each(|limit| super::limit::describe(limit, &mut head));
         }
         Inquiry::Fit(fits) => head["answer"] = fitted(&fits[0]),
+        Inquiry::Fleet(plans) => head["answer"] = super::fleet::answer_as_json(&plans[0]),
         Inquiry::Fix(fix) => super::fix::describe(fix, &mut head),
         Inquiry::Plan(plan) => head["answer"] = answer(plan, &plan.searches[0]),
         Inquiry::Sweep(sweep) => {
@@ -52,6 +53,7 @@ fn variant(study: &Study, index: usize) -> Value {
     let mut object = json!({ "name": outcome.name, "passed": outcome.passed() });
     match &study.inquiry {
         Inquiry::Run | Inquiry::Live(_) | Inquiry::Fix(_) => {}
+        Inquiry::Fleet(plans) => super::fleet::describe(&plans[index], &mut object),
         Inquiry::Fit(fits) => {
             object["passed"] = json!(fits[index].fits);
             object["answer"] = fitted(&fits[index]);
@@ -85,6 +87,7 @@ fn describe_outcome(outcome: &Outcome, object: &mut Value) {
     object["placeholders"] = settings(&outcome.scenario.placeholders);
     object["checks"] = outcome.checks.iter().map(check).collect();
     object["findings"] = measured.findings.iter().map(finding).collect();
+    outcome.uncertainty.iter().for_each(|it| object["uncertainty"] = super::uncertainty::as_json(it));
     object["worst_stretch"] = json!(measured.worst_stretch);
     object["firings"] = (measured.firings.iter())
         .map(|firing| json!({ "alert": firing.alert, "fired_at": firing.fired_at, "cleared_at": firing.cleared_at }))
@@ -129,6 +132,7 @@ fn describe_search(search: &Search, object: &mut Value) {
     object["autoscaled"] = (search.fleets.iter())
         .map(|fleet| json!({ "consumer": fleet.consumer, "mean": fleet.mean, "max": fleet.most, "at_end": fleet.at_the_end }))
         .collect();
+    object["margins"] = json!(search.margins.as_ref().map(super::uncertainty::margins_as_json));
     object["tried"] = search.tried.iter().map(probe).collect();
 }
 

@@ -11,6 +11,7 @@ mod figures;
 mod findings;
 mod fit;
 mod fix;
+mod fleet;
 mod html;
 mod json;
 mod knee;
@@ -28,6 +29,7 @@ mod table;
 mod terminal;
 mod text;
 mod topology;
+mod uncertainty;
 mod verdict;
 
 use std::io;
@@ -52,7 +54,7 @@ pub fn write(study: &Study, dir: &Path) -> io::Result<()> {
 fn write_pages(study: &Study, staging: &directory::Staging) -> io::Result<()> {
     let told = told_one_by_one(study);
     let drawings = Drawings {
-        answer: chart::of_inquiry(study),
+        answer: chart::of_answer(study),
         over_time: if told.is_empty() { Vec::new() } else { chart::catalogue(study).iter().map(chart::draw).collect() },
         topologies: told.iter().map(topology::draw).collect(),
     };

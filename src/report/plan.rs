@@ -5,10 +5,7 @@ use super::sweep::label;
 use super::table::{Cell, Column, Row, Table};
 use super::text::{capitalised, clip, counted, listed, printable};
 use crate::base::units::{Unit, show_time};
-use crate::results::{Formula, Plan, Probe, Search, Steadiness, Study};
-
-/// Less than this is the gap between one message and the next, and no room to use.
-const NO_HEADROOM: f64 = 0.01;
+use crate::results::{Bottleneck, Formula, Plan, Probe, Search, Steadiness, Study};
 
 /// The answer for the first variant, in one line.
 pub fn headline(study: &Study, plan: &Plan) -> String {
@@ -39,26 +36,15 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
         if search.answer.is_none() {
             facts.push(("Nearest miss".into(), failure(shown)));
         }
-        if let Some(bottleneck) = &search.bottleneck {
-            let (busy, more) = (Unit::Share.show(bottleneck.utilization), Unit::Share.show(bottleneck.headroom()));
-            let resource = capitalised(&printable(&bottleneck.resource));
-            facts.push((
-                "Bottleneck".into(),
-                format!("{resource}: {busy} busy at {}, in its busiest stretch.", label(&shown.setting)),
-            ));
-            let headroom = match bottleneck.headroom() < NO_HEADROOM {
-                true => "None in that stretch: more load would only add to a backlog.".into(),
-                false => format!("{more} more load would fill it then. The expectations may fail well before that."),
-            };
-            facts.extend(search.answer.map(|_| ("Headroom".into(), headroom)));
-        }
+        facts.extend(search.bottleneck.iter().map(bottleneck));
+        facts.extend(search.margins.iter().map(super::uncertainty::margins));
         for fleet in &search.fleets {
             let [mean, most, last] = [fleet.mean, fleet.most, fleet.at_the_end].map(|count| Unit::Count.show(count));
             let name = clip(&fleet.consumer, 60);
             let text = format!("The autoscaler of {name} ran {mean} on average, {most} at most and {last} at the end.");
             facts.push(("Instances".into(), text));
         }
-        facts.extend(search.steadiness.map(|steadiness| ("In the long run".into(), long_run(steadiness))));
+        facts.extend(search.steadiness.map(long_run));
         facts.push(("Tried".into(), effort(search)));
         Section {
             title: if plan.searches.len() > 1 {
@@ -78,14 +64,20 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
     study.variants.iter().zip(&plan.searches).map(section).collect()
 }
 
-fn long_run(steadiness: Steadiness) -> String {
-    match steadiness {
+pub fn bottleneck(bottleneck: &Bottleneck) -> (String, String) {
+    let (resource, busy) = (capitalised(&printable(&bottleneck.resource)), Unit::Share.show(bottleneck.utilization));
+    ("Bottleneck".into(), format!("{resource}: {busy} busy in its busiest stretch."))
+}
+
+pub fn long_run(steadiness: Steadiness) -> (String, String) {
+    let text = match steadiness {
         Steadiness::LoadEnds => "The load ends within the run, so no longer run was needed.".into(),
-        Steadiness::AmpleRoom => "The last quarter of the run has room to spare, so no longer run was needed.".into(),
+        Steadiness::AmpleRoom => "The end of the run has room to spare, so no longer run was needed.".into(),
         Steadiness::Settled(duration) => {
             format!("The answer also passes in runs of {}, where the backlog has settled.", show_time(duration))
         }
-    }
+    };
+    ("In the long run".into(), text)
 }
 
 fn span(search: &Search, first: usize, last: usize) -> String {
@@ -124,7 +116,7 @@ fn ranges(search: &Search) -> Vec<(String, String)> {
 fn effort(search: &Search) -> String {
     let (all, range) = (counted(search.candidates as f64, "value"), span(search, 0, search.tried.len() - 1));
     let text = format!(
-        "{} of {all} from {range}, with {} or more each.",
+        "{} of {all} from {range}. The answer and the values near the limit had {} or more, and the others one or two.",
         search.tried.len(),
         counted(search.runs as f64, "run")
     );

@@ -15,14 +15,16 @@ pub struct Section {
 
 /// What a plan found, for each variant; or where a sweep's curves bend.
 pub fn answer(study: &Study) -> Vec<Section> {
-    match &study.inquiry {
+    let own = match &study.inquiry {
+        Inquiry::Fleet(plans) => super::fleet::sections(study, plans),
         Inquiry::Run => Vec::new(),
         Inquiry::Sweep(grid) => Vec::from_iter(sweep::knees(study, grid)),
         Inquiry::Plan(searches) => plan::sections(study, searches),
         Inquiry::Live(run) => live::sections(study, run),
         Inquiry::Fit(fits) => fit::sections(study, fits),
         Inquiry::Fix(found) => fix::sections(study, found),
-    }
+    };
+    own.into_iter().chain(super::uncertainty::sections(study)).collect()
 }
 
 /// How the variants compare, what else a fix tried, and how the alerts did.

@@ -99,7 +99,11 @@ pub fn caption(path: &Path) -> String {
 }
 
 pub fn with_intervals(study: &Study, note: &str) -> String {
-    if has_several_runs(study) { format!("{note} ± is the 95% interval of the mean.") } else { note.into() }
+    if has_several_runs(study) {
+        format!("{note} ± is the 95% interval of the mean, from luck only.")
+    } else {
+        note.into()
+    }
 }
 
 /// The queues or services whose result `key` is above zero in some variant, largest first. Shards count in their sum.

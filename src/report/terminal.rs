@@ -88,7 +88,7 @@ fn styled(style: Style, text: &str) -> String {
 fn basis(study: &Study) -> String {
     let mut text = format!("{}.", setup(study).join("; "));
     if has_several_runs(study) {
-        text += " Latencies cover all the runs, other figures are means, and ± is a 95% interval.";
+        text += " Latencies cover all the runs, other figures are means, and ± is a 95% interval. It covers luck only, and not errors in the inputs.";
     }
     if study.variants.iter().any(|variant| variant.scenario.warmup > 0) {
         let warmup = distinct(study, |variant| show_time(variant.scenario.warmup));

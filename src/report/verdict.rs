@@ -26,7 +26,19 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn of(study: &Study) -> Self {
+        let verdict = Self::of_inquiry(study);
+        Self {
+            caveat: super::uncertainty::summary(study)
+                .into_iter()
+                .chain(verdict.caveat)
+                .reduce(|a, b| format!("{a} {b}")),
+            ..verdict
+        }
+    }
+
+    fn of_inquiry(study: &Study) -> Self {
         match &study.inquiry {
+            Inquiry::Fleet(plans) => super::fleet::verdict(study, plans),
             Inquiry::Live(Live { limit: Some(limit), .. }) => super::limit::verdict(limit),
             Inquiry::Run | Inquiry::Live(_) => Self::of_run(study),
             Inquiry::Sweep(sweep) => Self::of_sweep(study, sweep),
@@ -194,7 +206,7 @@ pub fn assumptions(study: &Study) -> Vec<String> {
     let mut lines =
         vec!["The figures are only as good as the rates, handler times and failures that the scenario states.".into()];
     lines.push(if has_several_runs(study) {
-        format!("Latencies are those of all the messages of {}, and other figures are means. Bands and ± are 95% intervals.", runs(study))
+        format!("Latencies are those of all the messages of {}, and other figures are means. Bands and ± are 95% intervals. They cover luck only, and not errors in the inputs.", runs(study))
     } else {
         "Each variant ran once, so a small difference may be chance.".into()
     });

@@ -11,6 +11,8 @@ pub enum Inquiry {
     Run,
     Sweep(Sweep),
     Plan(Plan),
+    /// One for each of the study's variants, which holds the runs at its choices.
+    Fleet(Vec<super::FleetPlan>),
     Live(Live),
     /// One for each of the study's variants, which holds the run at the fitted values.
     Fit(Vec<super::Fit>),
@@ -190,6 +192,7 @@ pub struct Search {
     /// `None` if there is no answer.
     pub steadiness: Option<Steadiness>,
     pub fleets: Vec<Fleet>,
+    pub margins: Option<super::Margins>,
 }
 
 /// How a plan's answer is known to hold beyond the end of the run.

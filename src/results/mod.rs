@@ -7,9 +7,11 @@ mod distribution;
 mod finding;
 mod fit;
 mod fix;
+mod fleet;
 mod inquiry;
 mod lookup;
 mod remedy;
+mod uncertainty;
 
 use indexmap::IndexMap;
 
@@ -17,9 +19,11 @@ pub use self::distribution::*;
 pub use self::finding::*;
 pub use self::fit::*;
 pub use self::fix::*;
+pub use self::fleet::*;
 pub use self::inquiry::*;
 pub use self::lookup::find_result;
 pub use self::remedy::*;
+pub use self::uncertainty::*;
 use crate::base::path::Path;
 use crate::base::units::Unit;
 use crate::scenario::Scenario;
@@ -41,6 +45,7 @@ impl Study {
     pub fn passed(&self) -> bool {
         match &self.inquiry {
             Inquiry::Plan(plan) => plan.searches.iter().all(|search| search.answer.is_some()),
+            Inquiry::Fleet(plans) => plans.iter().all(|plan| plan.failures.is_empty()),
             Inquiry::Fit(fits) => fits.iter().all(|fit| fit.fits),
             Inquiry::Fix(fix) => fix.passed(),
             Inquiry::Live(Live { limit: Some(limit), .. }) => limit.answer.is_some(),
@@ -59,6 +64,8 @@ pub struct Outcome {
     /// For each run, its own results in the order of `measured.results`.
     pub per_run: Vec<Vec<f64>>,
     pub checks: Vec<Check>,
+    /// Only `run` and `plan` work it out, and only with `[uncertain]`.
+    pub uncertainty: Option<Uncertainty>,
 }
 
 impl Outcome {
@@ -111,7 +118,7 @@ pub struct WorstStretch {
 }
 
 /// One `expect` line, judged.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Check {
     /// The condition as the user wrote it.
     pub condition: String,
@@ -128,7 +135,7 @@ pub struct Check {
 }
 
 /// A figure looks good only because healthy messages never succeeded.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Objection {
     /// A clause that follows the figure.
     pub text: String,
@@ -137,6 +144,23 @@ pub struct Objection {
 }
 
 impl Check {
+    /// How much of what the condition allows the figure uses. Above 1 it fails.
+    pub fn strain(&self) -> f64 {
+        let ((low, high), value) = (self.allowed, self.actual.value);
+        if value.is_nan() || value.is_infinite() && high.is_finite() {
+            return f64::INFINITY;
+        }
+        if low == high || high < f64::MIN_POSITIVE {
+            return if (low..=high).contains(&value) { 0.0 } else { 1.0 + (value - high).abs() };
+        }
+        let under = match self.actual.unit {
+            _ if low < f64::MIN_POSITIVE => f64::from(value < low) * 2.0,
+            Unit::Share => (1.0 - value) / (1.0 - low).max(1e-9),
+            _ => low / value,
+        };
+        under.max(if high.is_finite() { value / high } else { 0.0 })
+    }
+
     /// What was found, with the spread over runs if there is one.
     pub fn found(&self) -> String {
         let (low, high) = (self.actual.unit.show(self.judged.0), self.actual.unit.show(self.judged.1));

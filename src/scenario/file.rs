@@ -57,7 +57,26 @@ impl Override {
     }
 }
 
+/// What it takes to read a scenario file again, as it was.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct StoredFile {
+    name: String,
+    pub text: String,
+    directory: PathBuf,
+    stem: String,
+}
+
 impl ScenarioFile {
+    pub fn stored(&self) -> StoredFile {
+        let (source, directory) = (&self.root.origin.source, std::path::Path::new(".").join(self.directory()));
+        let directory = std::path::absolute(&directory).unwrap_or(directory);
+        StoredFile { name: source.name.clone(), text: source.text.clone(), directory, stem: self.stem.clone() }
+    }
+
+    pub fn restore_in(dialects: Dialects, stored: &StoredFile) -> Result<Self, Problem> {
+        Self::from_source(dialects, &Source::new(&stored.name, &stored.text), stored.directory.clone(), &stored.stem)
+    }
+
     /// Reads a file, or standard input for `-`.
     pub fn open_in(dialects: Dialects, path: impl AsRef<std::path::Path>) -> Result<Self, Problem> {
         let path = path.as_ref();

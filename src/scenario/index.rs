@@ -52,6 +52,13 @@ impl Scenario {
         self.index.fans_out
     }
 
+    /// Whether it has the `original` results. A condition on them keeps them, in a variant that does not fan out.
+    pub fn follows_originals(&self) -> bool {
+        let names_them =
+            |subject: &str| subject.to_lowercase().split('.').rev().skip(1).any(|part| part.trim() == "original");
+        self.fans_out() || self.expect.iter().any(|condition| names_them(&condition.subject))
+    }
+
     /// Whether a consumer sends its successes to this queue.
     pub fn is_next_stage(&self, queue: usize) -> bool {
         self.index.is_next_stage[queue]

@@ -19,12 +19,14 @@ mod rewrite;
 pub mod routing;
 pub mod schema;
 mod setting;
+mod stress;
 pub mod timeline;
 pub mod tree;
 pub mod types;
+pub mod uncertain;
 pub mod values;
 pub mod variable;
 
 pub use dialect::{Dialect, Dialects};
-pub use file::{BASE, Override, ScenarioFile};
+pub use file::{BASE, Override, ScenarioFile, StoredFile};
 pub use model::*;

@@ -84,6 +84,21 @@ fn quantity(text: &str, origin: &Origin) -> Option<(f64, Notation)> {
         .ok()
 }
 
+/// A written quantity times `factor`, to four digits. `None` if the text is no quantity, or is 0.
+pub(super) fn scaled(node: &Node, factor: f64, is_whole: bool) -> Option<Setting> {
+    let (number, notation) = quantity(&node.to_string(), &node.origin).filter(|quantity| quantity.0 != 0.0)?;
+    let number = four_digits(number * factor);
+    Some(match notation {
+        Notation::Whole if !is_whole => Notation::Real.write(number),
+        Notation::Share => notation.write(number.min(1.0)),
+        _ => notation.write(number),
+    })
+}
+
+fn four_digits(number: f64) -> f64 {
+    format!("{number:.3e}").parse().unwrap_or(number)
+}
+
 /// `LO..HI`, with an optional `:STEP`.
 #[derive(Clone, Debug)]
 pub struct Range {
@@ -154,6 +169,20 @@ impl Range {
             .step
             .map_or((number / fine).round() * fine, |step| self.low + ((number - self.low) / step).round() * step);
         self.setting(tidy(rounded).clamp(self.low, self.high))
+    }
+
+    /// The value a `share` of the way up, with every value as likely as any other.
+    pub fn evenly(&self, share: f64) -> Setting {
+        let step = self.least_step();
+        let offset = (self.high - self.low + step) * share;
+        let number =
+            if step > 0.0 { self.low + (offset / step).floor() * step } else { four_digits(self.low + offset) };
+        self.setting(number.clamp(self.low, self.high))
+    }
+
+    /// The distance between two of its values, or 0 if they have no gaps.
+    pub fn least_step(&self) -> f64 {
+        self.step.unwrap_or(if self.notation == Notation::Whole { 1.0 } else { 0.0 })
     }
 
     fn stepped(&self, step: f64) -> Result<Vec<Setting>, Problem> {

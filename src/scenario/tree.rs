@@ -62,6 +62,7 @@ impl Position {
         match self {
             Self::Top if NAMED_SECTIONS.contains(&key) => Self::Names,
             Self::Top if key == "placeholders" => Self::Names,
+            Self::Top if key == "uncertain" => Self::Verbatim,
             Self::Settings if key == "set" => Self::Top,
             Self::Settings if key == "headers" => Self::Verbatim,
             Self::Verbatim => Self::Verbatim,

@@ -205,7 +205,12 @@ pub fn time_taken(node: &Node, samples: impl FnOnce(&Node) -> Read<TimeTaken>) -
         ["mean", "sd"] => {
             Ok(TimeTaken::with_mean_and_sd(positive_duration(&entries["mean"])? as f64, nanos(&entries["sd"])?))
         }
-        ["samples"] | ["column", "samples"] | ["samples", "unit"] | ["column", "samples", "unit"] => samples(node),
+        _ if keys.contains(&"samples")
+            && keys.iter().all(|key| ["samples", "column", "unit", "scale"].contains(key)) =>
+        {
+            let scale = node.get("scale").map(number).transpose()?;
+            samples(node).map(|taken| scale.map_or(taken.clone(), |scale| taken.scaled(scale)))
+        }
         [_, _, ..] if keys.iter().all(|key| percentile(key).is_some()) => {
             let pairs = entries.iter().filter_map(|(key, node)| Some((percentile(key)?, node)));
             let mut pairs =

@@ -22,6 +22,7 @@ pub fn check(file: &ScenarioFile, variants: &[String], overrides: &[Override]) -
         let scenario = file.scenario(variant, overrides)?;
         let trial = Trial::new(variant, scenario)?;
         size.add(&trial, true)?;
+        file.uncertain_inputs(variant, overrides)?;
         let scenario = trial.scenario;
         let locate = file.locator(variant, overrides)?;
         for &(name, rule) in rules(brokers::of(&scenario)) {

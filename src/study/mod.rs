@@ -8,9 +8,11 @@ mod fix;
 pub mod live;
 mod plan;
 mod pooled;
+pub mod shard;
 mod size;
 mod summary;
 mod sweep;
+mod uncertainty;
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -26,6 +28,7 @@ pub use self::plan::Question;
 pub use self::size::Size;
 pub use self::summary::Summary;
 pub use self::sweep::{grid, run_grid};
+pub use self::uncertainty::Sample;
 use crate::analysis::expect::Expectation;
 use crate::base::failure::{Failure, Stopped};
 use crate::base::problem::Problem;
@@ -67,16 +70,27 @@ impl Trial {
         progress: Progress,
         cancel: Option<&AtomicBool>,
     ) -> Result<Outcome, Stopped> {
-        let (runs, trace) = (self.scenario.runs, Mutex::new(trace));
+        Ok(self.judged(self.run_up_to(self.scenario.runs, None, trace, progress, cancel)?))
+    }
+
+    /// Adds runs to those of `summary`, until there are so many.
+    fn run_up_to(
+        &self,
+        runs: u64,
+        mut summary: Option<Summary>,
+        trace: Option<TraceWriter>,
+        progress: Progress,
+        cancel: Option<&AtomicBool>,
+    ) -> Result<Summary, Stopped> {
+        let trace = Mutex::new(trace);
         let progress = |share: f64| progress(share / runs as f64);
         let one_run = |run: u64| {
             let seed = seed_of_run(self.scenario.seed, run);
             let trace = if run == 0 { trace.lock().expect("one thread locks it").take() } else { None };
             simulate(&Scenario { seed, ..self.scenario.clone() }, Watch { trace, progress: Some(&progress), cancel })
         };
-        let mut summary: Option<Summary> = None;
         let together = self.size.runs_together();
-        for first in (0..runs as usize).step_by(together) {
+        for first in (summary.as_ref().map_or(0, Summary::runs)..runs as usize).step_by(together) {
             let batch = first..(runs as usize).min(first + together);
             for measured in batch.into_par_iter().with_max_len(1).map(|run| one_run(run as u64)).collect::<Vec<_>>() {
                 match &mut summary {
@@ -85,13 +99,23 @@ impl Trial {
                 }
             }
         }
-        let (measured, per_run) = summary.expect("there is at least one run").finish();
-        Ok(self.judge(measured, per_run))
+        Ok(summary.expect("there is at least one run"))
+    }
+
+    fn judged(&self, summary: Summary) -> Outcome {
+        let (measured, per_run) = summary.finish();
+        self.judge(measured, per_run)
     }
 
     pub(crate) fn judge(&self, measured: Measured, per_run: Vec<Vec<f64>>) -> Outcome {
-        let mut outcome =
-            Outcome { name: self.name.clone(), scenario: self.scenario.clone(), measured, per_run, checks: Vec::new() };
+        let mut outcome = Outcome {
+            name: self.name.clone(),
+            scenario: self.scenario.clone(),
+            measured,
+            per_run,
+            checks: Vec::new(),
+            uncertainty: None,
+        };
         outcome.checks =
             self.expectations.iter().map(|expectation| expectation.judge(&outcome, &self.expectations)).collect();
         outcome.measured.samples = Default::default();

@@ -9,6 +9,7 @@ use crate::results::Distribution;
 /// With more runs than this, the jackknife leaves out a group of runs at a time. That bounds its memory and time.
 const GROUPS_MAX: usize = 20;
 
+#[derive(Clone)]
 pub struct Pooled {
     /// Run `n` is in group `n % GROUPS_MAX`, so the groups of two variants share their random numbers.
     groups: Vec<Distribution>,

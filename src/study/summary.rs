@@ -10,6 +10,7 @@ use crate::results::{Distribution, Finding, Measured, WorstStretch};
 const STRETCH_LATENCIES: u64 = 100;
 
 /// Runs must be added in order, so that sums do not depend on which thread finished first.
+#[derive(Clone)]
 pub struct Summary {
     first: Measured,
     /// For each run, its results in order.
@@ -25,6 +26,10 @@ impl Summary {
     pub fn new(first: Measured) -> Self {
         let per_run = vec![first.results.values()];
         Self { first, per_run, series: Vec::new(), latencies: Vec::new(), steps: Vec::new() }
+    }
+
+    pub fn runs(&self) -> usize {
+        self.per_run.len()
     }
 
     pub fn add(&mut self, run: Measured) {

@@ -13,7 +13,7 @@ use crate::base::problem::Problem;
 use crate::engine::metrics::TraceWriter;
 use crate::results::{Axis, Outcome, Point, Sweep};
 use crate::scenario::range::sweep_values;
-use crate::scenario::{Override, ScenarioFile};
+use crate::scenario::{Override, ScenarioFile, Shard};
 
 const POINTS_MAX: usize = 10_000;
 /// A larger sweep keeps no series. They would take megabytes for each point, and longer to write than to simulate.
@@ -62,23 +62,30 @@ pub fn grid(
     Ok((Sweep { axes, points, unfinished: 0 }, trials))
 }
 
-/// Runs the trials of a [`grid`]. Once `cancel` is set, the sweep keeps only the points that have finished.
+/// Runs the trials of a [`grid`], or those of one `shard`. The sweep keeps only the points that have finished, which are
+/// fewer once `cancel` is set.
 pub fn run_grid(
     sweep: &mut Sweep,
-    trials: &[Trial],
+    mut trials: Vec<Trial>,
+    shard: Option<Shard>,
     trace: Option<TraceWriter>,
     progress: Progress,
     cancel: &AtomicBool,
 ) -> Result<Vec<Outcome>, Stopped> {
+    let keeps_series = trials.len() <= POINTS_WITH_SERIES;
+    if let Some(shard) = shard {
+        let own = (0..).zip(sweep.points.drain(..).zip(trials)).filter(|point| shard.takes(point.0));
+        (sweep.points, trials) = own.map(|point| point.1).unzip();
+    }
     let paths = Mutex::new(IndexSet::<Path>::new());
     let trim = |index: usize, outcome: &mut Outcome| {
         let measured = &mut outcome.measured;
-        if trials.len() > POINTS_WITH_SERIES {
+        if !keeps_series {
             // The first point's columns still give the header of `series.csv`.
             measured.series.times = Vec::new();
             measured.series.columns.retain(|_, column| {
                 (column.values, column.band) = (Vec::new(), Vec::new());
-                index == 0
+                index == 0 && shard.is_none_or(|shard| shard.index == 0)
             });
             measured.series.columns.shrink_to_fit();
         }
@@ -91,7 +98,7 @@ pub fn run_grid(
         measured.results.0 = measured.results.0.drain(..).map(|(path, figure)| (shared(path), figure)).collect();
         measured.intervals = measured.intervals.drain(..).map(|(path, ends)| (shared(path), ends)).collect();
     };
-    let outcomes = run_each(trials, trace, progress, Some(cancel), trim);
+    let outcomes = run_each(&trials, trace, progress, Some(cancel), trim);
     if !cancel.load(Ordering::Relaxed) || outcomes.iter().all(Result::is_err) {
         return outcomes.into_iter().collect();
     }

@@ -233,3 +233,39 @@ fn ctrl_c_in_the_closing_wait_calls_nothing_unanswered() {
     running.signal("INT");
     running.wait().ended(3, &["interrupted"]).never_said("never got a reply");
 }
+
+#[test]
+#[ignore = "needs a broker"]
+fn two_shards_add_up_to_the_offered_load() {
+    let theirs = Theirs::new("shards");
+    let seen = theirs.consume("amq.direct", |_| 1);
+    let sandbox =
+        theirs.scenario("4s", "rate = 100, count = 301", "replies = { exchange = 'amq.direct', key = 'done' }");
+    let start = (jiff::Timestamp::now() + jiff::SignedDuration::from_secs(3)).to_string();
+    let part = |shard, out| {
+        sandbox.start(&[
+            "live",
+            "scenario.toml",
+            "--url",
+            &broker_url(),
+            "--start-at",
+            &start,
+            "--shard",
+            shard,
+            "--out",
+            out,
+        ])
+    };
+    for (running, sent) in [part("0/2", "a"), part("1/2", "b")].into_iter().zip(["sent 151", "sent 150"]) {
+        running.wait().ended(0, &[sent]);
+    }
+    let merged = results(&sandbox.run(&["merge", "a", "b", "--json", "--out", "whole"]));
+    assert_eq!((&merged["total"]["created"], &merged["total"]["succeeded"]), (&json!(301), &json!(301)));
+    assert_eq!(seen.lock().unwrap().len(), 301);
+    assert_eq!(merged["total"]["goodput"], 301.0 / 4.0);
+    let throughput = merged["queue"][&theirs.name]["throughput"].as_f64().unwrap();
+    assert!((70.0..80.0).contains(&throughput) && merged["total"]["latency"]["p50"].as_f64() < Some(0.1), "{merged:#}");
+
+    live(&sandbox, &["--shard", "1/2", "--out", "late"]).ended(0, &[]);
+    sandbox.run(&["merge", "a", "late"]).ended(2, &["--start-at"]);
+}

@@ -77,3 +77,23 @@ fn an_autoscaler_on_utilization_settles_at_the_load_over_its_target() {
     run(&[load, "consumer.c.autoscale={metric='cpu', target='51%'}"]).has("consumer.c.instances=5");
     run(&[load, "consumer.c.autoscale={metric='cpu', target='11%'}"]).has("consumer.c.instances=10");
 }
+
+#[test]
+fn an_autoscaler_removes_crashed_instances_first() {
+    let shrinking = "duration='2m'; consumer.c={instances=8, autoscale={min=2, max=8, target=100, scale_down_after='30s'}}; \
+        event.e={at='10s', crash='c', instances='50%'}";
+    run(&[ONE, shrinking]).has("consumer.c.instances=2");
+}
+
+#[test]
+fn a_deploy_takes_the_autoscalers_startup() {
+    let scaled = "consumer.c.autoscale={max=1, target=9, startup='3s'}; event.e={at='1s', deploy='c'}";
+    run(&[ONE, scaled]).has("consumer.c.deploy_time=3");
+}
+
+#[test]
+fn a_lost_zone_takes_the_instances_of_its_own_node() {
+    let zone = "broker.nodes=3; queue.q={type='quorum', node=1}; consumer.c.instances=9; \
+        event.e={at='5s', crash='c', instances='33%', fail_node={node=0, how='freeze'}}";
+    assert_eq!(down(&run(&[ONE, zone])), 15.0);
+}

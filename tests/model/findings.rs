@@ -586,3 +586,14 @@ fn callers_that_stop_waiting_are_named() {
     assert_eq!(findings_in(callers, &[])[0].kind, "caller-timeouts");
     assert!(findings_in(callers, &["producer.p.timeout = '1s'"]).is_empty());
 }
+
+#[test]
+fn causes_that_coincide_with_a_deploy_a_node_or_a_rate_limit_are_told_apart() {
+    let first = |settings: &[&str]| findings(settings).remove(0);
+    let deploy = "consumer.c.startup = '1m'; event.d = { at = '20s', deploy = 'c' }; producer.p.rate = 150";
+    assert_eq!(first(&[INCIDENT, deploy, "event.e = { crash = 'c', instances = 1 }"]).cause, "LostInstances");
+    let retries = "consumer.c = { rate_limit = 20, threads = 9, prefetch = 9, failure = '50%', retry = { attempts = 9, via = 'sleep', base = '1ms', multiplier = 1 } }";
+    assert_eq!(first(&[retries]).cause, "RateLimited");
+    let frozen = "broker.nodes = 3; queue.q = { type = 'quorum', node = 1 }; consumer.c.node = 1; event.e.fail_node = { node = 0, how = 'freeze' }";
+    assert!(first(&[INCIDENT, frozen]).evidence.contains("`p` wrote into a frozen node for 20s"));
+}

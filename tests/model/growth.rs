@@ -33,8 +33,13 @@ fn check(seed: u64) -> bool {
     if backlog(&long) > 4.0 * backlog(&short) && backlog(&long) > 0.03 * long.value("total.messages") {
         let file = format!("duration = '{seconds:.3}s'\nexpect = ['total.lost == 0']\n{text}");
         let option = Override::parse("--max", &format!("producer.p.rate={rate}..{}", rate + 1.0)).unwrap();
-        let question =
-            Question { file: &ScenarioFile::parse(&file).unwrap(), overrides: &[], option: &option, least: false };
+        let question = Question {
+            file: &ScenarioFile::parse(&file).unwrap(),
+            overrides: &[],
+            options: &[option],
+            least: false,
+            confidence: None,
+        };
         assert_eq!(question.answer("base", &|_| {}).unwrap().0.answer, None, "{file}");
     }
     keeps_growing

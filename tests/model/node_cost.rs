@@ -36,3 +36,10 @@ fn latencies_keep_the_distribution_of_the_round_trip_at_any_rate() {
             .has("total.latency.p50=0.002~0.0005 total.latency.p99=0.02~0.005");
     }
 }
+
+#[test]
+fn a_busy_node_of_a_log_holds_up_only_its_own_partitions() {
+    let log = "duration='20s'\nbroker={kind='kafka', nodes=4, node_rate=1000}\ntopic.t={partitions=12, replicas=2}
+        producer.p={to='t', rate=1800, keys=100000}\nconsumer.c={from='t'}";
+    run_file(log, "base", "").has("total.goodput=1800~30 total.node_utilization=0.9~0.03 consumer.c.out_of_order=0");
+}

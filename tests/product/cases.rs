@@ -16,7 +16,8 @@ fn assert_passes(file: &str) {
 /// | Line | It holds when |
 /// |---|---|
 /// | `# exit 2\|3: WORD` | `run` exits with one of those, and its error has that word |
-/// | `# plan ARGS -> VALUE` | `plan` answers that value |
+/// | `# plan ARGS -> VALUES` | `plan` answers those values |
+/// | `# chance P` | `uncertainty.chance` is within 0.1 of P |
 /// | `# fix` | `fix` answers, and `fixed.toml` meets `expect` on another seed |
 /// | `# memory MB: COMMAND ARGS` | The command succeeds with no more memory than that |
 /// | Any other | `run` meets `expect` in every variant |
@@ -31,8 +32,11 @@ fn assert_holds(file: &str) {
     } else if let Some((options, value)) = line.strip_prefix("# plan ").and_then(|rest| rest.split_once(" -> ")) {
         let json =
             Desk::new().run(&Vec::from_iter(["plan", file, "--json"].into_iter().chain(options.split(' ')))).json();
-        let answer = json["answer"].as_object().unwrap().values().next().unwrap();
-        assert_eq!(answer.to_string(), value, "{file}: {:#}", json["variants"][0]["tried"]);
+        let answer = Vec::from_iter(json["answer"].as_object().unwrap().values().map(|value| value.to_string()));
+        assert_eq!(answer.join(" "), value, "{file}: {:#}", json["variants"][0]["tried"]);
+    } else if let Some(wanted) = line.strip_prefix("# chance ") {
+        let found = Desk::new().run(&["run", file, "--json"]).json()["variants"][0]["uncertainty"].take();
+        assert!((found["chance"].as_f64().unwrap() - wanted.parse::<f64>().unwrap()).abs() <= 0.1, "{file}: {found:#}");
     } else if let Some((megabytes, command)) = line.strip_prefix("# memory ").and_then(|rest| rest.split_once(": ")) {
         let script = format!("ulimit -d $(({megabytes} * 1024)) && exec \"$0\" {command} \"$1\" --jobs 2");
         let desk = Desk::new();
@@ -89,6 +93,11 @@ fn causes_and_their_fixes() {
 #[test]
 fn deploys_lost_zones_and_clusters() {
     assert_all_hold("tests/cases/operations");
+}
+
+#[test]
+fn fleets_and_chances() {
+    assert_all_hold("tests/cases/questions");
 }
 
 #[test]

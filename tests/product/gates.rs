@@ -114,3 +114,11 @@ topic.t.partitions = 4\nproducer.p = { to = 't', rate = 20 }\nconsumer.c = { fro
         1
     );
 }
+
+#[test]
+fn callers_that_wait_for_ever_fail_a_gate_on_their_answers() {
+    let text = "duration = '1m'\nexpect = ['producer.p.answer_rate >= 99%', 'original.lost == 0']\nqueue.q = {}
+        producer.p = { to = 'q', clients = 2, think = '10ms' }\nconsumer.c = { from = 'q', prefetch = 1 }";
+    assert_eq!(run_text(text, &[]).status, 0);
+    assert_eq!(run_text(text, &["--set", "event.e={at='30s', crash='c'}"]).status, 1);
+}

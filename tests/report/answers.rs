@@ -162,7 +162,7 @@ fn two_axes_give_heat_maps_and_three_the_table_alone() {
 fn a_plan_leads_with_its_answer_and_range() {
     let report = Report::of(&format!("plan - --min {INSTANCES}=1..8"));
     for text in
-        ["instances = 4 is the least that passes", "4 to 8 (to the end of the range searched", "At 3: ", "Headroom"]
+        ["instances = 4 is the least that passes", "4 to 8 (to the end of the range searched", "At 3: ", "more load"]
     {
         report.says_everywhere(text);
     }

@@ -54,8 +54,14 @@ fn outcome(name: &str, rows: u32) -> Outcome {
         passed: true,
         objection: None,
     }];
-    let mut outcome =
-        Outcome { name: name.into(), scenario, measured: Measured::default(), per_run: vec![Vec::new()], checks };
+    let mut outcome = Outcome {
+        name: name.into(),
+        scenario,
+        measured: Measured::default(),
+        per_run: vec![Vec::new()],
+        checks,
+        uncertainty: None,
+    };
     let totals = [
         ("messages", Count, 10e6),
         ("succeeded", Count, 9e6),

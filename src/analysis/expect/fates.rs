@@ -36,6 +36,9 @@ pub fn objection(gate: &Expectation, all: &[Expectation], outcome: &Outcome) -> 
             (owner, &[Fate::Lost, Fate::Parked, Fate::Stuck])
         }
         ([owner @ .., last], Above | AtLeast) if last == "success_rate" => (owner, &[Fate::Stuck]),
+        ([owner @ .., last], Above | AtLeast) if last == "answer_rate" && waits_for_ever(owner, outcome) => {
+            (owner, &[Fate::Stuck])
+        }
         _ => return None,
     };
     let owner = Path(owner.into());
@@ -72,6 +75,12 @@ pub fn objection(gate: &Expectation, all: &[Expectation], outcome: &Outcome) -> 
         "but only because {number} healthy {messages} {word}{part}; to allow that, also expect `total.{result} <= N`"
     );
     (!holds).then_some(Objection { text, share })
+}
+
+/// A client with no timeout never gives up, so one that is stuck leaves no trace in the share of calls that were answered.
+fn waits_for_ever(owner: &[String], outcome: &Outcome) -> bool {
+    let producer = outcome.scenario.producers.iter().find(|producer| Some(&producer.name) == owner.last());
+    producer.and_then(|it| it.callers.as_ref()).is_some_and(|callers| callers.timeout == crate::base::time::NEVER)
 }
 
 /// Some of a scenario's conditions, and the fates that they speak of.

@@ -48,7 +48,10 @@ pub struct Account {
 impl Loss {
     /// Whether more threads would only wait for the same thing.
     pub fn is_outside_the_threads(&self) -> bool {
-        matches!(self.cause, ServiceFull | ServicePastKnee | ServiceRefuses | QueueRate | NodeFull | HotPartition)
+        matches!(
+            self.cause,
+            ServiceFull | ServicePastKnee | ServiceRefuses | QueueRate | NodeFull | HotPartition | RateLimited
+        )
     }
 }
 
@@ -222,7 +225,13 @@ impl<'a> Stretch<'a> {
         let again =
             if self.pool.gain("duplicates", rows) > self.pool.gain("failed", rows) { RepeatedWork } else { Retries };
         incidents.push(loss(failing.unwrap_or((again, own)), repeats * self.work()));
-        incidents.push(loss(failing.unwrap_or((Sleeping, own)), self.time("sleeping")));
+        // A retry that sleeps also waits for its turn.
+        let allowed = run.settings_in(rows).consumers[self.consumer].rate_limit
+            * run.consumer(self.consumer).mean("instances", rows);
+        match self.attempts >= 0.95 * allowed * run.seconds(rows) && allowed > 0.0 && failing.is_none() {
+            true => limits.push(loss((RateLimited, own), self.time("sleeping"))),
+            false => incidents.push(loss(failing.unwrap_or((Sleeping, own)), self.time("sleeping"))),
+        }
         incidents.push(loss(fault.unwrap_or((BreakerOpen, own)), self.time("breaker_open")));
         let pause = broker_down.or(cycle.filter(|cycle| cycle.0 == RebalanceLoop)).unwrap_or((RebalancePause, own));
         incidents.push(loss(pause, self.time("rebalancing")));
@@ -275,7 +284,9 @@ impl<'a> Stretch<'a> {
         let rest_would_do = (self.thread_seconds() - gone) / self.work() > gain(&self.pool.arrivals, self.rows);
         match () {
             _ if pause.0 == RebalanceLoop || self.time("rebalancing") > 0.0 && rest_would_do => pause,
-            _ if consumer.gain("deploy_time", self.rows) > 0.0 => (Deploy, Subject::Consumer(self.consumer)),
+            _ if consumer.gain("deploy_time", self.rows) > 0.0 && !is_crashed => {
+                (Deploy, Subject::Consumer(self.consumer))
+            }
             _ if was_cut_off && crashes => (Crashes, Subject::Consumer(self.consumer)),
             _ if was_cut_off && self.missing() == 0.0 && !is_crashed => {
                 (RepeatedWork, Subject::Consumer(self.consumer))

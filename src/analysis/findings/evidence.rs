@@ -49,7 +49,7 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
             "New instances of {consumer} were slow, which took {} of its thread time",
             share(pool.gain("cold_time", rows) / pool.gain("thread_time", rows))
         ),
-        (RateLimited, _) => spent(&["rate_limited"], "waiting for its `rate_limit`"),
+        (RateLimited, _) => spent(&["rate_limited", "sleeping"], "waiting for its `rate_limit`"),
         (NodeLost, _) => "A node was lost, so a queue stood still or consumers had to connect again".into(),
         (NodeFull, _) => super::outages::NODE_IS_FULL.into(),
         (Crashes, _) => format!(

@@ -3,8 +3,9 @@
 use super::backlog::TROUBLE_MESSAGES;
 use super::incident::{Incident, Subject};
 use super::run::*;
-use crate::base::time::seconds;
+use crate::base::time::{Time, seconds};
 use crate::brokers::Cause;
+use crate::scenario::{NodeFailure, NodeFault};
 
 /// In seconds. A shorter stop is a failover that went well.
 const STOP_LEAST: f64 = 1.0;
@@ -18,8 +19,7 @@ pub fn broker_outages(run: &Run) -> Vec<Incident> {
         event.starts(run.scenario.duration).take(100).map(|start| (start, start.saturating_add(event.lasts)))
     });
     let outage = |(from, to): (u64, u64)| {
-        let row = |time| run.series.times.partition_point(|&end| end <= seconds(time));
-        let rows = row(from)..row(to).max(row(from) + 1).min(run.all().end);
+        let rows = rows_between(run, from, to);
         let down = seconds(to.min(run.scenario.duration) - from);
         let sent = run.part(&["total"]).gain("created", &rows) * down / run.seconds(&rows);
         let incident =
@@ -53,14 +53,42 @@ pub fn lost_node(run: &Run) -> Option<Incident> {
         (sent >= TROUBLE_MESSAGES && stopped >= STOP_LEAST)
             .then(|| Incident { subject: Default::default(), ..incident }.with_harm(sent * stopped / 2.0))
     };
-    (0..run.scenario.queues.len()).filter_map(stop).max_by(|a, b| a.harm.total_cmp(&b.harm))
+    let cut_off = (0..run.scenario.producers.len()).filter_map(|producer| cut_off_producer(run, producer));
+    (0..run.scenario.queues.len()).filter_map(stop).chain(cut_off).max_by(|a, b| a.harm.total_cmp(&b.harm))
+}
+
+/// A producer writes on into a frozen node, until two heartbeats have failed.
+fn cut_off_producer(run: &Run, index: usize) -> Option<Incident> {
+    let (scenario, producer) = (run.scenario, &run.scenario.producers[index]);
+    let own = NodeFailure { node: producer.node.unwrap_or(index % scenario.broker.nodes), how: NodeFault::Freeze };
+    let event = scenario
+        .events
+        .iter()
+        .find(|event| event.fail_node == Some(own) && event.at < scenario.duration && !scenario.has_topics())?;
+    let end =
+        event.at.saturating_add(event.lasts.min(scenario.broker.heartbeat.saturating_mul(2))).min(scenario.duration);
+    let (rows, part) = (rows_between(run, event.at, end), run.part(&["producer", &producer.name]));
+    let (sent, lasted) = (part.gain("created", &rows), seconds(end - event.at));
+    let evidence = format!(
+        "{} wrote into a frozen node for {}, and no queue got those messages meanwhile",
+        part.name(),
+        span(lasted)
+    );
+    (sent >= TROUBLE_MESSAGES && lasted >= STOP_LEAST)
+        .then(|| run.incident(Cause::NodeLost, Subject::Run, &rows, evidence).with_harm(sent * lasted / 2.0))
+}
+
+fn rows_between(run: &Run, from: Time, to: Time) -> Rows {
+    let row = |time| run.series.times.partition_point(|&end| end <= seconds(time));
+    row(from)..row(to).max(row(from) + 1).min(run.all().end)
 }
 
 /// What a full node has yet to take waits outside the partitions of a log, where no pile-up shows it.
 pub fn full_node(run: &Run) -> Option<Incident> {
     let (total, full) = (run.part(&["total"]), run.stretches(|row| run.scenario.has_topics() && run.node_is_full(row)));
     let rows = full.first()?.start..full.last()?.end;
-    let harm = total.mean("time.sending", &rows) * total.gain("message_time", &rows);
+    let harm =
+        (total.mean("time.sending", &rows) + total.mean("time.delayed", &rows)) * total.gain("message_time", &rows);
     let incident = run.incident(Cause::NodeFull, Subject::Run, &rows, NODE_IS_FULL.into());
     (harm >= TROUBLE_MESSAGES * run.seconds(&rows)).then(|| incident.with_harm(harm))
 }

@@ -167,6 +167,10 @@ pub fn repeated_work(run: &Run, index: usize) -> Option<Incident> {
     let resent: f64 =
         run.scenario.producers.iter().map(|p| run.part(&["producer", &p.name]).gain("resent", &all)).sum();
     let events = || run.scenario.events.iter();
+    // Only what came before the first duplicate can be its cause.
+    let follows = |is_such: fn(&crate::scenario::Event) -> bool| {
+        events().any(|event| is_such(event) && event.at <= run.start_of(rows.start + 1))
+    };
     let why = match () {
         _ if events().any(|event| event.rewind.is_some_and(|rewind| rewind.consumer == index)) => {
             "a rewind made it read old records"
@@ -175,8 +179,8 @@ pub fn repeated_work(run: &Run, index: usize) -> Option<Incident> {
         _ if run.scenario.consumers[index].blocks_heartbeat && consumer.gain("disconnects", &all) > 0.0 => {
             "its handler held up its heartbeats, and the broker closed the connection"
         }
-        _ if run.scenario.fails_nodes() => "a lost node took the acks or commits with it",
-        _ if events().any(|event| !event.crashes.is_empty() || event.restart.is_some()) => {
+        _ if follows(|event| event.fail_node.is_some()) => "a lost node took the acks or commits with it",
+        _ if follows(|event| !event.crashes.is_empty() || event.restart.is_some()) => {
             "a crash or a restart lost the acks or commits"
         }
         _ if run.scenario.has_topics() && consumer.gain("rebalances", &all) > 0.0 => {

@@ -79,12 +79,13 @@ impl<'a> Run<'a> {
 
     /// Whether such an event was in force in a stretch, or a consumer was not yet due to be back from it.
     pub fn happens_in(&self, consumer: usize, rows: &Rows, is_such: impl Fn(&Event) -> bool) -> bool {
-        let reconnect = self.scenario.consumers[consumer].reconnect;
+        // During a deploy, a new instance takes the place of one that is down, and has to start first.
+        let settings = &self.scenario.consumers[consumer];
+        let back = settings.reconnect.max(if self.scenario.deploys(consumer) { settings.startup } else { 0 });
         self.scenario.events.iter().filter(|event| is_such(event)).any(|event| {
             let latest = event.starts(self.start_of(rows.end)).last();
-            latest.is_some_and(|start| {
-                start.saturating_add(event.lasts).saturating_add(reconnect) > self.start_of(rows.start)
-            })
+            latest
+                .is_some_and(|start| start.saturating_add(event.lasts).saturating_add(back) > self.start_of(rows.start))
         })
     }
 

@@ -16,7 +16,22 @@ pub const RULES: &[Rule] = &[
     ("poll-outlasts-interval", slow_poll),
     ("threads-are-not-concurrency", threads_beyond_partitions),
     ("session-out-of-range", refused_sessions),
+    ("static-members-surge", static_surge),
 ];
+
+fn static_surge(scenario: &Scenario) -> Vec<Flaw> {
+    let flaw = |event: &crate::scenario::Event| {
+        let consumer = &scenario.consumers[event.deploy.filter(|deploy| deploy.surge.rounded_up(1) > 0)?.consumer];
+        let cause = format!(
+            "each new instance of `{}` takes over the id of one that is still running, which a StatefulSet cannot do",
+            consumer.name
+        );
+        consumer
+            .keeps_its_place
+            .then(|| Flaw::new(&["event", &event.name, "deploy"], cause, "set `surge = 0` and `unavailable = 1`"))
+    };
+    scenario.events.iter().filter_map(flaw).collect()
+}
 
 /// With no more threads than partitions, both readings have about the same capacity.
 fn threads_beyond_partitions(scenario: &Scenario) -> Vec<Flaw> {

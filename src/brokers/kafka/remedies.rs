@@ -111,9 +111,12 @@ fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
         one("pause only the partitions that move", [case.own("assignor", "cooperative-sticky")])
             .filter(|_| is_eager && (!group.is_static || rebalances)),
         shorten("notice a crashed member sooner", group.session_timeout, SESSION_LEAST, session).filter(|_| crashes),
-        one("let a restarted member take its partitions back", [case.own("static_membership", true)])
-            .filter(|_| (crashes || !redeployed.is_empty()) && !group.is_static),
-        one("replace all instances at once, in one rebalance", redeployed),
+        one(
+            "let a restarted member take its partitions back",
+            [vec![case.own("static_membership", true)], case.redeployed(0, 1)].concat(),
+        )
+        .filter(|_| (crashes || !redeployed.is_empty()) && !group.is_static),
+        one("replace all instances at once, in one rebalance", redeployed).filter(|_| !group.is_static),
     ]
 }
 

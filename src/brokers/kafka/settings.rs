@@ -258,7 +258,7 @@ fn uses_retry_topics(consumer: &Consumer) -> bool {
 
 fn consumer(table: &Table, consumer: &mut Consumer, scenario: &Scenario) -> Read<()> {
     log::consumer(table, consumer, scenario)?;
-    consumer.polls = true;
+    (consumer.polls, consumer.keeps_its_place) = (true, table.optional(&group::STATIC_MEMBERSHIP)? == Some(true));
     match &mut consumer.external {
         Some(external) => external.group = table.optional(&group::GROUP)?.unwrap_or_else(|| table.name()),
         None => table.refuse_idle(&[&group::GROUP], &EXTERNAL, "the consumer is not `external`")?,

@@ -3,17 +3,22 @@
 use super::replicas::Reception;
 use super::{Append, Destination, Log, LogProducer, Outgoing, Sender, Timer, last_refresh};
 
-use crate::base::time::NEVER;
+use crate::base::time::{NEVER, Time};
 use crate::engine::metrics::ledger::{Branch, Loss};
 use crate::engine::port::{Envelope, Notice};
 use crate::engine::world::RunContext;
+use crate::scenario::Topic;
 
 impl Log {
     pub fn arrive(&mut self, ctx: &mut RunContext, mut append: Append) {
         self.fix_partition(ctx, &mut append);
         let reception = self.reception(ctx, &append);
         let Sender::Producer(producer) = append.sender else {
-            return if reception == Reception::Written { self.append(ctx, append) } else { self.buffered.push(append) };
+            return if reception == Reception::Written {
+                self.write(ctx, append, 0)
+            } else {
+                self.buffered.push(append)
+            };
         };
         let (settings, id) = (&ctx.settings.producers[producer as usize], append.envelope.message);
         let delay = settings.delay;
@@ -21,11 +26,30 @@ impl Log {
             ctx.notify(Notice::Confirm { producer: producer as u16, number: ctx.recorder.message(id).number });
         }
         match reception {
-            Reception::Written if delay > 0 => self.send_at(ctx.now() + delay, append),
-            Reception::Written => self.append(ctx, append),
+            Reception::Written => self.write(ctx, append, delay),
             Reception::Hidden => self.buffered.push(append),
             Reception::Waits => self.keep_for_later(ctx, producer, append),
             Reception::Lost => ctx.recorder.lose(id, Loss::Restart),
+        }
+    }
+
+    /// A record waits for its `delay`, and for the nodes that keep its partition. Other partitions do not wait for those.
+    fn write(&mut self, ctx: &mut RunContext, mut append: Append, delay: Time) {
+        let mut due = ctx.now() + delay;
+        if let (Destination::Topic { topic, number }, true) = (append.to, self.node_load.is_some()) {
+            let Topic { partitions, node, replicas, .. } = ctx.settings.topics[topic];
+            let number = number.filter(|&number| (number as u64) < partitions);
+            let number = number.unwrap_or_else(|| self.choose_partition(ctx, topic, append.envelope, append.sender));
+            append.to = Destination::Topic { topic, number: Some(number) };
+            due = self
+                .node_load
+                .iter_mut()
+                .fold(due, |due, load| due.max(load.add(ctx, append.envelope.message, node + number, replicas)));
+        }
+        // With a limit, one that is due now must not overtake another that is also due now and still has its timer.
+        match due > ctx.now() || self.node_load.is_some() && self.timers.next_due() == due {
+            true => self.send_at(due, append),
+            false => self.append(ctx, append),
         }
     }
 
@@ -39,10 +63,6 @@ impl Log {
         };
         let number = number.filter(|&number| number < ctx.settings.topics[topic].partitions as usize);
         let number = number.unwrap_or_else(|| self.choose_partition(ctx, topic, envelope, sender));
-        if let Some(load) = &mut self.node_load {
-            let settings = &ctx.settings.topics[topic];
-            self.free_at = load.add(ctx, envelope.message, settings.node + number, settings.replicas);
-        }
         for position in 0..ctx.settings.topics[topic].queues.len() {
             if position > 0 && ctx.recorder.is_full() {
                 break;

@@ -50,8 +50,7 @@ pub struct Log {
     /// Each stands for a number of messages with consecutive ids, so that a burst takes no room.
     arriving: DelayLine<(Append, u32)>,
     node_load: Option<Box<NodeLoad>>,
-    /// When the nodes can take the next record.
-    free_at: Time,
+
     /// How many of the first have arrived.
     arrived: u32,
     /// What consumers and replays have sent while the broker is down, and what a leader has yet to copy.
@@ -118,7 +117,7 @@ impl Log {
             arriving: DelayLine::new(),
             arrived: 0,
             node_load: NodeLoad::new(&ctx.settings),
-            free_at: 0,
+
             buffered: Vec::new(),
             batches_begun: (0, Vec::new()),
             send_buffers: ctx.settings.producers.iter().map(|_| SendBuffer::default()).collect(),
@@ -174,11 +173,11 @@ impl Log {
     }
 
     pub fn next_due(&self) -> Time {
-        self.arriving.next_due().max(self.free_at).min(self.timers.next_due())
+        self.arriving.next_due().min(self.timers.next_due())
     }
 
     pub fn fire(&mut self, ctx: &mut RunContext) {
-        if self.arriving.next_due().max(self.free_at) <= ctx.now()
+        if self.arriving.next_due() <= ctx.now()
             && let Some((mut append, count)) = *self.arriving.first()
         {
             append.envelope.message += self.arrived;

@@ -228,6 +228,7 @@ impl Clients {
 
     fn set_instances(&mut self, ctx: &mut RunContext, consumer: usize, instances: u64) {
         self.scalers[consumer].instances = instances;
+        self.remove_crashed_first(ctx, consumer);
         self.refill(ctx, consumer);
     }
 

@@ -23,7 +23,12 @@ impl Clients {
         let is_hit = |place: &InstanceSlot| {
             place.instance.is_some() || takes_all && (place.crashes > 0 || place.ready_at.is_some())
         };
-        let hit: Vec<usize> = (0..places.len()).filter(|&place| is_hit(&places[place])).take(count as usize).collect();
+        let mut hit = Vec::from_iter((0..places.len()).filter(|&place| is_hit(&places[place])));
+        // A zone takes its node together with the instances that use that node.
+        if let Some(failure) = ctx.settings.events[occurrence.event].fail_node {
+            hit.sort_by_key(|place| place % ctx.settings.broker.nodes != failure.node);
+        }
+        hit.truncate(count as usize);
         hit.iter().for_each(|&place| places[place].crashes += 1);
         let mut instances: Vec<usize> = hit.iter().filter_map(|&place| places[place].instance.take()).collect();
         if takes_all {
@@ -56,6 +61,28 @@ impl Clients {
             self.fleet.outages.push((Outage::Poisoned(index), vec![(consumer, place)]));
             self.timers.set(ctx.now() + ctx.settings.consumers[consumer].reconnect, Timer::Revive(index as u32));
             self.reconcile_instances(ctx, consumer);
+        }
+    }
+
+    /// Kubernetes scales in by deleting the pods that are not ready. A running instance then takes such a pod's place.
+    pub(super) fn remove_crashed_first(&mut self, ctx: &RunContext, consumer: usize) {
+        let settings = &ctx.settings.consumers[consumer];
+        if self.fleet.crashed == 0 || settings.keeps_its_place {
+            return;
+        }
+        let shards = ctx.settings.lanes().of(settings.from[0]).len();
+        let (wanted, places) =
+            (self.wanted_instances(ctx, consumer) as usize * shards, &mut self.fleet.places[consumer]);
+        for high in wanted..places.len() {
+            let crashed = (high % shards..wanted).step_by(shards).find(|&low| places[low].crashes > 0);
+            if let Some((instance, low)) = places[high].instance.zip(crashed) {
+                places.swap(low, high);
+                self.fleet.instances[instance].place = low;
+            }
+            places[high].crashes = 0;
+        }
+        for (_, hit) in &mut self.fleet.outages {
+            self.fleet.crashed -= hit.extract_if(.., |hit| hit.0 == consumer && places[hit.1].crashes == 0).count();
         }
     }
 

@@ -36,6 +36,7 @@ pub fn run<T: Transport>(
     let clients = Clients::new(&mut world.ctx, T::BACKLOG);
     let mut driver = Driver { world, clients, transport, sampler, observations, notes: RunNotes::default() };
     driver.exchange();
+    driver.await_start(&options);
     driver.transport.start();
     driver.play(&options);
     driver.transport.stop();
@@ -55,6 +56,17 @@ pub(super) struct Driver<'a, T: Transport> {
 }
 
 impl<T: Transport> Driver<'_, T> {
+    /// What is seen meanwhile, such as Ctrl-C or a queue's depth, counts as seen at time 0.
+    fn await_start(&mut self, options: &RunOptions) {
+        while let wait = (options.time_to_start)()
+            && !wait.is_zero()
+            && self.notes.cut_short.is_none()
+        {
+            let batch = self.observations.recv_timeout(wait).into_iter().flat_map(|(_, batch)| batch);
+            batch.for_each(|observation| self.handle_observation(observation));
+        }
+    }
+
     /// Returns with the clock at the end of the run, or where it was cut short.
     fn play(&mut self, options: &RunOptions) {
         let (start, duration) = (Instant::now(), self.world.ctx.settings.duration);

@@ -74,6 +74,8 @@ pub struct RunOptions<'a> {
     pub diagnose: Diagnose,
     /// Whether to drain the queues at the end, to learn which messages have vanished.
     pub drains: bool,
+    /// Is asked, once all is connected, how much longer to wait. The run's clock starts when it says zero.
+    pub time_to_start: &'a dyn Fn() -> std::time::Duration,
 }
 
 impl Default for RunOptions<'_> {
@@ -85,6 +87,7 @@ impl Default for RunOptions<'_> {
             max_backlog: BacklogLimit::default(),
             diagnose: |_, _| Vec::new(),
             drains: true,
+            time_to_start: &std::time::Duration::default,
         }
     }
 }

@@ -71,6 +71,8 @@ const TOTAL: &[Row] = &[
     Row::new("alarm_time", Seconds, Total, Less, "How long the memory alarm was on. Only with a `memory_limit`")
         .reads(|m, _| (m.alarm.integral(m.now), 0.0))
         .only_if(|s, _| s.limits_memory()),
+    Row::new("price", Factor, Total, Less, "What the run's instances cost: each consumer's `instance_hours` times its `price`")
+        .reads(|m, _| (m.consumers.iter().map(|it| instance_hours(m, it) * it.price).sum(), 0.0)),
     Row::new("node_utilization", Share, WarmRatio, Neither, "The share of its capacity that the busiest node used. Only with `node_rate` or `node_bandwidth`")
         .reads(|m, _| (m.nodes_busy.iter().copied().fold(0.0, f64::max), seconds(m.now))).not_live()
         .only_if(|s, _| s.broker.node_limit().is_some()),
@@ -361,6 +363,10 @@ const CONSUMER: &[Row] = &[
         .reads(|m, at| count(m.consumers[at.owner].instances)),
     Row::new("instances_max", Count, Peak, Neither, "The peak of `instances`")
         .reads(|m, at| count(m.consumers[at.owner].instances_peak)),
+    Row::new("instances_mean", Factor, Ratio, Neither, "The instances that were running, on average")
+        .reads(|m, at| (m.consumers[at.owner].running.integral(m.now), seconds(m.now))),
+    Row::new("instance_hours", Factor, Total, Less, "The hours for which its instances ran, added up")
+        .reads(|m, at| (instance_hours(m, &m.consumers[at.owner]), 0.0)),
     Row::new("scalings", Count, Total, Neither, "How often the number of instances was changed")
         .reads(|m, at| count(m.consumers[at.owner].scalings)),
     Row::new("deploy_time", Seconds, Total, Neither, "How long deploys were under way. Only with a `deploy`")
@@ -462,6 +468,10 @@ fn count(count: u64) -> Reading {
 
 fn originals(meters: &Meters, fate: OriginalFate) -> u64 {
     meters.ledger.originals.as_ref().map_or(0, |originals| originals.count(fate))
+}
+
+fn instance_hours(meters: &Meters, consumer: &ConsumerMeter) -> f64 {
+    consumer.running.integral(meters.now) / 3600.0
 }
 
 fn has_callers(scenario: &Scenario, producer: usize) -> bool {

@@ -56,7 +56,7 @@ impl Cohort {
         };
         let old_retries = meters.ledger.messages().filter(|(_, m)| m.is_retrying() && m.is_healthy() && is_old(m));
         let retries_are_stuck = old_retries.count() as u64 > meters.ledger.total / UNLUCKY_PARTS;
-        let originals = meters.ledger.originals.as_ref().filter(|_| scenario.fans_out());
+        let originals = meters.ledger.originals.as_ref().filter(|_| scenario.follows_originals());
         let mut stuck_originals = rustc_hash::FxHashSet::default();
         for (id, message) in meters.ledger.messages() {
             if message.fate() != Fate::Unfinished || !self.created.contains(&message.created) {

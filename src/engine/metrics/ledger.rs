@@ -257,7 +257,7 @@ pub struct Ledger {
     /// The messages in outboxes, each with its forks. An outbox holds one copy of each.
     outboxed: FxHashMap<MessageId, Vec<MessageId>>,
     /// The forks that consumers have made of a message, each with its stage and where it went. They are pinned.
-    sent_on: FxHashMap<MessageId, Vec<((u8, Branch), MessageId)>>,
+    sent_on: FxHashMap<MessageId, Vec<(u8, Branch, MessageId)>>,
     pub originals: Option<Box<Originals>>,
     /// Those created, and those forked for a further queue.
     pub total: u64,
@@ -361,7 +361,9 @@ impl Ledger {
     /// The message that stands for `id` in a further place that a consumer sends it to, with a copy for that place. Work that
     /// is done again sends the same forks again, so that they count as duplicates.
     pub fn send_on(&mut self, id: MessageId, stage: u8, branch: Branch) -> MessageId {
-        if let Some(&(_, fork)) = self.sent_on.get(&id).into_iter().flatten().find(|known| known.0 == (stage, branch)) {
+        if let Some(&(.., fork)) =
+            self.sent_on.get(&id).into_iter().flatten().find(|known| (known.0, known.1) == (stage, branch))
+        {
             self.revive(fork);
             return fork;
         }
@@ -369,7 +371,7 @@ impl Ledger {
         // It ends so only if its channel has closed before the broker has it.
         self.note_loss(fork, Loss::Unconfirmed);
         self.pin(fork);
-        self.sent_on.entry(id).or_default().push(((stage, branch), fork));
+        self.sent_on.entry(id).or_default().push((stage, branch, fork));
         self.messages[id as usize].marks |= HAS_RECORDS;
         fork
     }
@@ -524,7 +526,7 @@ impl Ledger {
     fn clear_records(&mut self, id: MessageId) {
         self.earlier_consumers.remove(&id);
         self.originals.iter_mut().for_each(|originals| originals.forget(id));
-        self.sent_on.remove(&id).into_iter().flatten().for_each(|(_, fork)| self.unpin(fork));
+        self.sent_on.remove(&id).into_iter().flatten().for_each(|(.., fork)| self.unpin(fork));
     }
 
     fn count_new_fate(&mut self, id: MessageId, before: Fate, after: Fate) {

@@ -166,6 +166,8 @@ pub struct ConsumerMeter {
     pub stale_keys: u64,
     pub instances: u64,
     pub instances_peak: u64,
+    pub running: Occupancy,
+    pub price: f64,
     pub scalings: u64,
     /// 1 while a deploy is under way.
     pub deploying: Occupancy,

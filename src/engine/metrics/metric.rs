@@ -42,7 +42,7 @@ pub fn metrics(scenario: &Scenario, lanes: &Lanes) -> Vec<Metric> {
         }
     };
     add(&["total"], lanes.all.len());
-    if scenario.fans_out() {
+    if scenario.follows_originals() {
         add(&["original"], 0);
     }
     scenario.producers.iter().enumerate().for_each(|(index, producer)| add(&["producer", &producer.name], index));

@@ -75,7 +75,7 @@ impl Originals {
     /// `None` if every original is one message, and nobody waits for it.
     pub fn new(scenario: &Scenario, spans: impl Iterator<Item = Range<Time>>) -> Option<Box<Self>> {
         let awaited = Vec::from_iter(scenario.producers.iter().map(|producer| producer.callers.is_some()));
-        (scenario.fans_out() || awaited.contains(&true)).then(|| {
+        (scenario.follows_originals() || awaited.contains(&true)).then(|| {
             let latencies = spans.map(|span| (span, Latencies::new(3))).collect();
             Box::new(Self {
                 all: Slab::new(),

@@ -96,7 +96,7 @@ impl Sampler {
             steps: steps(scenario.interval, names.len()),
             usual_steps: (scenario.interval != scenario.usual_interval)
                 .then(|| steps(scenario.usual_interval, metrics.len())),
-            step_latencies: (scenario.runs > 1).then(Vec::new),
+            step_latencies: (scenario.runs > 1 || scenario.shard.is_some()).then(Vec::new),
             next_reading: 0,
             watchers: scenario
                 .alerts

@@ -95,6 +95,10 @@ impl Axis {
         (axis, places)
     }
 
+    pub fn ticks(&self) -> &[(f64, String)] {
+        &self.ticks
+    }
+
     pub fn ends(&self) -> [f64; 2] {
         [self.low, self.high]
     }

@@ -2,11 +2,14 @@
 
 use super::axis::Axis;
 use super::{Chart, Line, Mark, MarkKind, Panel, Reading};
+use crate::base::units::Unit;
 use crate::report::svg::Pen;
 use crate::report::sweep::{Metric, find_knees, label, variants};
 use crate::report::table::caption;
 use crate::report::text::{clip, slug};
-use crate::results::{Check, LoadLimit, LoadStep, Outcome, Performance, Plan, Search, Setting, Study, Sweep};
+use crate::results::{
+    Check, FleetPlan, LoadLimit, LoadStep, Offer, Outcome, Performance, Plan, Search, Setting, Study, Sweep,
+};
 
 /// A panel for each metric, with a line for each variant.
 pub fn sweep<'a>(study: &'a Study, sweep: &Sweep, metrics: &[Metric]) -> Chart {
@@ -84,6 +87,45 @@ pub fn plan(study: &Study, plan: &Plan) -> Vec<Chart> {
     plan.searches.iter().enumerate().map(chart).filter(|chart| !chart.panels.is_empty()).collect()
 }
 
+/// For each variant, the deciding result against the price of the fleet.
+pub fn offers(study: &Study, plans: &[FleetPlan]) -> Vec<Chart> {
+    let chart = |(index, (variant, plan)): (usize, (&Outcome, &FleetPlan))| {
+        let price =
+            |offer: &Offer| Setting { text: Unit::Factor.show(offer.price_an_hour), number: offer.price_an_hour };
+        let prices = Vec::from_iter(plan.offers.iter().map(price));
+        let (x, _) = Axis::settings(&Vec::from_iter(&prices), Unit::Factor, 12);
+        let readings =
+            plan.offers.iter().map(|offer| Reading { x: offer.price_an_hour, value: offer.figure, interval: None });
+        let knee = plan
+            .offers
+            .iter()
+            .find(|offer| offer.is_answer)
+            .map(|it| ((it.price_an_hour, it.figure), "the answer".into()));
+        let mut lines = vec![Line { dotted: true, knee, ..Line::new(None, Pen::nth(index), readings.collect()) }];
+        lines.extend(limits(plan.deciding.allowed, &x));
+        Chart {
+            stem: if plans.len() > 1 { format!("plan-{}", slug(&variant.name)) } else { "plan".into() },
+            title: if plans.len() > 1 {
+                format!("What the money buys in {}", variant.name)
+            } else {
+                "What the money buys".into()
+            },
+            note: "Each dot is one run of a fleet at the stated values.".into(),
+            panels: vec![against_setting(
+                clip(&plan.deciding.condition, 70),
+                plan.deciding.actual.unit,
+                lines,
+                Vec::new(),
+            )],
+            x,
+            x_title: "Price an hour".into(),
+            panel_height: 240,
+            columns: 1,
+        }
+    };
+    study.variants.iter().zip(plans).enumerate().filter(|(_, (_, plan))| plan.offers.len() > 1).map(chart).collect()
+}
+
 /// A panel for each figure of a live search, with what was measured and what its model gives.
 pub fn limit(limit: &LoadLimit) -> Chart {
     let (x, places) = Axis::settings(&Vec::from_iter(limit.steps.iter().map(|step| &step.setting)), limit.unit, 6);
@@ -144,7 +186,7 @@ fn limits((low, high): (f64, f64), x: &Axis) -> Vec<Line> {
     ends.filter(|&limit| limit < f64::MAX).map(line).collect()
 }
 
-fn against_setting(title: String, unit: crate::base::units::Unit, lines: Vec<Line>, marks: Vec<Mark>) -> Panel {
+fn against_setting(title: String, unit: Unit, lines: Vec<Line>, marks: Vec<Mark>) -> Panel {
     let never = lines.iter().flat_map(|line| &line.readings).any(|reading| reading.value.is_infinite());
     let remark = if never { "a gap is never".into() } else { String::new() };
     Panel { title, remark, y: Axis::covering(lines.iter().flat_map(Line::extent), unit), lines, marks }

@@ -10,6 +10,7 @@ mod marks;
 mod overlay;
 mod readings;
 mod stacked;
+mod tornado;
 
 pub use catalogue::catalogue;
 pub use draw::draw;
@@ -25,12 +26,21 @@ use axis::Axis;
 const HEAT_CELLS: usize = 4000;
 const HEAT_MAPS: usize = 6;
 
+/// The charts that show the answer to a study's question.
+pub fn of_answer(study: &Study) -> Vec<Drawing> {
+    of_inquiry(study)
+        .into_iter()
+        .chain(study.variants.iter().filter_map(|variant| tornado::draw(study, variant)))
+        .collect()
+}
+
 /// The curves of a plan, or the curves or heat maps of a sweep.
-pub fn of_inquiry(study: &Study) -> Vec<Drawing> {
+fn of_inquiry(study: &Study) -> Vec<Drawing> {
     let sweep = match &study.inquiry {
         Inquiry::Live(live) => return live.limit.iter().map(|limit| draw(&curves::limit(limit))).collect(),
         Inquiry::Run | Inquiry::Fix(_) => return Vec::new(),
         Inquiry::Plan(plan) => return curves::plan(study, plan).iter().map(draw).collect(),
+        Inquiry::Fleet(plans) => return curves::offers(study, plans).iter().map(draw).collect(),
         Inquiry::Fit(fits) => return overlay::charts(study, fits).iter().map(draw).collect(),
         Inquiry::Sweep(sweep) => sweep,
     };

@@ -68,6 +68,8 @@ crate::keys! {
         THREADS "threads": u64 = Whole(1, 10_000_000), default("1"), event(|s, i| field(&mut s.consumers[i].threads));
         /// Attempts a second, for each instance. They are spaced evenly, and messages wait without a thread
         RATE_LIMIT "rate_limit": f64 = RATE_OR_UNLIMITED, off("'unlimited'"), event(|s, i| field(&mut s.consumers[i].rate_limit));
+        /// What one instance costs for one hour, in any currency. [`plan`](capacity-planning.md) finds the cheapest fleet by it
+        PRICE "price": f64 = NUMBER, off("1"), default_in_words("1");
         /// A time taken
         PROCESSING "processing": TimeTaken = TIME_TAKEN, default("0"), aliases(&["latency", "service_time"]),
             event(|s, i| field(&mut s.consumers[i].processing));
@@ -88,7 +90,7 @@ crate::keys! {
         RECONNECT "reconnect": Time = POSITIVE_TIME, default("'5s'"),
             event(|s, i| field(&mut s.consumers[i].reconnect));
         /// How long an instance that a `deploy` or the autoscaler starts takes to subscribe
-        STARTUP "startup": Time = TIME, off("0"), default_in_words("0");
+        STARTUP "startup": Time = TIME, off("0"), default_in_words("`autoscale.startup`, or else 0");
         /// An instance that starts after time 0 is slow at first, as a JVM or an empty cache is
         COLD_START "cold_start": () = Holds::Table(&cold_start::TABLE);
         /// How long an instance that is told to stop may go on working. Then it is killed. On RabbitMQ, an event that lowers

@@ -51,7 +51,7 @@ crate::keys! {
         REPLAY "replay": () = Holds::Table(&replay::TABLE);
         /// `"consumer.NAME"`, or a list of them. Work in progress is lost, and the broker takes back what was unacked
         CRASH "crash": Vec<usize> = InContext(named_consumers);
-        /// How many of each consumer crash, lowest-numbered first. A share, such as `"33%"`, is of those that are running,
+        /// How many of each consumer crash, lowest-numbered first, or with `fail_node` those on that node. A share, such as `"33%"`, is of those that are running,
         /// rounded up. Instances that are added later are not affected
         INSTANCES "instances": Portion = Plain(|node| values::portion(node, 1)), off("'unlimited'"), default_in_words("all"),
             aliases(&["concurrency", "replicas", "consumers"]);

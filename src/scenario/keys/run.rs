@@ -30,6 +30,9 @@ crate::keys! {
         /// A table of invented values, such as `"producer.orders.rate" = "10/s"`. Reports [name each
         /// setting](import.md#placeholders) that still has that value
         PLACEHOLDERS "placeholders": () = Holds::Items;
+        /// A table of settings whose true value is not known, such as `"consumer.*.processing" = "30%"`. `run` then gives
+        /// [the chance that `expect` holds](uncertainty.md)
+        UNCERTAIN "uncertain": () = Holds::Items;
         /// The broker that is simulated.
         BROKER "broker": () = Holds::Table(&broker::TABLE);
         /// A source of messages.

@@ -24,6 +24,10 @@ pub struct Consumer {
     /// How long an instance that a deploy starts takes to subscribe.
     pub startup: Time,
     pub cold_start: Option<ColdStart>,
+    /// Whether the broker knows each instance by its number, as in a StatefulSet.
+    pub keeps_its_place: bool,
+    /// Of one instance for one hour.
+    pub price: f64,
     /// Whether a handler keeps its connection from sending heartbeats.
     pub blocks_heartbeat: bool,
     pub auto_ack: bool,

@@ -103,7 +103,7 @@ impl Deploy {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeFailure {
     pub node: usize,
     pub how: NodeFault,

@@ -53,6 +53,8 @@ pub struct Scenario {
     pub usual_interval: Time,
     pub seed: u64,
     pub runs: u64,
+    /// Which of the messages this process sends, if a live run is split over several.
+    pub shard: Option<Shard>,
     pub broker: Broker,
     /// Whether any queue, exchange or topic is `existing`.
     pub has_existing: bool,
@@ -70,6 +72,45 @@ pub struct Scenario {
     pub alerts: Vec<Alert>,
     pub expect: Vec<Condition>,
     pub index: std::sync::Arc<Index>,
+}
+
+/// One of several parts of a piece of work. It takes every `count`-th item, from `index`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Shard {
+    pub index: u64,
+    pub count: u64,
+}
+
+impl Shard {
+    const COUNT_MAX: u64 = 10_000;
+
+    pub fn takes(self, item: u64) -> bool {
+        item % self.count == self.index
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers =
+            text.split_once('/').and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+        match numbers.ok_or("write I/N, as in 0/4 for the first of four parts")? {
+            (_, count) if !(1..=Self::COUNT_MAX).contains(&count) => {
+                Err(format!("N must be from 1 to {}", Self::COUNT_MAX))
+            }
+            (index, count) if index >= count => {
+                Err(format!("I counts from 0, so the last part is {}/{count}", count - 1))
+            }
+            (index, count) => Ok(Self { index, count }),
+        }
+    }
+}
+
+impl std::fmt::Display for Shard {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
 }
 
 impl Scenario {

@@ -19,6 +19,7 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         retry,
         to: table.optional(&TO)?.into_iter().flatten().map(Place::Queue).collect(),
         rate_limit: table.get(&RATE_LIMIT)?,
+        price: table.get(&PRICE)?,
         startup: table.get(&STARTUP)?,
         cold_start: table.nested(&COLD_START, pacing::cold_start)?,
         breaker: table.nested(&BREAKER, pacing::breaker)?,
@@ -47,6 +48,7 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
         picks_in_order: false,
         finishes_fetched: false,
         polls: false,
+        keeps_its_place: false,
         auto_ack: false,
         missed_acks: 0.0,
         requeue_by_reject: false,
@@ -54,6 +56,11 @@ pub fn consumer(table: &Table, scenario: &Scenario) -> Read<Consumer> {
     };
     (table.context.dialect.consumer)(table, &mut consumer, scenario)?;
     consumer.autoscale = table.nested(&AUTOSCALE, |table| pacing::autoscale(table, &consumer, scenario))?;
+    if let (Some(Autoscale { rule: ScalingRule::Kubernetes(rule), .. }), false) =
+        (consumer.autoscale, table.has(&STARTUP))
+    {
+        consumer.startup = rule.startup;
+    }
     Ok(consumer)
 }
 

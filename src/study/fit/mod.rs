@@ -1,13 +1,14 @@
 //! Finds the settings under which a simulation best reproduces recorded curves.
 
+mod least_squares;
 mod observed;
 mod ranges;
 mod search;
 
 use rayon::prelude::*;
 
+use self::least_squares::{Model, Point, length};
 pub use self::observed::Observed;
-use self::search::Point;
 use super::{Failure, Progress, Trial};
 use crate::base::problem::Problem;
 use crate::results::{Estimate, Fit, Outcome, Setting};
@@ -15,16 +16,14 @@ use crate::scenario::range::Range;
 use crate::scenario::{Override, ScenarioFile};
 
 const UNKNOWNS_MAX: usize = 8;
-/// The cost of settings that are invalid together, or whose run cannot finish.
-const UNUSABLE: f64 = 1e9;
 /// A fit is good if its error is below this, or is not much more than chance would give.
 const GOOD_ERROR: f64 = 0.15;
 const CHANCE_MARGIN: f64 = 1.5;
 /// No recording is exact, so a difference below this tells nothing.
 const ERROR_FLOOR: f64 = 0.01;
 const OTHER_SEEDS: u64 = 6;
-/// A search at full effort takes runs of up to this many attempts. With larger ones it makes fewer tries.
-const ATTEMPTS_AT_FULL_EFFORT: f64 = 100_000.0;
+/// The search ends once the error is within this multiple of what chance would give.
+const FINAL_MARGIN: f64 = 1.2;
 
 pub struct Fitting<'a> {
     file: &'a ScenarioFile,
@@ -76,17 +75,13 @@ impl<'a> Fitting<'a> {
         Trial::new(self.variant, self.file.scenario(self.variant, &overrides)?)
     }
 
-    fn cost(&self, point: &[f64]) -> f64 {
-        let outcome = self.trial(point).ok().and_then(|trial| trial.run().ok());
-        outcome.map_or(UNUSABLE, |outcome| {
-            self.distance(|observed| observed.error(&observed.simulated(&outcome), observed.values()))
-        })
-    }
-
-    /// The root mean square of each curve's own error.
-    fn distance(&self, error: impl Fn(&Observed) -> f64) -> f64 {
-        let squares = self.observed.iter().map(error).map(|error| error * error);
-        libm::sqrt(squares.sum::<f64>() / self.observed.len() as f64).min(UNUSABLE)
+    /// Their length is the root mean square of each curve's own error.
+    fn residuals(&self, outcome: &Outcome, against: impl Fn(&Observed) -> Vec<f64>) -> Vec<f64> {
+        let each = self
+            .observed
+            .iter()
+            .flat_map(|observed| observed.residuals(&observed.simulated(outcome), &against(observed)));
+        each.map(|residual| residual / libm::sqrt(self.observed.len() as f64)).collect()
     }
 
     /// How far runs of the same settings differ by their seeds alone.
@@ -95,30 +90,37 @@ impl<'a> Fitting<'a> {
             let mut trial = trial.clone();
             (trial.scenario.seed, trial.scenario.runs) = (super::seed_of_run(!trial.scenario.seed, other), 1);
             let Ok(other) = trial.run() else { return 0.0 };
-            let distance =
-                self.distance(|observed| observed.error(&observed.simulated(&other), &observed.simulated(outcome)));
+            let distance = length(&self.residuals(&other, |observed| observed.simulated(outcome)));
             distance * distance
         };
         let squares: Vec<f64> = (0..OTHER_SEEDS).into_par_iter().map(square).collect();
         libm::sqrt(squares.iter().sum::<f64>() / OTHER_SEEDS as f64)
     }
 
-    pub fn solve(&self, progress: Progress) -> Result<(Fit, Outcome), Failure> {
-        let cost = |point: &[f64]| self.cost(point);
-        let middle = self.trial(&vec![0.5; self.unknowns.len()]).ok().and_then(|trial| trial.run().ok());
-        let work = middle.map_or(0.0, |run| {
-            run.runs() as f64
-                * (run.measured.results.value("total.attempts") + run.measured.results.value("total.messages"))
-                / 2.0
-        });
-        let effort = (ATTEMPTS_AT_FULL_EFFORT / work).clamp(0.4, 1.0);
-        let best: Point = search::minimum(&cost, self.unknowns.len(), effort, &|share| progress(0.6 * share));
-        let trial = self.trial(&best.shares)?;
+    /// The run at a point, and how far chance would move it.
+    fn run_at(&self, point: &Point) -> Result<(Outcome, f64), Failure> {
+        let trial = self.trial(&point.shares)?;
         let outcome = trial.run()?;
         let chance = self.chance(&trial, &outcome);
+        Ok((outcome, chance))
+    }
+
+    pub fn solve(&self, progress: Progress) -> Result<(Fit, Outcome), Failure> {
+        let residuals = |point: &[f64]| {
+            Some(self.residuals(&self.trial(point).ok()?.run().ok()?, |observed| observed.values().into()))
+        };
+        let resolution = self.unknowns.iter().map(|(_, range)| range.least_step() / (range.high - range.low)).collect();
+        let model = Model { residuals: &residuals, resolution };
+        let mut judged = None;
+        let mut is_final = |point: &Point| {
+            let ran = judged.insert(self.run_at(point));
+            ran.as_ref().is_ok_and(|(_, chance)| point.cost <= (FINAL_MARGIN * chance).max(ERROR_FLOOR))
+        };
+        let best = search::minimum(&model, &mut is_final, &|share| progress(0.8 * share));
+        let (outcome, chance) = judged.expect("the search asks about its answer")?;
         let slack = best.cost.max(chance).max(ERROR_FLOOR);
         let limit = libm::sqrt(best.cost * best.cost + slack * slack);
-        let spreads = ranges::spreads(&cost, &best, limit, effort, &|share| progress(0.4 * share));
+        let spreads = ranges::spreads(&model, &best, limit, &|share| progress(0.3 * share));
         let estimate =
             |(((option, range), setting), spread): ((&(&Override, Range), Setting), ranges::Spread)| Estimate {
                 path: option.path.clone(),

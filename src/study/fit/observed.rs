@@ -124,16 +124,16 @@ impl Observed {
         self.times.iter().enumerate().map(read).collect()
     }
 
-    /// The root mean square difference, as a share of how much the recorded curve varies. A gap counts as 0.
-    pub(super) fn error(&self, one: &[f64], other: &[f64]) -> f64 {
+    /// Their length is the root mean square difference, as a share of how much the recorded curve varies. A gap counts as 0.
+    pub(super) fn residuals(&self, one: &[f64], other: &[f64]) -> Vec<f64> {
         let known = |value: f64| if value.is_finite() { value } else { 0.0 };
-        let squares = one.iter().zip(other).map(|(&a, &b)| (known(a) - known(b)) * (known(a) - known(b)));
-        libm::sqrt(squares.sum::<f64>() / one.len() as f64) / self.scale
+        let scale = self.scale * libm::sqrt(one.len() as f64);
+        one.iter().zip(other).map(|(&a, &b)| (known(a) - known(b)) / scale).collect()
     }
 
     pub(super) fn overlay(&self, outcome: &Outcome) -> Overlay {
         let (series, simulated) = (&outcome.measured.series, self.simulated(outcome));
-        let error = self.error(&simulated, &self.values);
+        let error = super::least_squares::length(&self.residuals(&simulated, &self.values));
         Overlay {
             label: self.label.clone(),
             unit: if self.reading == Reading::Level { series.columns[self.path(series)].unit } else { Unit::PerSecond },

@@ -34,7 +34,16 @@ fn is_chosen(path: &Path) -> bool {
         ["consumer", _, "batch"] | ["consumer", _, "batch", "overhead", ..] => false,
         ["consumer", _, key, ..] => !matches!(
             key,
-            "from" | "to" | "processing" | "failure" | "poison" | "exchange" | "routing_key" | "startup" | "cold_start"
+            "from"
+                | "to"
+                | "processing"
+                | "failure"
+                | "poison"
+                | "exchange"
+                | "routing_key"
+                | "startup"
+                | "cold_start"
+                | "price"
         ),
         _ => false,
     }

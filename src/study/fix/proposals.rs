@@ -54,7 +54,10 @@ fn more_capacity(outcome: &Outcome) -> Vec<Remedy> {
         let busy = services.filter(|&service| load("service", &scenario.services[service].name) >= SERVICE_BUSY);
         let larger =
             busy.flat_map(|service| remedies(&Case { cause: Cause::ServiceFull, service: Some(service), ..case }));
-        remedies(&case).into_iter().chain(larger).collect()
+        // A deploy's pauses can miss a tight target and yet be too short for a finding.
+        let deploy = [Cause::RebalancePause, Cause::Deploy].into_iter().filter(|_| !case.redeployed(0, 1).is_empty());
+        let gentler = deploy.flat_map(|cause| remedies(&Case { cause, ..case }));
+        gentler.chain(remedies(&case)).chain(larger).collect()
     };
     in_turns(consumers.into_iter().take(BUSIEST).map(propose))
 }

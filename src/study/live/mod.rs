@@ -13,7 +13,7 @@ use crate::base::units::{Unit, show_time};
 use crate::brokers::{self, LiveSupport};
 use crate::engine::live::{BacklogLimit, LiveMode, LiveRun, RunOptions, Session, Status, external, support};
 use crate::engine::metrics::TraceWriter;
-use crate::results::{Live, Outcome};
+use crate::results::{Live, Measured, Outcome};
 use crate::scenario::{Override, Producer, Scenario};
 
 /// The generator's own delay gets a note from this share of the p99 latency.
@@ -87,7 +87,7 @@ pub fn check_backlog(trial: &Trial, limit: BacklogLimit) -> Result<(), Failure> 
 }
 
 /// For each producer that sends to the user's own service, a sentence on what it will send where.
-fn announcements(scenario: &Scenario) -> Vec<String> {
+pub(super) fn announcements(scenario: &Scenario) -> Vec<String> {
     let sentence = |producer: &Producer| {
         let (kind, name) = scenario.target_of(producer);
         let load = match producer.rate.is_finite() {
@@ -99,9 +99,24 @@ fn announcements(scenario: &Scenario) -> Vec<String> {
             ),
             false => format!("{} at once", Unit::Count.show(producer.count as f64)),
         };
-        format!("Sending messages of {} to the existing {kind} {name:?}: {load}.", bytesize::ByteSize(producer.size))
+        let part = scenario
+            .shard
+            .map(|shard| format!(", of which this part sends one in {}", shard.count))
+            .unwrap_or_default();
+        format!(
+            "Sending messages of {} to the existing {kind} {name:?}: {load}{part}.",
+            bytesize::ByteSize(producer.size)
+        )
     };
     scenario.producers.iter().filter(|producer| scenario.is_existing(producer.to)).map(sentence).collect()
+}
+
+/// What is wrong with the user's own service, if anything is.
+pub(super) fn service_note(measured: &Measured) -> Option<String> {
+    match measured.results.value("total.succeeded") == 0.0 {
+true => Some("No reply came within the run, so the latencies are only lower bounds. Check that each reply holds the message's id.".into()),
+false => limit::growth(measured).map(|growth| format!("Your service did not keep up: {growth}.")),
+}
 }
 
 /// Who hears of a run as it goes, and when it must stop.
@@ -133,7 +148,7 @@ pub fn run_trial(
         let scenario = Scenario { seed: seed_of_run(trial.scenario.seed, run), ..trial.scenario.clone() };
         session.run(
             &scenario,
-            RunOptions { trace, progress: &progress, status, max_backlog, diagnose: findings, drains: true },
+            RunOptions { trace, progress: &progress, status, max_backlog, diagnose: findings, ..RunOptions::default() },
         )
     };
     let LiveRun { measured, mut notes, mut cut_short, generator_delay } = run_once(0, trace)?;
@@ -243,12 +258,7 @@ impl<'a> LoadTest<'a> {
         let label = |side: &str| if is_alone { side.into() } else { format!("{} {side}", trial.name) };
 
         let mut run = run_trial(self.session, trial, trace, oversight)?;
-        if trial.scenario.is_external() && run.measured.measured.results.value("total.succeeded") == 0.0 {
-            run.notes.push("No reply came within the run, so the latencies are only lower bounds. Check that each reply holds the message's id.".into());
-        } else if trial.scenario.is_external() {
-            let growth = limit::growth(&run.measured.measured);
-            run.notes.extend(growth.map(|growth| format!("Your service did not keep up: {growth}.")));
-        }
+        run.notes.extend(trial.scenario.is_external().then(|| service_note(&run.measured.measured)).flatten());
         live.notes
             .extend(run.notes.into_iter().map(|note| if is_alone { note } else { format!("{}: {note}", trial.name) }));
         outcomes.push(if self.compare { Outcome { name: label("live"), ..run.measured } } else { run.measured });

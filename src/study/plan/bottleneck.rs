@@ -24,10 +24,10 @@ pub fn bottleneck(outcome: &Outcome) -> Option<Bottleneck> {
     busiest.map(|(resource, utilization)| Bottleneck { resource, utilization: utilization.min(1.0) })
 }
 
-/// The use of the busiest resource in the last quarter of the run.
-pub fn load_at_the_end(outcome: &Outcome) -> f64 {
+/// The use of the busiest resource in the last of `parts` equal parts of the run.
+pub fn load_at_the_end(outcome: &Outcome, parts: usize) -> f64 {
     let (scenario, series) = (&outcome.scenario, &outcome.measured.series);
-    let rows = series.times.len() * 3 / 4..series.times.len();
+    let rows = series.times.len() * (parts - 1) / parts..series.times.len();
     Stretch { scenario, series, rows }.uses().iter().fold(0.0, |most, resource| resource.1.max(most))
 }
 

@@ -6,16 +6,24 @@ use crate::base::path::Path;
 use crate::base::units::Unit;
 use crate::results::{Check, Outcome};
 
+/// One run decides a value if a figure is this many times its limit, or if each is this many times within its limit.
+pub const CLEAR_FACTOR: f64 = 3.0;
+const CLEAR_COUNT: f64 = 10.0;
+/// It also does if this share of its messages is left or dropped.
+const CLEAR_SHARE: f64 = 0.05;
+
 /// One reason why a value does not pass, and how far from passing it is. The distance is above 0.
 pub struct Miss {
     pub reason: String,
     pub distance: f64,
+    /// Whether one run that misses so shows that more runs would too.
+    pub is_clear: bool,
 }
 
 pub fn misses(ran: &Result<Outcome, Stopped>, expectations: &[Expectation]) -> Vec<Miss> {
     let outcome = match ran {
         Ok(outcome) => outcome,
-        Err(stopped) => return vec![Miss { reason: stopped.cause.clone(), distance: f64::INFINITY }],
+        Err(stopped) => return vec![Miss { reason: stopped.cause.clone(), distance: f64::INFINITY, is_clear: true }],
     };
     let results = &outcome.measured.results;
     let share = |count: f64| count / results.value("total.messages");
@@ -23,7 +31,11 @@ pub fn misses(ran: &Result<Outcome, Stopped>, expectations: &[Expectation]) -> V
     if backlog_grows(outcome) {
         let unfinished = results.value("total.unfinished");
         let reason = format!("the backlog is still growing at the end, at {}", Unit::Count.show(unfinished));
-        misses.push(Miss { reason, distance: share(unfinished) + f64::EPSILON });
+        misses.push(Miss {
+            reason,
+            distance: share(unfinished) + f64::EPSILON,
+            is_clear: share(unfinished) > CLEAR_SHARE,
+        });
     }
     let limits = Conditions::limits(outcome, expectations);
     for (fate, bounded) in [Fate::Lost, Fate::Parked].map(|fate| (fate.words().1, limits.cover(fate))) {
@@ -31,7 +43,7 @@ pub fn misses(ran: &Result<Outcome, Stopped>, expectations: &[Expectation]) -> V
         if healthy > 0.0 && !bounded {
             let count = Unit::Count.show(healthy);
             let reason = format!("{count} healthy messages are {fate}; to allow some, expect `total.{fate} <= N`");
-            misses.push(Miss { reason, distance: share(healthy) });
+            misses.push(Miss { reason, distance: share(healthy), is_clear: true });
         }
     }
     misses
@@ -60,7 +72,12 @@ pub fn unmet(check: &Check) -> Miss {
     let distance = if limit.abs() < f64::MIN_POSITIVE { libm::log1p(found.abs()) / 20.0 } else { distance };
     let distance = if distance.is_finite() { distance + f64::EPSILON } else { 1.0 };
     let distance = check.objection.as_ref().map_or(distance, |objection| objection.share);
-    Miss { reason: format!("expected {}, got {}", check.condition, check.found()), distance }
+    // A few more of something rare are chance, however many times the limit they are.
+    let is_far =
+        check.strain() > CLEAR_FACTOR && (check.actual.unit != Unit::Count || (found - limit).abs() > CLEAR_COUNT);
+    let is_clear =
+        check.objection.as_ref().map_or(check.in_every_run || is_far, |objection| objection.share > CLEAR_SHARE);
+    Miss { reason: format!("expected {}, got {}", check.condition, check.found()), distance, is_clear }
 }
 
 /// Either most runs show it, or the mean backlog rises to the end while a consumer has no time to spare. The second

@@ -1,59 +1,52 @@
-//! Finds the least or the greatest value of a setting that meets `expect`.
+//! Finds the least or the greatest value of a setting that meets `expect`, or the cheapest values of several.
 
 mod bottleneck;
+mod fleet;
 mod formulas;
 mod guards;
+mod margins;
 mod search;
 mod steady;
+mod tried;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use self::guards::Miss;
 pub(super) use self::guards::unmet;
-use super::{Failure, Progress, Trial};
-use crate::base::failure::Stopped;
+use self::tried::Tried;
+use super::uncertainty::Glimpse;
+use super::{Failure, Progress, Sample, Trial, seed_of_run};
 use crate::base::path::Path;
 use crate::base::problem::Problem;
-use crate::results::{Fleet, Outcome, Probe, Search, Steadiness};
+use crate::results::{Fleet, Outcome, Probe, Search};
 use crate::scenario::range::{Range, Setting};
 use crate::scenario::{Override, Scenario, ScenarioFile};
 
 /// Fewer runs give an interval too wide, and too uncertain itself, to plan on.
 const RUNS_LEAST: u64 = 5;
-/// A value that misses only by the width of an interval gets this many runs. To refuse it would be needless margin.
-const RUNS_IN_DOUBT: u64 = 25;
+const SETTINGS_MAX: usize = 20;
 
 /// What to search for.
 pub struct Question<'a> {
     pub file: &'a ScenarioFile,
     pub overrides: &'a [Override],
-    /// `PATH=LO..HI`.
-    pub option: &'a Override,
+    /// Each is `PATH=LO..HI`.
+    pub options: &'a [Override],
     pub least: bool,
-}
-
-/// What the runs at one value showed.
-struct Tried {
-    outcome: Result<Outcome, Stopped>,
-    /// Empty for a pass.
-    misses: Vec<Miss>,
-    /// Known once a pass has been confirmed.
-    steadiness: Option<Steadiness>,
-}
-
-impl Tried {
-    /// 0 for a pass.
-    fn distance(&self) -> f64 {
-        self.misses.iter().fold(0.0, |sum, miss| sum + miss.distance)
-    }
+    /// The chance with which the answer must hold, over the uncertain inputs.
+    pub confidence: Option<f64>,
 }
 
 impl Question<'_> {
-    fn trial(&self, variant: &str, setting: &Setting) -> Result<Trial, Problem> {
-        let mut scenario =
-            self.file.scenario(variant, &[self.overrides, &[self.option.with(&setting.text)]].concat())?;
+    /// The user's own settings, and then a value for each option.
+    fn settings(&self, values: &[Setting]) -> Vec<Override> {
+        let chosen = self.options.iter().zip(values).map(|(option, value)| option.with(&value.text));
+        self.overrides.iter().cloned().chain(chosen).collect()
+    }
+
+    fn trial(&self, variant: &str, values: &[Setting], more: &[Override]) -> Result<Trial, Problem> {
+        let mut scenario = self.file.scenario(variant, &[&self.settings(values), more].concat())?;
         scenario.runs = scenario.runs.max(RUNS_LEAST);
         scenario.defaults.retain(|default| *default.0.0 != ["runs"]);
         assume_a_real_node(&mut scenario);
@@ -65,37 +58,84 @@ impl Question<'_> {
         Trial::new(variant, scenario)
     }
 
-    /// The first trial of a search, having checked both ends of the range.
-    pub fn first_trial(&self, variant: &str) -> Result<Trial, Problem> {
-        let range = Range::parse(self.option)?;
-        self.trial(variant, &range.setting(range.high))?;
-        self.trial(variant, &range.setting(range.low))
+    /// One run, on the random numbers of the run that has this number.
+    fn glimpse(&self, variant: &str, values: &[Setting], more: &[Override], run: u64) -> Result<Glimpse, Problem> {
+        let mut trial = self.trial(variant, values, more)?;
+        (trial.scenario.seed, trial.scenario.runs) = (seed_of_run(trial.scenario.seed, run), 1);
+        Ok(Tried::once(trial, &|_| {}).glimpse())
     }
 
-    /// The search, and the runs at its answer or else at its nearest miss.
+    /// Fails on all that can be told to be bad input without a run.
+    pub fn check(&self, variant: &str) -> Result<(), Problem> {
+        for (index, option) in self.options.iter().enumerate() {
+            if index == SETTINGS_MAX {
+                return Err(option.origin.problem(format!("the limit is {SETTINGS_MAX} settings in one plan")));
+            } else if self.options[..index].iter().any(|earlier| earlier.path == option.path) {
+                return Err(option.origin.problem("this setting is planned twice"));
+            }
+        }
+        let ranges = self.options.iter().map(Range::parse).collect::<Result<Vec<_>, _>>()?;
+        let ends = |end: fn(&Range) -> f64| Vec::from_iter(ranges.iter().map(|range| range.setting(end(range))));
+        self.trial(variant, &ends(|range| range.high), &[])?;
+        self.trial(variant, &ends(|range| range.low), &[])?;
+        let Some(sample) = self.sample(variant, &ends(|range| range.high))? else {
+            let problem =
+                Problem::new(format!("--confidence needs uncertain inputs, and the variant `{variant}` has none"));
+            return self.confidence.map_or(Ok(()), |_| {
+                Err(problem.help("add [uncertain], with a line such as \"consumer.*.processing\" = \"30%\""))
+            });
+        };
+        match sample.inputs.iter().find(|input| self.options.iter().any(|option| option.path == input.option.path)) {
+            Some(input) => {
+                Err(input.option.origin.problem("the plan chooses this setting, so it cannot also be uncertain"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn sample(&self, variant: &str, values: &[Setting]) -> Result<Option<Sample>, Problem> {
+        Sample::of(self.file, variant, &self.settings(values), self.confidence)
+    }
+
+    /// Adds the chance that these values pass, if any input is uncertain.
+    fn assess(&self, variant: &str, values: &[Setting], outcome: &mut Outcome) -> Result<(), Problem> {
+        let Some(sample) = self.sample(variant, values)? else { return Ok(()) };
+        let run_once = |more: &[Override], run| self.glimpse(variant, values, more, run);
+        outcome.uncertainty = Some(sample.assess(&sample.run_all(&run_once)?, &run_once, outcome)?);
+        Ok(())
+    }
+
+    /// Whether [`Self::cheapest`] answers it, and not [`Self::answer`].
+    pub fn is_about_a_fleet(&self) -> bool {
+        self.options.len() > 1 || self.confidence.is_some()
+    }
+
+    /// The search for one setting, and the runs at its answer or else at its nearest miss.
     pub fn answer(&self, variant: &str, progress: Progress) -> Result<(Search, Outcome), Failure> {
-        let candidates = Range::parse(self.option)?.candidates()?;
+        let candidates = Range::parse(&self.options[0])?.candidates()?;
         let mut tried = self.search(variant, &candidates, progress)?;
         let nearest = |a: &usize, b: &usize| tried[a].distance().total_cmp(&tried[b].distance());
         let best = self.preferred_first(&tried).into_iter().min_by(nearest).expect("a range has a value");
-        let probe = |(index, tried): (&usize, &Tried)| Probe {
-            setting: candidates[*index].clone(),
-            failures: tried.misses.iter().map(|miss| miss.reason.clone()).collect(),
-            checks: tried.outcome.as_ref().map(|outcome| outcome.checks.clone()).unwrap_or_default(),
+        let probe = |(index, tried): (&usize, &Tried)| {
+            let Glimpse { failures, checks } = tried.glimpse();
+            Probe { setting: candidates[*index].clone(), failures, checks }
         };
         let (probes, shown) = (tried.iter().map(probe).collect(), tried.range(..best).count());
-        let Tried { outcome, steadiness, .. } = tried.remove(&best).expect("it was tried");
-        let outcome = outcome?;
+        let Tried { outcome, steadiness, .. } = tried.remove(&best).expect("it was tried").completed(&|_| {});
+        let (mut outcome, values) = (outcome?, &candidates[best..=best]);
+        let trial = self.trial(variant, values, &[])?;
+        steadiness.map_or(Ok(()), |_| self.assess(variant, values, &mut outcome))?;
         let search = Search {
             answer: steadiness.map(|_| shown),
             tried: probes,
             candidates: candidates.len(),
-            runs: self.first_trial(variant)?.scenario.runs,
+            runs: trial.scenario.runs,
             shown,
             bottleneck: bottleneck::bottleneck(&outcome),
             formulas: formulas::formulas(&outcome),
             steadiness,
             fleets: fleets(&outcome),
+            margins: steadiness.map(|_| margins::margins(&trial)),
         };
         Ok((search, outcome))
     }
@@ -115,7 +155,6 @@ impl Question<'_> {
         let next_round = |tried: &BTreeMap<usize, Tried>| {
             search::next_round(&numbers, &tried.iter().map(|(&index, tried)| (index, tried.distance())).collect())
         };
-        let trial = |index: usize| self.trial(variant, &candidates[index]);
         let (mut tried, mut is_refuted) = (BTreeMap::new(), false);
         // The number of rounds is not known, so each claims a part of what is left.
         let mut left = 1.0;
@@ -125,32 +164,25 @@ impl Question<'_> {
         };
         let mut round: BTreeSet<usize> = next_round(&tried);
         while !round.is_empty() {
-            let part = claim(if tried.is_empty() { 0.5 } else { 0.2 }) / round.len() as f64;
-            let trials = round.iter().map(|&index| trial(index)).collect::<Result<Vec<_>, _>>()?;
-            let try_out = |trial: &Trial| {
-                let mut outcome = trial.run_watched(None, &|share| progress(share * part), None);
-                if trial.scenario.runs < RUNS_IN_DOUBT && outcome.as_ref().is_ok_and(guards::is_in_doubt) {
-                    let scenario = Scenario { runs: RUNS_IN_DOUBT, ..trial.scenario.clone() };
-                    outcome = Trial { scenario, ..trial.clone() }.run();
-                }
-                Tried { misses: guards::misses(&outcome, &trial.expectations), outcome, steadiness: None }
-            };
-            tried.extend(round.into_iter().zip(trials.par_iter().with_max_len(1).map(try_out).collect::<Vec<_>>()));
+            let part = claim(0.2) / round.len() as f64;
+            let trials = round.iter().map(|&index| self.trial(variant, &candidates[index..=index], &[]));
+            let trials = trials.collect::<Result<Vec<_>, _>>()?.into_par_iter().with_max_len(1);
+            let results = trials.map(|trial| Tried::surely(trial, &|share| progress(share * part)));
+            tried.extend(round.into_iter().zip(results.collect::<Vec<_>>()));
             round = next_round(&tried);
             // Once a longer run has refuted a value, the edge is where longer runs put it, so each round needs them.
             if !round.is_empty() && !is_refuted {
                 continue;
             }
             for index in self.preferred_first(&tried) {
-                let tried = tried.get_mut(&index).expect("it was tried");
-                if let (Ok(outcome), [], None) = (&tried.outcome, &tried.misses[..], tried.steadiness) {
+                if tried[&index].misses.is_empty() {
                     let part = claim(0.2);
-                    match steady::confirm(&trial(index)?, outcome, &|share| progress(share * part)) {
-                        Ok(steadiness) => tried.steadiness = Some(steadiness),
-                        Err(misses) => (tried.misses, is_refuted) = (misses, true),
-                    }
+                    let confirmed =
+                        tried.remove(&index).expect("it was tried").confirmed(&|share| progress(share * part));
+                    is_refuted |= confirmed.steadiness.is_none();
+                    tried.insert(index, confirmed);
                 }
-                if tried.steadiness.is_some() {
+                if tried[&index].steadiness.is_some() {
                     break;
                 }
             }
@@ -179,10 +211,9 @@ fn fleets(outcome: &Outcome) -> Vec<Fleet> {
     let autoscaled = outcome.scenario.consumers.iter().filter(|consumer| consumer.autoscale.is_some());
     let fleet = |name: &String| {
         let path = |result| Path::new(&["consumer", name, result]);
-        let over_time = outcome.measured.series.at(&path("instances"));
         Fleet {
             consumer: name.clone(),
-            mean: over_time.iter().sum::<f64>() / over_time.len() as f64,
+            mean: outcome.measured.results.at(&path("instances_mean")),
             most: outcome.each_run(&path("instances_max")).into_iter().fold(0.0, f64::max),
             at_the_end: outcome.measured.results.at(&path("instances")),
         }

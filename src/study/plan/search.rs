@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// A range of up to this many values is tried whole.
 const EXHAUSTIVE_MAX: usize = 24;
 /// The first look takes this many even steps, and as many that grow by a constant factor.
-const FIRST_STEPS: usize = 10;
+const FIRST_STEPS: usize = 5;
 /// While nothing passes, the search goes on filling gaps until it has tried this many.
 const FRUITLESS_MAX: usize = 130;
 /// How many of the nearest misses are followed up at a time.
@@ -53,7 +53,12 @@ fn first_look(numbers: &[f64]) -> BTreeSet<usize> {
     let targets = (0..=FIRST_STEPS)
         .map(|step| step as f64 / FIRST_STEPS as f64)
         .flat_map(|share| [low + (high - low) * share, lowest_positive * libm::pow(high / lowest_positive, share)]);
-    targets.map(|target| numbers.partition_point(|&number| number < target).min(last)).chain([0, last]).collect()
+    let mut indices =
+        Vec::from_iter(targets.map(|target| numbers.partition_point(|&number| number < target).min(last)));
+    indices.sort_unstable();
+    // Where the two kinds of step nearly meet, one run tells as much as two.
+    indices.dedup_by(|next, kept| numbers[*next] - numbers[*kept] < 0.1 * numbers[*kept].min(high - low));
+    indices.into_iter().chain([0, last]).collect()
 }
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ pub fn confirm(trial: &Trial, outcome: &Outcome, progress: Progress) -> Result<S
             }
             let [before, after] = [before, after].map(|backlog| Unit::Count.show(backlog.round()));
             let reason = format!("the backlog does not settle: it averages {after}, up from {before}");
-            return Err(vec![dated(Miss { reason, distance: f64::EPSILON })]);
+            return Err(vec![dated(Miss { reason, distance: f64::EPSILON, is_clear: true })]);
         }
         (factor, before) = (factor * FACTOR, after);
     }
@@ -75,7 +75,7 @@ fn is_still_sending(scenario: &Scenario) -> bool {
     starts.chain([end]).any(sends)
 }
 
-/// Whether the last quarter of the run had capacity to spare, no backlog, and nothing that slowly uses up the room.
+/// Whether the end of the run had capacity to spare, no backlog, and nothing that slowly uses up the room.
 fn has_ample_room(outcome: &Outcome) -> bool {
     let leaks = outcome.scenario.consumers.iter().any(|consumer| {
         let meets_poison = consumer.poison > 0.0 || outcome.scenario.sends_poison();
@@ -83,8 +83,17 @@ fn has_ample_room(outcome: &Outcome) -> bool {
             !matches!(consumer.on_poison.unwrap_or(consumer.on_failure), Disposal::Reject | Disposal::Ack);
         consumer.missed_acks > 0.0 || consumer.on_failure == Disposal::Forget || meets_poison && keeps_poison
     });
-    let (waiting, unfinished) = (waiting(outcome, 3, 4), mean_of(outcome, &["total", "unfinished"], 3, 4));
-    !leaks && load_at_the_end(outcome) <= AMPLE && waiting <= unfinished / 2.0
+    let parts = parts_for_the_end(&outcome.scenario);
+    let (waiting, unfinished) =
+        (waiting(outcome, parts - 1, parts), mean_of(outcome, &["total", "unfinished"], parts - 1, parts));
+    !leaks && load_at_the_end(outcome, parts) <= AMPLE && waiting <= unfinished / 2.0
+}
+
+/// The end is the last quarter. It is the last tenth if only that has the settings with which a longer run would go on.
+fn parts_for_the_end(scenario: &Scenario) -> usize {
+    let repeats = scenario.events.iter().any(|event| event.every != NEVER);
+    let last_change = scenario.changes().max().filter(|_| !repeats).unwrap_or(0);
+    if (scenario.duration / 4 * 3 + 1..scenario.duration / 10 * 9).contains(&last_change) { 10 } else { 4 }
 }
 
 /// The mean number of messages and calls that waited for their turn, in one of `parts` equal parts of the run.

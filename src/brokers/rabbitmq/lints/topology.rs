@@ -55,6 +55,13 @@ pub fn unroutable(scenario: &Scenario) -> Vec<Flaw> {
             flaws.push(Flaw::new(&["producer", name, "routing_key"], cause, FIX));
         }
     }
+    for consumer in
+        scenario.consumers.iter().filter(|it| !it.to.is_empty() && routing::next_stage(scenario, it).is_empty())
+    {
+        let (name, key, exchange) = (&consumer.name, &consumer.routing_key, scenario.place_name(consumer.to[0]));
+        let cause = format!("`{exchange}` routes what `{name}` sends on with the key \"{key}\" to no queue");
+        flaws.push(Flaw::new(&["consumer", name, "routing_key"], cause, FIX));
+    }
     let links = routing::dead_letter_links(scenario);
     for (index, queue) in scenario.queues.iter().enumerate() {
         let Some(dead_letter) = &queue.dead_letter else { continue };

@@ -17,8 +17,12 @@ const BURST_MAX: u64 = 50_000;
 const SIZES: (u64, u64) = (1 << 10, 256 << 10);
 /// One queue cannot keep a node busy, and more than so many take too long to declare.
 const QUEUES: (usize, usize) = (4, 32);
-/// The messages that are under way at once in a probe of the node.
-const IN_FLIGHT: u64 = 2000;
+/// The most messages, and bytes, that are under way at once in a probe of the node. More would change its speed.
+const IN_FLIGHT: (u64, u64) = (1000, 16 << 20);
+/// A handler's time in a probe. A longer one would hide the round trip.
+const WORK_SECONDS_MAX: f64 = 0.01;
+const PERCENTILES: [&str; 3] = ["p50", "p90", "p99"];
+const FIT_ROUNDS: usize = 8;
 /// The round trip is measured at no more than this share of the node's capacity.
 const LOAD_MAX: f64 = 0.9;
 
@@ -73,9 +77,36 @@ impl Traffic {
         text
     }
 
+    /// The settings of a consumer like the scenario's busiest, with room to spare. Its window decides what a slow trip holds up.
+    fn consumer(self, scenario: Option<&Scenario>) -> String {
+        let busiest = scenario.and_then(|scenario| {
+            let load = scenario.offered_load();
+            Some((scenario, scenario.consumers.iter().max_by(|a, b| load[a.from[0]].total_cmp(&load[b.from[0]]))?))
+        });
+        let Some((scenario, consumer)) = busiest else { return "prefetch = 200, threads = 200".into() };
+        let (work, instances) =
+            (scenario.attempt_seconds(consumer).min(WORK_SECONDS_MAX), consumer.instances.clamp(1, 8));
+        let needed = (1.5 * self.rate * work / (self.queues as u64 * instances) as f64).ceil() as u64;
+        let threads = consumer.threads.max(needed).min(1000);
+        format!(
+            "instances = {instances}, threads = {threads}, prefetch = {}, processing = '{work:.6}s'",
+            consumer.prefetch.clamp(threads, 1000)
+        )
+    }
+
     fn one_queue(quorum: bool) -> Self {
         Self { quorum, queues: 1, fan_out: 1, size: SIZES.0, rate: 0.0 }
     }
+}
+
+/// From the seconds at each of [`PERCENTILES`].
+fn distribution(seconds: [f64; 3]) -> String {
+    let mut least = 10 * MICROSECOND;
+    let percentiles = PERCENTILES.iter().zip(seconds).map(|(name, seconds)| {
+        least = least.max(from_nanos(seconds * SECOND as f64));
+        format!("{name} = {}", micros(least))
+    });
+    format!("{{ {} }}", Vec::from_iter(percentiles).join(", "))
 }
 
 fn micros(time: Time) -> String {
@@ -102,7 +133,7 @@ impl AmqpSession {
         );
         let rate = traffic.rate.min(LOAD_MAX / node.seconds_for(traffic.size));
         let rtt = match rate >= 20.0 {
-            true => self.probe_rtt_under_load(Traffic { rate, ..traffic }, &table, limit)?,
+            true => self.probe_rtt_under_load(Traffic { rate, ..traffic }, scenario, &table, limit)?,
             false => format!("rtt = {}\n", micros(rtt)),
         };
         Ok(table + &rtt)
@@ -128,9 +159,13 @@ impl AmqpSession {
     fn probe_queue_rate(&self, quorum: bool, limit: BacklogLimit) -> Result<f64, Failure> {
         let producer = format!("count = {}", (limit.0 / 1024).min(BURST_MAX));
         let text = Traffic::one_queue(quorum).scenario("duration = '5s'", &producer, "prefetch = 200, threads = 200");
-        let results = self.probe(&text, limit)?.measured.results;
-        let rate = results.value("total.succeeded") / results.value("total.finished_at").min(5.0);
-        Ok((rate / 100.0).floor().max(1.0) * 100.0)
+        let mut rates = [0.0; 3];
+        for rate in &mut rates {
+            let results = self.probe(&text, limit)?.measured.results;
+            *rate = results.value("total.succeeded") / results.value("total.finished_at").min(5.0);
+        }
+        rates.sort_by(f64::total_cmp);
+        Ok((rates[1] / 100.0).floor().max(1.0) * 100.0)
     }
 
     /// Two sizes tell the cost of a message from that of its bytes.
@@ -140,11 +175,12 @@ impl AmqpSession {
         let seconds_for = |size: u64| -> Result<f64, Failure> {
             let traffic = Traffic { size, queues: traffic.queues.max(QUEUES.0), ..traffic };
             // Clients that wait keep the node busy, and cannot fill it.
-            let clients = ((limit.0 / 2 / size.max(SIZES.0)).min(IN_FLIGHT) / traffic.queues as u64).max(1);
+            let clients =
+                ((IN_FLIGHT.1.min(limit.0 / 2) / size.max(SIZES.0)).min(IN_FLIGHT.0) / traffic.queues as u64).max(1);
             let text = traffic.scenario(
                 "duration = '6s'\nwarmup = '1s'",
                 &format!("clients = {clients}"),
-                "prefetch = 200, threads = 200",
+                &format!("prefetch = 200, threads = 200, processing = '{PAUSE_SECONDS}s'"),
             );
             let room = BacklogLimit(limit.0.max(2 * size * traffic.queues as u64));
             Ok(1.0 / self.probe(&text, room)?.measured.results.value("total.goodput").max(1.0))
@@ -157,25 +193,37 @@ impl AmqpSession {
         })
     }
 
-    /// What the real latency has beyond that of a model with the same `table` and no round trip.
-    fn probe_rtt_under_load(&self, traffic: Traffic, table: &str, limit: BacklogLimit) -> Result<String, Failure> {
+    /// The round trip with which a model that has the same `table` gives the real latencies.
+    fn probe_rtt_under_load(
+        &self,
+        traffic: Traffic,
+        scenario: Option<&Scenario>,
+        table: &str,
+        limit: BacklogLimit,
+    ) -> Result<String, Failure> {
         let producer = format!("rate = {}", traffic.rate / (traffic.producers() * traffic.fan_out) as f64);
-        let consumer = format!("prefetch = 200, threads = 200, processing = '{PAUSE_SECONDS}s'");
-        let text = traffic.scenario("duration = '12s'", &producer, &consumer);
-        let real = self.probe(&text, limit)?;
-        let model = ScenarioFile::parse(&format!("{text}{table}rtt = 0"))?.scenario(BASE, &[])?;
-        let model = (crate::brokers::of(&model).simulate)(&model, Watch::default(), |_, _| Vec::new())?;
-        let mut least = 10 * MICROSECOND;
-        let percentiles = ["p50", "p90", "p99"].map(|name| {
-            let [real, model] = [&real.measured, &model].map(|run| run.results.value(&format!("total.latency.{name}")));
-            least = least.max(from_nanos((real - model).max(0.0) * SECOND as f64));
-            format!("{name} = {}", micros(least))
-        });
+        let text =
+            |duration| traffic.scenario(&format!("duration = '{duration}'"), &producer, &traffic.consumer(scenario));
+        let real = self.probe(&text("15s"), limit)?;
+        let latencies = |run: &Measured| PERCENTILES.map(|name| run.results.value(&format!("total.latency.{name}")));
+        let simulate = |rtt: &str| -> Result<_, Failure> {
+            let model = ScenarioFile::parse(&format!("{}{table}rtt = {rtt}", text("1m")))?.scenario(BASE, &[])?;
+            Ok(latencies(&(crate::brokers::of(&model).simulate)(&model, Watch::default(), |_, _| Vec::new())?))
+        };
+        let base = simulate("0")?;
+        let added = |latencies: [f64; 3]| [0, 1, 2].map(|index| (latencies[index] - base[index]).max(1e-5));
+        let wanted = added(latencies(&real.measured));
+        // A slow trip also holds up the acks that free the window, so it adds more to the latency than its own length.
+        let mut rtt = wanted;
+        for _ in 0..FIT_ROUNDS {
+            let found = added(simulate(&distribution(rtt))?);
+            rtt = [0, 1, 2].map(|index| wanted[index].min(rtt[index] * libm::sqrt(wanted[index] / found[index])));
+        }
         let own = real.generator_delay.map(|delay| format!("# {delay}\n")).unwrap_or_default();
         Ok(format!(
-            "# At {:.0} messages a second, so it holds only near that load.\n{own}rtt = {{ {} }}\n",
+            "# At {:.0} messages a second, so it holds only near that load.\n{own}rtt = {}\n",
             traffic.rate,
-            percentiles.join(", ")
+            distribution(rtt)
         ))
     }
 }

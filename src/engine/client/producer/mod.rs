@@ -181,10 +181,24 @@ impl Producers {
 
     #[inline(always)]
     fn send(&mut self, ctx: &mut RunContext, index: usize, due: Time) {
-        if self.all[index].outbox.is_some() {
-            self.fill_outbox(ctx, index, due)
-        } else {
-            self.send_burst(ctx, index, due)
+        match (&self.all[index].outbox, ctx.settings.shard) {
+            (None, None) => self.send_burst(ctx, index, due),
+            (None, Some(shard)) => self.send_own_part(ctx, index, due, shard),
+            (Some(_), _) => self.fill_outbox(ctx, index, due),
+        }
+    }
+
+    /// All shards play the same arrivals, so together they send exactly what one process would.
+    fn send_own_part(&mut self, ctx: &mut RunContext, index: usize, due: Time, shard: scenario::Shard) {
+        let settings = &ctx.settings.producers[index];
+        for _ in 0..settings.burst.min(settings.count - self.all[index].created) {
+            if !shard.takes(self.all[index].created) {
+                self.all[index].created += 1;
+                continue;
+            }
+            let id = self.create(ctx, index, due);
+            ctx.recorder.first_published(id);
+            ctx.command(Command::Publish { producer: index as u32, first: id, count: 1 });
         }
     }
 

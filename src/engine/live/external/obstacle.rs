@@ -48,6 +48,14 @@ pub fn obstacle(scenario: &Scenario) -> Option<Obstacle> {
             "`clients` without `replies`",
             scenario.replies().is_none() && producers.iter().any(|producer| producer.callers.is_some()),
         ),
+        (
+            "`clients`, a producer's `rate_limit`, an alert or several `runs`, together with --shard",
+            scenario.shard.is_some()
+                && (producers.iter().any(|it| it.callers.is_some() || it.rate_limit.is_finite())
+                    || (0..producers.len()).any(|index| scenario.is_changed(Owner::Producer, index, "rate_limit"))
+                    || !scenario.alerts.is_empty()
+                    || scenario.runs > 1),
+        ),
         ("`poison`", producers.iter().any(|producer| producer.poison > 0.0)),
         ("an event that does more than change the load", !scenario.events.iter().all(only_changes_load)),
     ];

@@ -25,6 +25,8 @@ pub struct ExternalTransport<'a, L> {
     ids: MessageIds,
     sightings: &'a Observations<Sighting>,
     has_replies: bool,
+    /// For each message of this process, so many enter the queue.
+    shards: u64,
     sent: u64,
     /// By serial number, the messages that await a reply, or without replies a confirm.
     pending: FxHashMap<u64, MessageId>,
@@ -57,6 +59,7 @@ impl<'a, L: Link> ExternalTransport<'a, L> {
             ids,
             sightings,
             has_replies: scenario.replies().is_some(),
+            shards: scenario.shard.map_or(1, |shard| shard.count),
             sent: 0,
             pending: FxHashMap::default(),
             reached: reached.map(Vec::from_iter).collect(),
@@ -77,14 +80,14 @@ impl<'a, L: Link> ExternalTransport<'a, L> {
         };
         self.sent += 1;
         self.pending.insert(serial, id);
-        self.reached[producer].iter().for_each(|&queue| self.queues[queue].entered += 1);
+        self.reached[producer].iter().for_each(|&queue| self.queues[queue].entered += self.shards);
         self.link.send(settings, outgoing);
     }
 
     fn note_failure(&mut self, ctx: &mut RunContext, serial: u64, loss: Loss) {
         let Some(id) = self.pending.remove(&serial) else { return };
         let producer = usize::from(ctx.recorder.message(id).producer);
-        self.reached[producer].iter().for_each(|&queue| self.queues[queue].entered -= 1);
+        self.reached[producer].iter().for_each(|&queue| self.queues[queue].entered -= self.shards);
         if loss == Loss::Refused {
             ctx.recorder.refused(producer)
         } else {

@@ -43,6 +43,7 @@ impl Recorder {
 
     pub fn instances_running(&mut self, consumer: usize, running: u64) {
         let meter = &mut self.meters.consumers[consumer];
+        meter.running.set(running as i64, self.meters.now);
         (meter.instances, meter.instances_peak) = (running, meter.instances_peak.max(running));
     }
 

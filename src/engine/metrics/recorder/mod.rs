@@ -105,6 +105,7 @@ impl Recorder {
             consumers: (0..consumers)
                 .map(|index| ConsumerMeter {
                     partitions: vec![Default::default(); scenario.partitions_read_by(index)],
+                    price: scenario.consumers[index].price,
                     ..Default::default()
                 })
                 .collect(),
