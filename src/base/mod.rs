@@ -6,6 +6,7 @@ pub mod path;
 pub mod pool;
 pub mod problem;
 pub mod random;
+pub mod stamp;
 pub mod statistics;
 pub mod text;
 pub mod time;

@@ -28,6 +28,11 @@ impl Source {
 
     /// Reads a file, or standard input for `-`, as UTF-8 or as the encoding that its byte order mark names.
     pub fn read(path: &std::path::Path) -> Result<Arc<Self>, Problem> {
+        Self::read_as(path, encoding_rs::UTF_8)
+    }
+
+    /// The same for a format that has an encoding of its own.
+    pub fn read_as(path: &std::path::Path, encoding: &'static encoding_rs::Encoding) -> Result<Arc<Self>, Problem> {
         use std::io::Read;
         let piped = path.as_os_str() == "-";
         let name = if piped { "standard input".into() } else { path.display().to_string() };
@@ -38,7 +43,7 @@ impl Source {
         if input.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > FILE_BYTES_MAX {
             return Err(Problem::new(format!("{name} is larger than the limit of {} MiB", FILE_BYTES_MAX >> 20)));
         }
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let (text, _, malformed) = encoding.decode(&bytes);
         if malformed || text.contains('\0') {
             return Err(Problem::new(format!("{name} is not UTF-8 text")).help("save it with the UTF-8 encoding"));
         }

@@ -44,7 +44,7 @@ pub struct Definition {
     pub partition: &'static str,
 
     pub live: LiveSupport,
-    pub import: Option<Importer>,
+    pub import: Option<&'static Importer>,
 }
 
 /// Whether scenarios can run on a real broker of this kind.

@@ -92,7 +92,7 @@ pub enum Command {
         #[command(flatten)]
         shared: Shared,
     },
-    /// Print a scenario made from RabbitMQ's definitions and Spring's settings
+    /// Print a scenario made from the files of RabbitMQ, Kafka, Spring and Kubernetes
     #[command(after_help = "Example:\n  queuelab import definitions.json application.yml > orders.toml")]
     Import(super::import::Options),
     /// List the built-in scenarios, or print one

@@ -75,5 +75,7 @@ fn as_text(lints: &[Lint], scenarios: &[Scenario]) -> String {
         count => format!("{count} lints"),
     };
     let placeholders = named_placeholders(scenarios.iter()).map(|named| format!("It has {named}.\n"));
-    warnings.chain([format!("The scenario is valid, with {verdict}.\n")]).chain(placeholders).collect()
+    let notes = indexmap::IndexSet::<_>::from_iter(scenarios.iter().flat_map(|scenario| &scenario.notes));
+    let notes = notes.into_iter().map(|note| queuelab::base::text::printable(note) + "\n");
+    warnings.chain([format!("The scenario is valid, with {verdict}.\n")]).chain(placeholders).chain(notes).collect()
 }

@@ -53,7 +53,10 @@ pub fn fix(options: &Options, shared: &Shared) -> Result<Passed, Failure> {
         saved.remove().map_err(unwritable)?;
         return Ok(passed);
     }
-    let path = saved.write(&file.rewritten_alone(variant, &study.variants[1].scenario, folder)).map_err(unwritable)?;
+    let path = file
+        .rewritten_alone(variant, &study.variants[1].scenario, folder)
+        .and_then(|text| saved.write(&text))
+        .map_err(unwritable)?;
     if !shared.json {
         print(&format!("Fixed scenario: {}\n", path.display()))?;
     }

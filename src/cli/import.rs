@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
-use queuelab::base::problem::Source;
-use queuelab::brokers::{self, import::Boot};
+use queuelab::brokers::import::{self, Boot};
 
 use super::outputs::print;
 use super::{Failure, Passed};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A definitions file (- for standard input), and any Spring .yml or .properties files
+    /// RabbitMQ's definitions, the output of `kafka-topics --describe`, .yml or .properties settings, and Kubernetes manifests; - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The vhost to import, if several have queues
@@ -19,11 +18,15 @@ pub struct Options {
     /// The Spring Boot version, which decides how retries are counted
     #[arg(long, value_name = "VERSION")]
     boot: Option<Boot>,
+    /// An active Spring profile, in place of spring.profiles.active; repeats
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    profile: Vec<String>,
 }
 
 pub fn import(options: &Options) -> Result<Passed, Failure> {
-    let sources = options.files.iter().map(|file| Source::read(file)).collect::<Result<Vec<_>, _>>()?;
-    let import = brokers::ALL.iter().find_map(|definition| definition.import).expect("one broker has an importer");
-    print(&import(&sources, options.vhost.as_deref(), options.boot)?)?;
+    let sources = options.files.iter().map(|file| import::read(file)).collect::<Result<Vec<_>, _>>()?;
+    let options =
+        import::Options { vhost: options.vhost.clone(), boot: options.boot, profiles: options.profile.clone() };
+    print(&import::import(&sources, &options)?)?;
     Ok(true)
 }

@@ -152,7 +152,7 @@ fn load_test(
     let passed = outputs.deliver(&study(&file, outcomes, Inquiry::Live(live)))?;
     match (saved, fitted) {
         (Some((saved, folder)), Some(scenario)) => {
-            let written = saved.write(&file.rewritten_alone(&variants[0], &scenario, folder));
+            let written = file.rewritten_alone(&variants[0], &scenario, folder).and_then(|text| saved.write(&text));
             let path = written.map_err(|error| unwritable(folder, error))?;
             if !shared.json {
                 print(&format!("Fitted scenario: {}\n", path.display()))?;

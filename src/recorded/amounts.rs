@@ -92,11 +92,23 @@ impl Unit {
     }
 }
 
-/// Rates come back per second, times in seconds, and percentages as shares.
-pub fn read(column: &Column) -> Result<(Vec<f64>, Quantity), Problem> {
-    // At the end of a legend, `min` is a minimum.
-    let stated =
-        Unit::in_heading(&column.heading).filter(|unit| unit.quantity != Quantity::Seconds || unit.size == 1.0);
+pub struct Amounts {
+    /// Rates are per second, times in seconds, and percentages are shares.
+    pub values: Vec<f64>,
+    pub quantity: Quantity,
+    /// The most by which each value may be off, where it is rounded to thousands or millions as in `1 K`.
+    pub rounding: Vec<f64>,
+}
+
+/// A unit at the end of the heading counts only if it fits what is `wanted`, as a legend may be a name like `payment_ms`.
+pub fn read(column: &Column, wanted: Quantity) -> Result<Amounts, Problem> {
+    let fits = |unit: &Unit| match unit.quantity {
+        Quantity::Plain => true,
+        // At the end of a legend, `min` is a minimum.
+        Quantity::Seconds if unit.size > 1.0 => false,
+        quantity => quantity == wanted || column.heading.ends_with([')', ']']),
+    };
+    let stated = Unit::in_heading(&column.heading).filter(fits);
     let mut amounts = Vec::new();
     for (index, (number, unit)) in numbers::read(column)?.into_iter().enumerate() {
         let unit = Unit::parse(unit).ok_or_else(|| {
@@ -121,5 +133,22 @@ pub fn read(column: &Column) -> Result<(Vec<f64>, Quantity), Problem> {
     if let Some(index) = amounts.iter().position(|(amount, _)| *amount > AMOUNT_MAX) {
         return Err(column.problem(index, "is too large"));
     }
-    Ok((amounts.into_iter().map(|(amount, _)| amount).collect(), quantity))
+    let rounding = rounding(column, stated);
+    Ok(Amounts { values: amounts.into_iter().map(|(amount, _)| amount).collect(), quantity, rounding })
+}
+
+fn rounding(column: &Column, stated: Option<Unit>) -> Vec<f64> {
+    let cells = column.cells.iter().map(|cell| {
+        let (number, unit) = numbers::split(&cell.text)?;
+        let unit = Unit::parse(unit).filter(|unit| unit.size >= 1e3 && unit.quantity != Quantity::Seconds)?;
+        Some((number.rsplit_once(['.', ',']).map_or(0, |parts| parts.1.len().min(20)), unit))
+    });
+    let cells = Vec::from_iter(cells);
+    // Some formats drop the zeros at the end, so the longest number shows how many decimals all have.
+    let decimals = cells.iter().flatten().map(|cell| cell.0).max().unwrap_or(0);
+    let half_step = |unit: Unit| {
+        let step = unit.convert(libm::exp10(-(decimals as f64)));
+        stated.filter(|_| unit.quantity == Quantity::Plain).map_or(step, |stated| stated.convert(step)) / 2.0
+    };
+    cells.iter().map(|cell| cell.map_or(0.0, |(_, unit)| half_step(unit))).collect()
 }

@@ -1,15 +1,18 @@
 //! Reads a column of times: timestamps, which count from the first row, or relative times, which stay as written.
 
+use std::sync::LazyLock;
+
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
+use regex::Regex;
 
 use super::amounts::{Quantity, Unit};
 use super::numbers;
 use super::sheet::Column;
 use crate::base::problem::Problem;
-use crate::base::time::{LONGEST, Time, from_nanos};
-use crate::base::units::show_time;
+use crate::base::stamp::Stamp;
+use crate::base::time::{LONGEST, SECOND, Time, from_nanos};
 
 #[rustfmt::skip]
 const DATES: [&str; 16] = [
@@ -28,17 +31,18 @@ const FORMS: &str = "write times as 2024-03-01 12:00:00, as epoch seconds or mil
 type Nanos = i128;
 type Reader = Box<dyn Fn(&str) -> Option<Nanos>>;
 
-pub fn read(column: &Column) -> Result<Vec<Time>, Problem> {
+/// The times, and the first of them as a timestamp if it is one.
+pub fn read(column: &Column) -> Result<(Vec<Time>, Option<Stamp>), Problem> {
     let first = &column.cells[0].text;
     let is_bare = |text: &str| numbers::split(text).is_some_and(|(_, unit)| unit.is_empty());
     let is_date = readers().any(|read| read(&tidy(first)).is_some());
-    let (moments, are_stamps) = if is_date && first.parse::<f64>().is_err() {
-        (dates(column)?, true)
+    let (moments, start) = if is_date && first.parse::<f64>().is_err() {
+        dates(column)?
     } else if is_bare(first) && !column.cells.iter().any(|cell| !is_bare(&cell.text) && duration(&cell.text).is_some())
     {
         bare(column)?
     } else {
-        (each(column, duration).map_err(|index| unreadable(column, index))?, false)
+        (each(column, duration).map_err(|index| unreadable(column, index))?, None)
     };
     if let Some(index) = (1..moments.len()).find(|&index| moments[index] <= moments[index - 1]) {
         let relation = if moments[index] == moments[index - 1] { "repeats" } else { "is earlier than" };
@@ -47,15 +51,34 @@ pub fn read(column: &Column) -> Result<Vec<Time>, Problem> {
             problem.help("sort the rows from oldest to newest, one for each time; use UTC if the clocks changed")
         );
     }
-    let zero = if are_stamps { moments[0] } else { 0 };
+    let zero = if start.is_some() { moments[0] } else { 0 };
     if let Some(index) = moments.iter().position(|moment| moment - zero > LONGEST.into()) {
         return Err(column.problem(index, "is past the limit of 3650 days from the start"));
     }
-    let times = Vec::from_iter(moments.iter().map(|moment| (moment - zero) as Time));
-    if are_stamps {
-        refuse_missing_rows(column, &times)?;
-    }
-    Ok(times)
+    Ok((Vec::from_iter(moments.iter().map(|moment| (moment - zero) as Time)), start))
+}
+
+/// One date and time, or a time of day. A date that has two readings is none.
+pub fn stamp(text: &str) -> Option<Stamp> {
+    // Here `14:09` is a time of day. In a column it might be minutes and seconds.
+    let whole =
+        if civil::Time::strptime("%H:%M", text.trim()).is_ok() { format!("{}:00", text.trim()) } else { tidy(text) };
+    let readings = Vec::from_iter(readers().filter_map(|read| read(&whole)));
+    let is_plain = text.contains([':', '-', '/']) && readings.iter().all(|other| *other == readings[0]);
+    readings.first().filter(|_| is_plain).map(|&moment| in_its_zone(text, moment))
+}
+
+fn in_its_zone(text: &str, moment: Nanos) -> Stamp {
+    static ZONE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i):[0-9]{2}(?:[.,][0-9]+)?\s*(?:(?:UTC|GMT)?([+-][0-9]{2}):?([0-9]{2})?|Z|UTC|GMT)(?:\[.*\])?$")
+            .unwrap()
+    });
+    let zone = ZONE.captures(text.trim()).map(|parts| {
+        let number = |index| parts.get(index).map_or(0, |part| part.as_str().parse::<i32>().unwrap_or(0).abs());
+        let sign = if parts.get(1).is_some_and(|hours| hours.as_str().starts_with('-')) { -60 } else { 60 };
+        sign * (60 * number(1) + number(2))
+    });
+    Stamp { local: moment + Nanos::from(zone.unwrap_or(0)) * Nanos::from(SECOND), zone }
 }
 
 fn unreadable(column: &Column, index: usize) -> Problem {
@@ -72,8 +95,7 @@ fn duration(text: &str) -> Option<Nanos> {
     humantime::parse_duration(&text.to_lowercase()).ok().map(|span| span.as_nanos() as Nanos)
 }
 
-/// The times, and whether they are timestamps.
-fn bare(column: &Column) -> Result<(Vec<Nanos>, bool), Problem> {
+fn bare(column: &Column) -> Result<(Vec<Nanos>, Option<Stamp>), Problem> {
     let is_number = |text: &str| numbers::split(text).is_some_and(|(_, unit)| unit.is_empty());
     if let Some(index) = column.cells.iter().position(|cell| !is_number(&cell.text)) {
         return Err(unreadable(column, index));
@@ -84,7 +106,9 @@ fn bare(column: &Column) -> Result<(Vec<Nanos>, bool), Problem> {
             return Err(unreadable(column, index));
         }
         // A float holds a timestamp to the microsecond.
-        return Ok((numbers.iter().map(|number| (number * 1e6 / ticks).round() as Nanos * 1000).collect(), true));
+        let moments = Vec::from_iter(numbers.iter().map(|number| (number * 1e6 / ticks).round() as Nanos * 1000));
+        let start = Stamp { local: moments[0], zone: Some(0) };
+        return Ok((moments, Some(start)));
     }
     let unit = Unit::in_heading(&column.heading).filter(|unit| unit.quantity == Quantity::Seconds);
     let may_be_days =
@@ -93,11 +117,11 @@ fn bare(column: &Column) -> Result<(Vec<Nanos>, bool), Problem> {
         return Err(column.problem(0, "is ambiguous: it may be seconds, or a date written as a number").help(FORMS));
     }
     let seconds = numbers.iter().map(|&number| unit.map_or(number, |unit| unit.convert(number)));
-    Ok((seconds.map(|seconds| from_nanos(seconds * 1e9).into()).collect(), false))
+    Ok((seconds.map(|seconds| from_nanos(seconds * 1e9).into()).collect(), None))
 }
 
 /// One format must read every row, and all that do must agree on the time between rows.
-fn dates(column: &Column) -> Result<Vec<Nanos>, Problem> {
+fn dates(column: &Column) -> Result<(Vec<Nanos>, Option<Stamp>), Problem> {
     let results = Vec::from_iter(readers().map(|read| each(column, |text| read(&tidy(text)))));
     let readings = Vec::from_iter(results.iter().flatten());
     let Some(&first) = readings.first() else {
@@ -106,7 +130,12 @@ fn dates(column: &Column) -> Result<Vec<Nanos>, Problem> {
     let is_disputed = |&row: &usize| readings.iter().any(|other| other[row] - other[0] != first[row] - first[0]);
     match (0..first.len()).find(is_disputed) {
         Some(row) => Err(column.problem(row, "is ambiguous: the day or the month may come first").help(FORMS)),
-        None => Ok(first.clone()),
+        None => {
+            // Within one day, the order of day and month does not matter, but the date stays unknown.
+            let start = in_its_zone(&column.cells[0].text, first[0]);
+            let is_dated = start.has_date() && readings.iter().all(|other| other[0] == first[0]);
+            Ok((first.clone(), Some(if is_dated { start } else { start.without_date() })))
+        }
     }
 }
 
@@ -141,21 +170,4 @@ fn readers() -> impl Iterator<Item = Reader> {
         })
     });
     standard.into_iter().chain(local)
-}
-
-/// Exports leave out the rows for which there was no data. That shows where most rows are evenly spaced.
-fn refuse_missing_rows(column: &Column, times: &[Time]) -> Result<(), Problem> {
-    let steps = Vec::from_iter(times.windows(2).map(|pair| pair[1] - pair[0]));
-    let mut sorted = steps.clone();
-    sorted.sort_unstable();
-    let Some(&usual) = sorted.get(steps.len().saturating_sub(1) / 2) else { return Ok(()) };
-    let is_even = 2 * steps.iter().filter(|step| step.abs_diff(usual) <= usual / 10).count() > steps.len();
-    match steps.iter().position(|&step| is_even && step > usual * 7 / 4) {
-        Some(index) => {
-            let (step, usual) = (show_time(steps[index]), show_time(usual));
-            let problem = column.problem(index + 1, &format!("follows a gap of {step}, where rows are {usual} apart"));
-            Err(problem.help("add the missing rows, or export a range without gaps"))
-        }
-        None => Ok(()),
-    }
 }

@@ -41,7 +41,7 @@ pub fn read(column: &Column) -> Result<Vec<(f64, &str)>, Problem> {
     let (mut with_point, mut with_comma, mut units) = (Vec::new(), Vec::new(), Vec::new());
     for (index, cell) in column.cells.iter().enumerate() {
         if is_gap(&cell.text) {
-            return Err(column.problem(index, "is a gap").help("fill in the value, or export data without gaps"));
+            return Err(column.problem(index, "is a gap").help("fill in the value, or remove the row"));
         }
         let (number, unit) = split(&cell.text).unwrap_or_default();
         let (point, comma) = (parse(number, &WITH_POINT, '.'), parse(number, &WITH_COMMA, ','));
@@ -63,10 +63,7 @@ pub fn read(column: &Column) -> Result<Vec<(f64, &str)>, Problem> {
         (Some(_), None) => with_comma,
         (None, Some(_)) => with_point,
         (None, None) => {
-            let is_open = |&index: &usize| {
-                with_point[index] != with_comma[index]
-                    && (!column.has_decimal_point || column.cells[index].text.contains(','))
-            };
+            let is_open = |&index: &usize| with_point[index] != with_comma[index] && !column.has_decimal_point;
             if let Some(index) = (0..units.len()).find(is_open) {
                 return Err(column.problem(index, "is ambiguous: its mark may be for decimals or thousands").help(fix));
             }

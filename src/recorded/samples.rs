@@ -1,14 +1,23 @@
-//! Reads a column of measured times.
+//! Reads measured times, from a column or a histogram.
+
+use std::sync::Arc;
 
 use super::amounts::{Quantity, Unit};
-use super::numbers;
 use super::sheet::{Row, Sheet, plain, starts_like_number, without_unit};
+use super::{Noted, histogram, numbers};
 use crate::base::problem::{Problem, Source};
 use crate::base::time::{LONGEST, Time, from_nanos};
 
 /// `unit` is what a bare number counts. The column may be shorter than those beside it.
-pub fn samples(file: &std::path::Path, column: Option<&str>, unit: Option<Time>) -> Result<Vec<Time>, Problem> {
-    let sheet = Sheet::read(&Source::read(file)?)?;
+pub fn samples(source: &Arc<Source>, column: Option<&str>, unit: Option<Time>) -> Result<Noted<Vec<Time>>, Problem> {
+    match histogram::samples(source, column, unit)? {
+        Some(spread) => Ok(spread),
+        None => Ok(Noted { value: listed(source, column, unit)?, notes: Vec::new() }),
+    }
+}
+
+fn listed(source: &Arc<Source>, column: Option<&str>, unit: Option<Time>) -> Result<Vec<Time>, Problem> {
+    let sheet = Sheet::read(source)?;
     let empty = || Problem::new(format!("{} holds no times", sheet.source.name));
     let has_figure = |row: &Row| row.cells.iter().any(|cell| starts_like_number(cell));
     let first = sheet.rows.iter().position(has_figure).ok_or_else(empty)?;

@@ -31,10 +31,10 @@ pub struct Name {
 
 /// How the user asked for a series.
 pub struct Choice<'a> {
-    column: Option<&'a str>,
+    pub column: Option<&'a str>,
     /// Decides among the series that `column` leaves.
-    preferred: Option<&'a str>,
-    how: &'a str,
+    pub preferred: Option<&'a str>,
+    pub how: &'a str,
 }
 
 impl Series {
@@ -46,14 +46,7 @@ impl Series {
         how: &str,
     ) -> Result<Self, Problem> {
         let choice = Choice { column, preferred, how };
-        // JSON allows no comment, but its parser says so better than a search for a header would.
-        match source
-            .text
-            .lines()
-            .map(str::trim)
-            .find(|line| !line.is_empty() && !line.starts_with("//"))
-            .is_some_and(|line| line.starts_with('{'))
-        {
+        match prometheus::is_json(source) {
             true => prometheus::read(source, &choice),
             false => from_sheet(&Sheet::read(source)?, &choice),
         }

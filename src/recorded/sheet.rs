@@ -24,14 +24,16 @@ pub struct Row {
     start: usize,
 }
 
+#[derive(Clone)]
 pub struct Column {
     pub source: Arc<Source>,
     pub heading: String,
     pub cells: Vec<Cell>,
-    /// Whether the kind of file settles that `1.234` is a little over 1.
+    /// Whether the kind of file settles that `1.234` is a little over 1, and `1,234` over a thousand.
     pub has_decimal_point: bool,
 }
 
+#[derive(Clone)]
 pub struct Cell {
     pub text: String,
     pub place: Place,

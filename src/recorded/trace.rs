@@ -6,6 +6,17 @@ use std::sync::Arc;
 use super::Curve;
 use crate::base::time::{NEVER, Time, seconds};
 
+impl Curve {
+    /// The same rates, so many nanoseconds later. What falls before time 0 is cut off.
+    pub(crate) fn moved(&self, by: i128) -> Self {
+        let rows = self.times.iter().map(|&time| i128::from(time) + by).zip(self.values.iter().copied());
+        let at_zero = rows.clone().take_while(|row| row.0 <= 0).last().map_or(0.0, |row| row.1);
+        let later = rows.filter(|row| row.0 > 0).map(|(time, rate)| (time as Time, rate));
+        let (times, values) = [(0, at_zero)].into_iter().chain(later).unzip();
+        Self { times, values }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Trace {
     /// Starts at time 0 and ends with a rate of 0. Every scenario made from one file shares it.

@@ -22,10 +22,14 @@ const CALIBRATE: &str =
     "Measure your broker, for example with `live --calibrate`, and state its `rtt` and `node_rate`.";
 
 pub fn cautions(study: &Study) -> Vec<String> {
-    [interrupted(study), too_short(study), broker_load(study).or_else(|| broker_latency(study))]
-        .into_iter()
-        .flatten()
-        .collect()
+    let on_data = indexmap::IndexSet::<_>::from_iter(study.variants.iter().flat_map(on_data));
+    let on_the_run = [interrupted(study), too_short(study), broker_load(study).or_else(|| broker_latency(study))];
+    on_the_run.into_iter().flatten().chain(on_data.into_iter().map(|note| clip(note, 400))).collect()
+}
+
+/// How its data files were read.
+pub fn on_data(variant: &Outcome) -> impl Iterator<Item = &String> {
+    variant.scenario.notes.iter().chain(variant.overlays.iter().flat_map(|overlay| &overlay.notes))
 }
 
 fn interrupted(study: &Study) -> Option<String> {

@@ -8,8 +8,8 @@ use super::table::{Cell, Column, Row, Table, Tone, busiest};
 use super::text::{clip, printable};
 use super::verdict::{by_broker, causes, summed};
 use crate::base::path::Path;
+use crate::base::time::seconds;
 use crate::base::units::Unit::{self, Count, Factor, PerSecond, Seconds, Share};
-use crate::base::units::show_time;
 use crate::results::{Check, Inquiry, Outcome, Results, Study};
 
 const SERVICES_SHOWN: usize = 4;
@@ -246,7 +246,8 @@ fn window(study: &Study, name: &str, service: Option<&str>) -> Table {
     let window = Path::new(&["window", name]);
     let of = |key| reading(window.join("total").join(key));
     let windows = study.variants.iter().flat_map(|variant| &variant.scenario.windows).filter(|w| w.name == name);
-    let spans: IndexSet<String> = windows.map(|w| format!("{} to {}", show_time(w.from), show_time(w.to))).collect();
+    let moment = |time| study.variants[0].scenario.start_time.show(seconds(time));
+    let spans: IndexSet<String> = windows.map(|w| format!("{} to {}", moment(w.from), moment(w.to))).collect();
     let peak = window.join("service").child(service.unwrap_or_default()).join("rate_max");
     Builder::new(study)
         .if_known("created", Count, of("created"))

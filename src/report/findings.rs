@@ -71,7 +71,7 @@ pub fn notices(study: &Study) -> Vec<Notice> {
         let shows = |point: &&Outcome| point.measured.findings.iter().any(|other| other.kind == finding.kind);
         let (points, all) = (study.variants.iter().filter(shows).count(), study.variants.len());
         let title = format!("{} at {points} of {}", name(finding), counted(all as f64, "point"));
-        let first = format!("first at {}, from {}", clip(&variant.name, 90), Unit::Seconds.show(finding.since));
+        let first = format!("first at {}, from {}", clip(&variant.name, 90), finding.start_time.show(finding.since));
         Notice { title, ..notice(finding, variant, Some(first)) }
     };
     kinds.into_values().map(summed).collect()
@@ -147,7 +147,7 @@ fn rule(alert: &Alert) -> String {
 
 fn firings(variant: &Outcome, alert: &Alert) -> Vec<[Cell; 5]> {
     let began = trouble_began(variant);
-    let time = |moment| Cell::from(Unit::Seconds.show(moment));
+    let time = |moment| Cell::from(variant.scenario.start_time.show(moment));
     let (name, blank) = (Cell::from(clip(&alert.name, 30)), Cell::default);
     let start = began.map_or(Cell::toned("no finding", Tone::Faint), time);
     let all: Vec<_> = variant.measured.firings.iter().filter(|firing| firing.alert == alert.name).collect();

@@ -3,12 +3,22 @@
 use serde_json::{Value, json};
 
 use super::section::Section;
-use super::table::{Cell, Column, Row, Table, Tone};
+use super::table::{Cell, Column, Row, Table};
 use super::text::{clip, listed};
 use crate::base::units::rough_share;
-use crate::results::{Estimate, Fit, Study};
+use crate::results::{Estimate, Fit, Outcome, Study};
 
-pub fn headline(fit: &Fit) -> String {
+/// A clock time if it can be one.
+fn value(estimate: &Estimate, number: f64, variant: &Outcome) -> Option<String> {
+    let start = variant.scenario.start_time;
+    (estimate.is_moment && start.0.is_some()).then(|| start.show(number))
+}
+
+fn best(estimate: &Estimate, variant: &Outcome) -> String {
+    value(estimate, estimate.setting.number, variant).unwrap_or_else(|| estimate.setting.text.clone())
+}
+
+pub fn headline(fit: &Fit, variant: &Outcome) -> String {
     if !fit.fits {
         return format!(
             "Nothing in these ranges fits: the nearest values leave an error of {}",
@@ -16,7 +26,7 @@ pub fn headline(fit: &Fit) -> String {
         );
     }
     let values = Vec::from_iter(
-        fit.estimates.iter().map(|estimate| format!("{} = {}", clip(&estimate.path, 60), estimate.setting.text)),
+        fit.estimates.iter().map(|estimate| format!("{} = {}", clip(&estimate.path, 60), best(estimate, variant))),
     );
     format!("Fits with an error of {}: {}", rough_share(fit.error), listed(&values))
 }
@@ -51,8 +61,8 @@ fn warnings(fit: &Fit) -> Vec<String> {
 }
 
 pub fn sections(study: &Study, fits: &[Fit]) -> Vec<Section> {
-    let section = |(fit, variant): (&Fit, &crate::results::Outcome)| {
-        let misses = fit.overlays.iter().map(|overlay| {
+    let section = |(fit, variant): (&Fit, &Outcome)| {
+        let misses = variant.overlays.iter().map(|overlay| {
             let miss = overlay.unit.show(overlay.typical_miss);
             (
                 "error".into(),
@@ -65,19 +75,21 @@ pub fn sections(study: &Study, fits: &[Fit]) -> Vec<Section> {
         });
         let chance =
             ("chance".into(), format!("Another seed alone would give an error of {}.", rough_share(fit.chance)));
-        let verdict = (fits.len() > 1).then(|| ("verdict".into(), headline(fit) + "."));
+        let verdict = (fits.len() > 1).then(|| ("verdict".into(), headline(fit, variant) + "."));
         Section {
 title: if fits.len() > 1 { format!("The fit of {}", clip(&variant.name, 60)) } else { "The fit".into() },
 facts: verdict.into_iter().chain(misses).chain([chance]).chain(warnings(fit).into_iter().map(|warning| ("warning".into(), warning))).collect(),
-tables: vec![table(fit)],
+tables: vec![table(fit, variant)],
 note: "A range holds the values that fit nearly as well when the other unknowns are readjusted. It assumes that the rest of the scenario is right.".into(),
 }
     };
     fits.iter().zip(&study.variants).map(section).collect()
 }
 
-fn table(fit: &Fit) -> Table {
-    let column = |heading: &str, cell: fn(&Estimate) -> Cell| Column {
+fn table(fit: &Fit, variant: &Outcome) -> Table {
+    let end =
+        |estimate: &Estimate, end| Cell::from(value(estimate, end, variant).unwrap_or_else(|| estimate.unit.show(end)));
+    let column = |heading: &str, cell: &dyn Fn(&Estimate) -> Cell| Column {
         heading: heading.into(),
         numeric: true,
         cells: fit.estimates.iter().map(cell).collect(),
@@ -88,20 +100,20 @@ fn table(fit: &Fit) -> Table {
         key: "setting".into(),
         rows: fit.estimates.iter().map(|estimate| Row { label: estimate.path.clone(), pen: None }).collect(),
         columns: vec![
-            column("best", |estimate| Cell::toned(&estimate.setting.text, Tone::Plain)),
-            column("from", |estimate| Cell::figure(estimate.range.0, None, estimate.unit)),
-            column("to", |estimate| Cell::figure(estimate.range.1, None, estimate.unit)),
+            column("best", &|estimate| best(estimate, variant).into()),
+            column("from", &|estimate| end(estimate, estimate.range.0)),
+            column("to", &|estimate| end(estimate, estimate.range.1)),
         ],
     }
 }
 
-pub fn as_json(fit: &Fit) -> Value {
+pub fn as_json(fit: &Fit, variant: &Outcome) -> Value {
     let unknown = |estimate: &Estimate| {
         let trades_with = estimate.trades_with.map(|other| &fit.estimates[other].path);
         let about = json!({ "range": estimate.range, "at_edge": estimate.is_at_edge, "uninformed": estimate.is_uninformed, "trades_with": trades_with });
         (estimate.path.clone(), about)
     };
-    let curves = fit.overlays.iter().map(|overlay| {
+    let curves = variant.overlays.iter().map(|overlay| {
 json!({ "path": overlay.label, "error": overlay.error, "times": overlay.times, "observed": overlay.observed, "simulated": overlay.simulated })
 });
     json!({

@@ -57,7 +57,7 @@ fn variant(study: &Study, index: usize) -> Value {
         Inquiry::Fit(fits) => {
             object["passed"] = json!(fits[index].fits);
             object["answer"] = fitted(&fits[index]);
-            object["fit"] = super::fit::as_json(&fits[index]);
+            object["fit"] = super::fit::as_json(&fits[index], outcome);
         }
         Inquiry::Sweep(sweep) => {
             let point = &sweep.points[index];
@@ -85,6 +85,8 @@ fn describe_outcome(outcome: &Outcome, object: &mut Value) {
     object["runs"] = json!(outcome.runs());
     object["too_short"] = json!(super::cautions::is_too_short(outcome));
     object["placeholders"] = settings(&outcome.scenario.placeholders);
+    object["start_time"] = json!(outcome.scenario.start_time.0.map(|start| start.to_string()));
+    object["notes"] = super::cautions::on_data(outcome).map(String::as_str).collect();
     object["checks"] = outcome.checks.iter().map(check).collect();
     object["findings"] = measured.findings.iter().map(finding).collect();
     outcome.uncertainty.iter().for_each(|it| object["uncertainty"] = super::uncertainty::as_json(it));

@@ -6,7 +6,7 @@ use super::text::{clip, counted, listed, printable};
 use super::{plan, told_one_by_one};
 use crate::base::path::Path;
 use crate::base::statistics::{Moments, Quantiles};
-use crate::base::units::{Unit, show_moment, show_time};
+use crate::base::units::{Unit, show_time};
 use crate::results::{Inquiry, Live, Outcome, Results, Study, Sweep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,9 +44,13 @@ impl Verdict {
             Inquiry::Sweep(sweep) => Self::of_sweep(study, sweep),
             Inquiry::Fix(fix) => super::fix::verdict(study, fix),
             Inquiry::Fit(fits) => {
-                let best = fits.iter().min_by(|a, b| a.error.total_cmp(&b.error)).expect("there is a variant");
+                let (best, variant) = fits
+                    .iter()
+                    .zip(&study.variants)
+                    .min_by(|a, b| a.0.error.total_cmp(&b.0.error))
+                    .expect("there is a variant");
                 let standing = if best.fits { Standing::Met } else { Standing::Failed };
-                Self { standing, headline: super::fit::headline(best), caveat: super::fit::caveat(best) }
+                Self { standing, headline: super::fit::headline(best, variant), caveat: super::fit::caveat(best) }
             }
             Inquiry::Plan(searches) => Self {
                 standing: if study.passed() { Standing::Met } else { Standing::Failed },
@@ -304,7 +308,7 @@ pub fn story(outcome: &Outcome) -> String {
         let backlog = Unit::Count.show(results.value("total.backlog_max"));
         sentences.push(format!("Backlog peaked at {backlog}; p99 latency {}.", Unit::Seconds.show(p99)));
         if let Some(worst) = outcome.measured.worst_stretch.filter(|worst| worst.p99 >= WORTH_TELLING * p99) {
-            let (from, to) = (show_moment(worst.from), show_moment(worst.to));
+            let (from, to) = (outcome.scenario.start_time.show(worst.from), outcome.scenario.start_time.show(worst.to));
             sentences.push(format!(
                 "In the worst stretch, from {from} to {to}, the p99 was {}.",
                 Unit::Seconds.show(worst.p99)

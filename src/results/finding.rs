@@ -2,7 +2,8 @@
 
 use super::{Figure, Remedy};
 use crate::base::path::Path;
-use crate::base::units::{Unit, show_moment};
+use crate::base::stamp::StartTime;
+use crate::base::units::Unit;
 
 /// How many remedies a finding advises.
 const ADVISED: usize = 3;
@@ -51,6 +52,7 @@ pub struct Finding {
     /// When it began and ended, in seconds.
     pub since: f64,
     pub until: f64,
+    pub start_time: StartTime,
     /// Its share of the waiting that all causes led to. An effect has none.
     pub explains: Option<f64>,
     /// The kind of finding that set it off, and when that began.
@@ -84,7 +86,7 @@ impl Finding {
 
     /// When it was, as in "from 2m to 2m30s".
     pub fn dates(&self) -> String {
-        format!("from {} to {}", show_moment(self.since), show_moment(self.until))
+        format!("from {} to {}", self.start_time.show(self.since), self.start_time.show(self.until))
     }
 
     /// The evidence and the results that bear it out, with no final full stop.
@@ -107,7 +109,11 @@ impl Finding {
         };
         Some(match &self.follows {
             Some((kind, since)) => {
-                format!("{explains}. It follows from the {} finding at {}", kind.replace('-', " "), show_moment(*since))
+                format!(
+                    "{explains}. It follows from the {} finding at {}",
+                    kind.replace('-', " "),
+                    self.start_time.show(*since)
+                )
             }
             None => explains,
         })

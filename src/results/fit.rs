@@ -6,7 +6,7 @@ use crate::base::units::Unit;
 #[derive(Clone, Debug)]
 pub struct Fit {
     pub estimates: Vec<Estimate>,
-    pub overlays: Vec<Overlay>,
+
     /// The root mean square difference between the curves, as a share of how much the recorded ones vary.
     pub error: f64,
     /// The same between runs that differ only in their seeds.
@@ -18,6 +18,8 @@ pub struct Fit {
 #[derive(Clone, Debug)]
 pub struct Estimate {
     pub path: String,
+    /// Whether it is a moment of the run, which a clock can show.
+    pub is_moment: bool,
     pub unit: Unit,
     pub setting: Setting,
     /// The values that fit nearly as well, with the other unknowns readjusted.
@@ -41,4 +43,6 @@ pub struct Overlay {
     pub error: f64,
     /// The root mean square difference, in the curve's own unit.
     pub typical_miss: f64,
+    /// On how the file was read.
+    pub notes: Vec<String>,
 }

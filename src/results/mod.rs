@@ -66,6 +66,8 @@ pub struct Outcome {
     pub checks: Vec<Check>,
     /// Only `run` and `plan` work it out, and only with `[uncertain]`.
     pub uncertainty: Option<Uncertainty>,
+    /// One for each recorded graph of the scenario.
+    pub overlays: Vec<Overlay>,
 }
 
 impl Outcome {

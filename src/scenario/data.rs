@@ -9,17 +9,21 @@ use super::values;
 use crate::base::problem::{Problem, Source};
 use crate::base::random::TimeTaken;
 use crate::base::time::Time;
-use crate::recorded::{self, Curve};
+use crate::recorded::{self, Curve, Noted, Recording};
 
-/// By file, column, and the option that says how to read it.
-type Parsed<How, T> = Mutex<BTreeMap<(String, Option<String>, Option<How>), T>>;
+/// By file, column, and the options that say how to read it.
+type Parsed<How, T> = Mutex<BTreeMap<(String, Option<String>, How), T>>;
+
+type CounterAndWindow = (Option<bool>, Option<Time>);
 
 #[derive(Debug, Default)]
 pub struct DataFiles {
     /// Where their paths start.
     pub directory: PathBuf,
-    samples: Parsed<Time, TimeTaken>,
-    rates: Parsed<bool, Arc<Curve>>,
+    sources: Mutex<BTreeMap<String, Arc<Source>>>,
+    samples: Parsed<Option<Time>, Noted<TimeTaken>>,
+    recordings: Parsed<Option<String>, Arc<Recording>>,
+    rates: Parsed<CounterAndWindow, Noted<Arc<Curve>>>,
     bodies: Parsed<(), Arc<[String]>>,
 }
 
@@ -28,45 +32,71 @@ impl DataFiles {
         Self { directory, ..Self::default() }
     }
 
+    /// The text is kept, because a pipe can be read only once.
+    pub fn source(&self, name: &str) -> Result<Arc<Source>, Problem> {
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = sources.get(name) {
+            return Ok(known.clone());
+        }
+        let source = Source::read(&if name == "-" { name.into() } else { self.directory.join(name) })?;
+        Ok(sources.entry(name.into()).or_insert(source).clone())
+    }
+
     /// Reads the file that a `{ samples = ... }` table names.
-    pub fn samples(&self, setting: &Node) -> Result<TimeTaken, Problem> {
+    pub fn samples(&self, setting: &Node) -> Result<Noted<TimeTaken>, Problem> {
         let one = |node: &Node| {
             let one = Node::new(Value::Text(format!("1{}", values::text(node)?.trim())), &node.origin);
             values::duration(&one).map_err(|_| node.problem(format!("expected a unit such as \"ms\", found {node}")))
         };
         let unit = setting.get("unit").map(one).transpose()?;
-        self.once(&self.samples, setting, "samples", unit, |file, column, unit| {
-            Ok(TimeTaken::Samples(recorded::samples(file, column, unit)?.into()))
+        self.once(&self.samples, setting, "samples", unit, |source, column| {
+            let Noted { value, notes } = recorded::samples(source, column, unit)?;
+            Ok(Noted { value: TimeTaken::Samples(value.into()), notes })
         })
     }
 
-    /// Reads the file that a `{ trace = ... }` table names.
-    pub fn rates(&self, setting: &Node) -> Result<Arc<Curve>, Problem> {
-        let counter = setting.get("counter").map(values::flag).transpose()?;
-        self.once(&self.rates, setting, "trace", counter, |file, column, counter| {
-            recorded::rates(file, column, counter).map(Arc::new)
+    /// Reads the file that a `{ trace = ... }` table names. If it holds several series, it takes the one for `result`.
+    pub fn recording(&self, setting: &Node, result: Option<&str>) -> Result<Arc<Recording>, Problem> {
+        let how = match result {
+            Some(path) => format!("choose one with --column {path}=NAME, or with `column` in [observed]"),
+            None => "choose one with column = \"...\" beside `trace`".into(),
+        };
+        self.once(&self.recordings, setting, "trace", result.map(String::from), |source, column| {
+            Recording::read(source, column, result, &how).map(Arc::new)
+        })
+    }
+
+    /// The same, as a producer's rates.
+    pub fn rates(
+        &self,
+        setting: &Node,
+        counter: Option<bool>,
+        window: Option<Time>,
+    ) -> Result<Noted<Arc<Curve>>, Problem> {
+        self.once(&self.rates, setting, "trace", (counter, window), |_, _| {
+            let Noted { value, notes } = self.recording(setting, None)?.rates(counter, window)?;
+            Ok(Noted { value: Arc::new(value), notes })
         })
     }
 
     /// Reads the file that a `{ file = ... }` table names. Empty lines are left out.
     pub fn bodies(&self, setting: &Node) -> Result<Arc<[String]>, Problem> {
-        self.once(&self.bodies, setting, "file", None, |file, _, _| {
-            let source = Source::read(file)?;
+        self.once(&self.bodies, setting, "file", (), |source, _| {
             let bodies = Vec::from_iter(source.text.lines().filter(|line| !line.trim().is_empty()).map(String::from));
             match bodies.is_empty() {
-                true => Err(Problem::new(format!("{} is empty", file.display())).help("put one body on each line")),
+                true => Err(Problem::new(format!("{} is empty", source.name)).help("put one body on each line")),
                 false => Ok(bodies.into()),
             }
         })
     }
 
-    fn once<How: Copy + Ord, T: Clone>(
+    fn once<How: Ord, T: Clone>(
         &self,
         parsed: &Parsed<How, T>,
         setting: &Node,
         file_key: &str,
-        how: Option<How>,
-        parse: impl FnOnce(&std::path::Path, Option<&str>, Option<How>) -> Result<T, Problem>,
+        how: How,
+        parse: impl FnOnce(&Arc<Source>, Option<&str>) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
         let option = |key| setting.get(key).map(values::text).transpose();
         let key = (option(file_key)?.unwrap_or_default(), option("column")?, how);
@@ -75,7 +105,7 @@ impl DataFiles {
             return Ok(known.clone());
         }
         let locate = |problem: Problem| Problem { origin: problem.origin.or(Some(setting.origin.clone())), ..problem };
-        let value = parse(&self.directory.join(&key.0), key.1.as_deref(), how).map_err(locate)?;
+        let value = self.source(&key.0).and_then(|source| parse(&source, key.1.as_deref())).map_err(locate)?;
         Ok(parsed.entry(key).or_insert(value).clone())
     }
 }

@@ -21,7 +21,7 @@ pub(super) type KeyNames = BTreeSet<&'static str>;
 #[derive(Clone, Debug)]
 pub struct ScenarioFile {
     root: Node,
-    data: Arc<DataFiles>,
+    pub(super) data: Arc<DataFiles>,
     dialects: Dialects,
     /// The names of all keys, to tell them from the names that the user chose.
     pub(super) key_names: Arc<KeyNames>,
@@ -110,6 +110,18 @@ impl ScenarioFile {
 
     pub(super) fn directory(&self) -> &std::path::Path {
         &self.data.directory
+    }
+
+    /// The change that adds a recorded graph, from `--observed LABEL=FILE`. That file's path starts at the current directory.
+    pub fn observing(&self, option: &Override, column: Option<&str>) -> Override {
+        let file = std::path::Path::new(&option.value);
+        let file = super::relocate::relative(file, self.directory())
+            .or_else(|| std::path::absolute(file).ok().filter(|_| option.value != "-"))
+            .map_or(option.value.clone(), |file| file.to_string_lossy().into());
+        let entries = [("trace", &*file)].into_iter().chain(column.map(|column| ("column", column)));
+        let (path, value) =
+            (Path::new(&[top::OBSERVED.name, &option.path]), toml_edit::InlineTable::from_iter(entries));
+        Override { path: path.to_string(), value: value.to_string(), origin: option.origin.clone() }
     }
 
     /// `base`, then the file's variants in order.

@@ -15,6 +15,7 @@ mod placeholders;
 pub mod range;
 pub mod read;
 pub mod reference;
+mod relocate;
 mod rewrite;
 pub mod routing;
 pub mod schema;

@@ -1,17 +1,19 @@
 //! Writes a scenario's changes into its file's own text, which keeps its comments and its layout.
 
+use std::io;
 use std::path::Path as FilePath;
 
-use toml_edit::visit_mut::{VisitMut, visit_table_like_kv_mut};
-use toml_edit::{DocumentMut, Item, KeyMut, Table, Value};
+use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::file::UNSET;
+use super::relocate::relocate;
 use super::tree::NAMED_SECTIONS;
 use super::{BASE, Scenario, ScenarioFile};
 
 impl ScenarioFile {
     /// The text of a file, to be saved in `folder`, whose base is `scenario`, which was made from `variant`.
-    pub fn rewritten(&self, variant: &str, scenario: &Scenario, folder: &FilePath) -> String {
+    /// The data files that it needs are copied there.
+    pub fn rewritten(&self, variant: &str, scenario: &Scenario, folder: &FilePath) -> io::Result<String> {
         match variant {
             BASE => self.changed(self.document(), scenario, folder),
             _ => self.rewritten_alone(variant, scenario, folder),
@@ -19,7 +21,7 @@ impl ScenarioFile {
     }
 
     /// The same with no variants. They are changes to the old base, so they could undo the new values or clash with them.
-    pub fn rewritten_alone(&self, variant: &str, scenario: &Scenario, folder: &FilePath) -> String {
+    pub fn rewritten_alone(&self, variant: &str, scenario: &Scenario, folder: &FilePath) -> io::Result<String> {
         let mut document = self.document();
         let mut variants = std::mem::take(self.child(document.as_item_mut(), "variant"));
         let expect = std::mem::take(self.child(self.child(&mut variants, variant), "expect"));
@@ -33,10 +35,10 @@ impl ScenarioFile {
         self.text().parse().expect("the file has been read once")
     }
 
-    fn changed(&self, mut document: DocumentMut, scenario: &Scenario, folder: &FilePath) -> String {
+    fn changed(&self, mut document: DocumentMut, scenario: &Scenario, folder: &FilePath) -> io::Result<String> {
         let changes = scenario.overrides.iter().map(|(path, value)| (path, value.as_str()));
         for (path, value) in changes.chain(scenario.idle.iter().map(|path| (path, UNSET))) {
-            if let [section, name, _, ..] = &path.0[..]
+            if let [section, name, ..] = &path.0[..]
                 && NAMED_SECTIONS.contains(&section.as_str())
                 && let Item::Table(tables) = self.child(document.as_item_mut(), section)
             {
@@ -53,8 +55,8 @@ impl ScenarioFile {
             *slot = value.parse::<Value>().ok().filter(|_| value != UNSET).map_or(Item::None, Item::Value);
             slot.as_value_mut().zip(decor).into_iter().for_each(|(new, decor)| *new.decor_mut() = decor);
         }
-        Relocate { from: self.directory(), to: folder }.visit_document_mut(&mut document);
-        document.to_string()
+        relocate(&mut document, &self.data, folder)?;
+        Ok(document.to_string())
     }
 
     /// Makes the entry if there is none. Our own keys may have been typed in another letter case.
@@ -74,28 +76,4 @@ impl ScenarioFile {
         let key = typed.unwrap_or(key).to_string();
         &mut item[&key]
     }
-}
-
-/// Makes the paths of data files lead to the same files from another folder.
-struct Relocate<'a> {
-    from: &'a FilePath,
-    to: &'a FilePath,
-}
-
-impl VisitMut for Relocate<'_> {
-    fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
-        let is_path = ["trace", "samples", "file"].iter().any(|name| key.get().eq_ignore_ascii_case(name));
-        let moved =
-            |path: &str| Some(relative(&self.from.join(path).canonicalize().ok()?, &self.to.canonicalize().ok()?));
-        match item.as_str().filter(|_| is_path).and_then(moved) {
-            Some(path) => *item = toml_edit::value(path.to_string_lossy().as_ref()),
-            None => visit_table_like_kv_mut(self, key, item),
-        }
-    }
-}
-
-/// The way from `folder` to `file`. Both must be canonical.
-fn relative(file: &FilePath, folder: &FilePath) -> std::path::PathBuf {
-    let shared = file.iter().zip(folder).take_while(|(a, b)| a == b).count();
-    folder.iter().skip(shared).map(|_| "..".as_ref()).chain(file.iter().skip(shared)).collect()
 }

@@ -11,8 +11,9 @@ use crate::base::path::Path;
 use crate::base::problem::{Origin, Problem, Source};
 
 /// The top-level tables whose keys are names that the user chose.
-pub const NAMED_SECTIONS: &[&str] =
-    &["exchange", "queue", "topic", "producer", "consumer", "service", "event", "variant", "window", "alert"];
+pub const NAMED_SECTIONS: &[&str] = &[
+    "exchange", "queue", "topic", "producer", "consumer", "service", "event", "variant", "window", "alert", "observed",
+];
 
 /// Settings whose table is one value, so that an override replaces it whole.
 const TIME_TAKEN_KEYS: &[&str] = &["processing", "latency", "hop", "overhead", "think", "backoff"];
@@ -184,7 +185,9 @@ impl Node {
         let is_time_taken = path.0.len() > 2 && TIME_TAKEN_KEYS.contains(&path.last())
             || path.0.ends_with(&["broker".into(), "rtt".into()]);
         // Another file has its own columns and scale.
-        let is_trace = path.0.len() > 2 && path.last() == "rate" && self.get("trace").is_some();
+        let holds_a_file = matches!(&path.0[..], [_, _, .., key] if key == "rate")
+            || matches!(&path.0[..], [key, _] if key == "observed");
+        let is_trace = holds_a_file && self.get("trace").is_some();
         match self.entries() {
             Some(entries) if !entries.is_empty() && !is_time_taken && !is_trace => {
                 entries.iter().flat_map(|(key, node)| node.settings(&path.child(key))).collect()

@@ -5,7 +5,7 @@ use super::read::{Context, Read};
 use super::tree::{Node, Value};
 use super::{Kind, UNLIMITED, values};
 use crate::base::random::TimeTaken;
-use crate::base::time::Time;
+use crate::base::time::{NEVER, Time};
 
 pub trait ValueType: Described {
     type Value;
@@ -64,7 +64,11 @@ impl<T> ValueType for Plain<T> {
 pub struct InContext<T>(pub fn(&Node, &Context) -> Read<T>);
 
 pub const TIME_TAKEN: InContext<TimeTaken> =
-    InContext(|node, context| values::time_taken(node, |setting| context.data.samples(setting)));
+    InContext(|node, context| values::time_taken(node, |setting| Ok(context.noted(context.data.samples(setting)?))));
+/// A time since the start of the run, or a clock time.
+pub const MOMENT: InContext<Time> = InContext(super::read::clock::moment);
+pub const MOMENT_OR_NEVER: InContext<Time> =
+    InContext(|node, context| if values::is_unlimited(node) { Ok(NEVER) } else { MOMENT.read(node, context) });
 /// The name of a queue or a topic, whichever the broker has, read as the index of a queue.
 pub const DESTINATION: InContext<usize> = InContext(|node, context| context.find("queue", node));
 

@@ -22,7 +22,8 @@ use rayon::prelude::*;
 pub use self::agreement::agreement;
 pub use self::check::{Lint, check};
 pub use self::compare::compare;
-pub use self::fit::{Fitting, Observed};
+pub use self::fit::Fitting;
+use self::fit::Observed;
 pub use self::fix::Fixing;
 pub use self::plan::Question;
 pub use self::size::Size;
@@ -35,7 +36,7 @@ use crate::base::problem::Problem;
 use crate::base::random::Draw;
 use crate::engine::metrics::{TraceWriter, blank_results};
 pub use crate::engine::sim::Watch;
-use crate::results::{Measured, Outcome};
+use crate::results::{Measured, Outcome, Overlay};
 use crate::scenario::Scenario;
 
 /// Is told each share of the whole work that gets done.
@@ -47,6 +48,7 @@ pub struct Trial {
     pub name: String,
     pub scenario: Scenario,
     pub expectations: Vec<Expectation>,
+    observed: Vec<Observed>,
     size: Size,
 }
 
@@ -56,7 +58,7 @@ impl Trial {
         let expectations = scenario.expect.iter().map(|condition| Expectation::new(condition, &results));
         let (expectations, size) = (expectations.collect::<Result<_, _>>()?, Size::of(&scenario, &results));
         size.check()?;
-        Ok(Self { name: name.into(), scenario, expectations, size })
+        Ok(Self { name: name.into(), observed: Observed::all(&scenario)?, scenario, expectations, size })
     }
 
     /// Simulates all of the scenario's `runs`.
@@ -102,6 +104,10 @@ impl Trial {
         Ok(summary.expect("there is at least one run"))
     }
 
+    fn overlays(&self, outcome: &Outcome) -> Vec<Overlay> {
+        self.observed.iter().map(|observed| observed.overlay(outcome)).collect()
+    }
+
     fn judged(&self, summary: Summary) -> Outcome {
         let (measured, per_run) = summary.finish();
         self.judge(measured, per_run)
@@ -115,7 +121,9 @@ impl Trial {
             per_run,
             checks: Vec::new(),
             uncertainty: None,
+            overlays: Vec::new(),
         };
+        outcome.overlays = self.overlays(&outcome);
         outcome.checks =
             self.expectations.iter().map(|expectation| expectation.judge(&outcome, &self.expectations)).collect();
         outcome.measured.samples = Default::default();

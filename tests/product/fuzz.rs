@@ -142,7 +142,7 @@ proptest! {
     fn a_recording_is_refused_or_is_a_curve(text in recording(), counter: bool) {
         let desk = Desk::new();
         let file = desk.write("data", text).path("data");
-        if let Some(curve) = accepted(queuelab::recorded::observed(&file, "total.lost", None, counter)) {
+        if let Some(curve) = accepted(observed(&file, "total.lost", None, counter)) {
             prop_assert!(curve.times.len() == curve.values.len() && curve.times.is_sorted_by(|a, b| a < b));
             prop_assert!(curve.values.iter().all(|value| *value >= 0.0 && (value * value).is_finite()));
         }
@@ -153,7 +153,7 @@ proptest! {
 
     #[test]
     fn definitions_are_refused_or_give_a_scenario_and_never_a_password(file in definitions()) {
-        let imported = queuelab::brokers::rabbitmq::import::import(&[Source::new("definitions.json", file.to_string())], None, None);
+        let imported = queuelab::brokers::import::import(&[Source::new("definitions.json", file.to_string())], &Default::default());
         if let Ok(text) = &imported {
             prop_assert!(ScenarioFile::parse(text).and_then(|file| file.scenario(BASE, &[])).is_ok(), "{text}");
         }

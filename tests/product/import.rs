@@ -14,13 +14,6 @@ fn with_spring(file: &str, text: &str, options: &[&str]) -> Ran {
     Desk::new().write(file, text).run_with_input(&[&["import", "-", file], options].concat(), ONE_QUEUE)
 }
 
-#[track_caller]
-fn scenario(ran: &Ran) -> Value {
-    assert_eq!(ran.status, 0, "{}", ran.err);
-    assert_eq!(on_text("check", ran.out.as_str(), &[]).status, 0);
-    toml::from_str(&ran.out).unwrap()
-}
-
 fn names(section: &Value) -> Vec<&str> {
     section.as_object().unwrap().keys().map(String::as_str).collect()
 }
@@ -47,7 +40,7 @@ fn policies_resolve_as_on_the_broker() {
         "parameters": [{ "component": "operator_policy", "name": "cap",
             "value": { "pattern": "^[cq]", "apply-to": "queues", "definition": { "max-length": 15 } } }],
     });
-    let made = scenario(&import(&file, &[]));
+    let made = imported(&import(&file, &[]));
     assert_eq!(made["broker"]["version"], "3.13");
     let expected = json!({
         "classic": { "type": "classic", "dead_letter_exchange": "amq.fanout", "ttl": "1s", "expires": "1m",
@@ -73,7 +66,7 @@ fn traffic_enters_by_the_real_exchanges_and_spares_delay_and_dead_letter_queues(
             bound("amq.direct", "queue", "grave", "mail")],
     });
     let ran = import(&file, &[]);
-    let made = scenario(&ran);
+    let made = imported(&ran);
     assert_eq!(names(&made["consumer"]), ["mail", "work"]);
     assert_eq!(made["producer"]["work"]["exchange"], "amq.topic");
     let queues = &run_text(ran.out, &["--set", "consumer.mail.instances=0"]).results()["queue"];
@@ -88,8 +81,8 @@ fn several_vhosts_need_a_choice() {
     });
     import(&file, &[]).assert_refused(&["`a`, `b`", "--vhost"]);
     import(&file, &["--vhost", "c"]).assert_refused(&["`a`, `b`"]);
-    assert_eq!(scenario(&import(&file, &["--vhost", "a"]))["queue"], json!({ "x": { "type": "quorum" } }));
-    assert_eq!(scenario(&import(&file, &["--vhost", "b"]))["queue"], json!({ "y": { "type": "classic" } }));
+    assert_eq!(imported(&import(&file, &["--vhost", "a"]))["queue"], json!({ "x": { "type": "quorum" } }));
+    assert_eq!(imported(&import(&file, &["--vhost", "b"]))["queue"], json!({ "y": { "type": "classic" } }));
 }
 
 #[test]
@@ -101,7 +94,7 @@ fn what_is_missing_or_not_modelled_is_listed_and_names_stay_text() {
         "bindings": [bound("amq.direct", "queue", "absent", "k"), bound("amq.direct", "queue", name, name)],
     });
     let ran = import(&file, &[]);
-    let made = scenario(&ran);
+    let made = imported(&ran);
     assert_eq!(names(&made["queue"]), [name]);
     assert_eq!(made["producer"][name]["routing_key"], name);
     assert_eq!(made["exchange"]["gone"], json!({}));
@@ -152,8 +145,8 @@ fn yaml_and_properties_give_the_same_consumer() {
     let properties = lines.map(|line| format!("spring.rabbitmq.listener.simple.{line}\n")).concat();
     let expected = json!({ "from": "jobs", "processing": "10ms", "instances": 2, "prefetch": 20, "on_failure": "reject",
         "autoscale": { "kind": "spring", "max": 8 }, "batch": { "size": 20, "wait": "1s" } });
-    assert_eq!(scenario(&with_spring("a.yml", yaml, &[]))["consumer"]["jobs"], expected);
-    assert_eq!(scenario(&with_spring("a.properties", &properties, &[]))["consumer"]["jobs"], expected);
+    assert_eq!(imported(&with_spring("a.yml", yaml, &[]))["consumer"]["jobs"], expected);
+    assert_eq!(imported(&with_spring("a.properties", &properties, &[]))["consumer"]["jobs"], expected);
 }
 
 #[test]
@@ -162,7 +155,7 @@ fn each_boot_counts_retries_its_own_way() {
         let text = format!("spring.rabbitmq.listener.simple.retry: {{ enabled: true, initial-interval: 250, {more} }}");
         with_spring("a.yml", &text, options)
     };
-    let retry = |more, options| scenario(&retrying(more, options))["consumer"]["jobs"]["retry"].take();
+    let retry = |more, options| imported(&retrying(more, options))["consumer"]["jobs"]["retry"].take();
     let expected = json!({ "attempts": 5, "via": "sleep", "base": "250ms", "multiplier": 1.0, "cap": "10s" });
     assert_eq!(retry("max-attempts: 5", &[]), expected);
     assert_eq!(retry("max-retries: 5", &[])["attempts"], 6);
@@ -173,7 +166,7 @@ fn each_boot_counts_retries_its_own_way() {
 
 #[test]
 fn ack_modes_and_values_that_only_the_environment_has() {
-    let made = |line| scenario(&with_spring("a.properties", &format!("spring.rabbitmq.listener.simple.{line}"), &[]));
+    let made = |line| imported(&with_spring("a.properties", &format!("spring.rabbitmq.listener.simple.{line}"), &[]));
     assert_eq!(made("acknowledge-mode=NONE")["consumer"]["jobs"]["auto_ack"], true);
     assert_eq!(made("acknowledge-mode=auto")["consumer"]["jobs"]["on_failure"], "requeue");
     assert_eq!(made("prefetch=${PREFETCH}")["placeholders"]["consumer.jobs.prefetch"], 250);
@@ -204,7 +197,7 @@ fn a_profile_may_be_an_expression() {
             "spring.profiles.active: prod\n---\nspring.config.activate.on-profile: '{profile}'\n\
             spring.rabbitmq.listener.simple.prefetch: 7\n"
         );
-        assert_eq!(scenario(&with_spring("a.yml", &yaml, &[]))["consumer"]["jobs"]["prefetch"], prefetch, "{profile}");
+        assert_eq!(imported(&with_spring("a.yml", &yaml, &[]))["consumer"]["jobs"]["prefetch"], prefetch, "{profile}");
     }
 }
 
@@ -212,4 +205,63 @@ fn a_profile_may_be_an_expression() {
 fn a_pattern_that_backtracks_is_refused() {
     let policy = json!({ "name": "slow", "pattern": "^(a|a)*\\1b$", "definition": {} });
     import(&json!({ "queues": [{ "name": "a".repeat(16) }], "policies": [policy] }), &[]).assert_refused(&["`slow`"]);
+}
+
+fn import_inputs(names: &[&str], options: &[&str]) -> Ran {
+    let files = Vec::from_iter(names.iter().map(|name| input(name)));
+    Desk::new().run(&Vec::from_iter(
+        ["import"].into_iter().chain(files.iter().map(String::as_str)).chain(options.iter().copied()),
+    ))
+}
+
+fn consumer(files: &[&str], options: &[&str]) -> Value {
+    imported(&import_inputs(&[&["one-queue.json"], files].concat(), options))["consumer"]["q"].take()
+}
+
+#[test]
+fn only_the_file_of_an_active_profile_loads_and_it_wins() {
+    let [plain, prod, test] =
+        ["profiles/application.yml", "profiles/application-prod.yml", "profiles/application-test.yml"];
+    let read = |files: &[&str], options| {
+        let consumer = consumer(files, options);
+        json!([consumer["instances"], consumer["prefetch"], consumer["auto_ack"]])
+    };
+    assert_eq!(read(&[prod, test, plain], &[]), json!([16, 250, null]));
+    assert_eq!(read(&[plain, test, prod], &["--profile", "test"]), json!([1, 1, true]));
+    assert_eq!(read(&[prod], &[]), json!([16, 250, null]));
+    import_inputs(&["one-queue.json", prod, test], &[]).assert_refused(&["--profile"]);
+    import_inputs(&["one-queue.json", plain, prod], &["--profile", "prd"]).assert_refused(&["`prod`"]);
+}
+
+#[test]
+fn spring_files_mean_what_they_mean_to_spring() {
+    for (file, key, expected) in [
+        ("cloud-stream.yml", "/instances", json!(8)),
+        ("cloud-stream.yml", "/prefetch", json!(5)),
+        ("cloud-stream.yml", "/on_failure", json!("reject")),
+        ("cloud-platform.yml", "/instances", json!(2)),
+        ("comment-rule.properties", "/instances", json!(8)),
+        ("profile-group.yml", "/instances", json!(16)),
+        ("multiplier-zero.properties", "/retry/multiplier", json!(1.0)),
+        ("latin1.properties", "/prefetch", json!(5)),
+        ("max-attempts-int-max.properties", "/retry/attempts", json!("unlimited")),
+    ] {
+        assert_eq!(consumer(&[file], &[]).pointer(key), Some(&expected), "{file}");
+    }
+}
+
+#[test]
+fn exports_mean_what_they_mean_to_the_broker() {
+    for (file, key, expected) in [
+        ("internal-dlx.json", "/queue/orders.failed/bind", json!([{ "exchange": "orders.dlx", "key": "o" }])),
+        ("internal-dlx.json", r#"/placeholders/exchange."orders.dlx".type"#, json!("direct")),
+        ("legacy-classic-in-quorum-vhost.json", "/queue/old", json!({ "type": "classic", "max_priority": 10 })),
+        ("leader-locator-3.13.json", "/queue/q", json!({ "type": "classic" })),
+        ("timeout-and-delayed-retry.json", "/broker/consumer_timeout", json!("2m")),
+        ("timeout-and-delayed-retry.json", "/queue/q/delayed_retry", json!({ "min": "5s", "max": "1m" })),
+        ("operator-policy-pairs.json", "/queue/work/max_length", json!(5000)),
+        ("pcre-pattern.json", "/queue/q/max_length", json!(5)),
+    ] {
+        assert_eq!(imported(&import_inputs(&[file], &[])).pointer(key), Some(&expected), "{file}");
+    }
 }

@@ -1,10 +1,10 @@
 //! Traffic, curves and handler times from files.
 
 use queuelab::base::time::seconds;
-use queuelab::recorded::{Curve, observed};
+use queuelab::recorded::Curve;
 use queuelab::scenario::ScenarioFile;
 
-use crate::support::{Desk, Ran, SMALL, run_text};
+use crate::support::{Desk, Ran, SMALL, observed, run_text};
 
 const STEPS: &str = "time,rate\n0,10\n2,0\n4,50\n6,20\n";
 const RANGE_QUERY: &str = r#"{"status":"success","data":{"resultType":"matrix","result":[
@@ -47,10 +47,10 @@ fn a_constant_producer_sends_the_integral_of_its_trace() {
 }
 
 #[test]
-fn a_counter_must_be_declared_and_may_reset() {
+fn a_counter_may_reset() {
     let with = |rest: &str| run(RANGE_QUERY, &format!("{{ trace = 'data'{rest} }}"), "", &[]);
     with("").assert_refused(&["column = \"...\"", "sent_total{queue=\"a\"}", "sent_total{queue=\"b\"}"]);
-    with(", column = 'b'").assert_refused(&["counter = true"]);
+    assert_eq!(created(with(", column = 'b'")), 4.0);
     assert_eq!(created(with(", column = 'queue=a', counter = true")), 50.0);
     assert_eq!(curve(RANGE_QUERY, Some("a"), true), Ok((vec![0.0, 2.0], vec![20.0, 5.0])));
 }
@@ -108,7 +108,7 @@ fn exports_in_every_form_give_the_same_curve() {
 #[test]
 fn series_csv_keeps_its_times_and_asks_for_a_variant() {
     let data = "variant,time,x,\"queue.\"\"a.b\"\".ready\"\nbase,0.5,1,2\nbase,1,3,4\nfix,0.5,5,6\nfix,1,7,8\n";
-    assert!(curve(data, None, false).unwrap_err().contains("--column queue.\"a.b\".ready=NAME"));
+    assert!(curve(data, None, false).unwrap_err().contains("choose one"));
     assert_eq!(curve(data, Some("fix"), false), Ok((vec![0.5, 1.0], vec![6.0, 8.0])));
     assert_eq!(curve(data, Some("base:x"), false), Ok((vec![0.5, 1.0], vec![1.0, 3.0])));
 }
@@ -116,11 +116,11 @@ fn series_csv_keeps_its_times_and_asks_for_a_variant() {
 #[test]
 fn doubts_name_their_row() {
     for (rows, complaint) in [
-        ("0,1\n1,null\n", "row 3: `null` is a gap"),
+        ("0,1\n1,null\n2,\n3,\n4,\n5,NaN\n6,1\n", "row 7: `NaN` is in a gap"),
         ("0,1\n2,1\n1,1\n", "row 4: `1` is earlier"),
-        ("1700000000,1\n1700000015,1\n1700000030,1\n1700000090,1\n", "row 5: `1700000090` follows a gap"),
+        ("1700000000,1\n1700000015,1\n1700000030,1\n1700000120,1\n", "row 5: `1700000120` follows a gap"),
         ("01/02/2024,1\n02/02/2024,1\n", "row 3: `02/02/2024` is ambiguous"),
-        ("0,950\n1,\"1,234\"\n", "row 3: `1,234` is ambiguous"),
+        ("0;950\n1;1,234\n", "row 3: `1,234` is ambiguous"),
         ("0,950\n1,1,234\n", "row 3 has 3 cells"),
         ("0,5m\n1,6m\n", "row 2: `5m` has an unknown or ambiguous unit"),
         ("0,5 req/m\n1,6\n", "row 3: `6` is ambiguous"),

@@ -1,6 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use assert_cmd::Command;
+use queuelab::base::problem::{Problem, Source};
+use queuelab::recorded::{Curve, Quantity, Recording};
 use serde_json::Value;
 
 /// A small healthy scenario. Keys appended to it land in the consumer's table.
@@ -109,4 +111,32 @@ pub fn on_text(command: &str, scenario: impl Into<Vec<u8>>, options: &[&str]) ->
 
 pub fn run_text(scenario: impl Into<Vec<u8>>, options: &[&str]) -> Ran {
     on_text("run", scenario, options)
+}
+
+/// A file's curve, as `fit` reads it.
+pub fn observed(file: &Path, result: &str, column: Option<&str>, counter: bool) -> Result<Curve, Problem> {
+    let recording = Recording::read(&Source::read(file)?, column, Some(result), "choose one")?;
+    let curve = if counter { recording.observed_counter()? } else { recording.levels(Quantity::PerSecond)? };
+    Ok(curve.value)
+}
+
+/// The path of a file in `tests/inputs`, which holds files as real tools write them.
+pub fn input(name: &str) -> String {
+    repository().join("tests/inputs").join(name).to_str().unwrap().into()
+}
+
+/// Imports files of these names and contents. An argument with no contents is an option.
+pub fn import_files(files: &[(&str, &str)]) -> Ran {
+    let desk = Desk::new();
+    files.iter().filter(|file| !file.1.is_empty()).for_each(|(name, text)| _ = desk.write(name, text));
+    desk.run(&Vec::from_iter(["import"].into_iter().chain(files.iter().map(|file| file.0))))
+}
+
+/// What `import` printed, once it has been seen to run.
+#[track_caller]
+pub fn imported(ran: &Ran) -> Value {
+    assert_eq!(ran.status, 0, "{}", ran.err);
+    let run = run_text(ran.out.as_str(), &[]);
+    assert_eq!(run.status, 0, "{}{}", run.err, ran.out);
+    toml::from_str(&ran.out).unwrap()
 }

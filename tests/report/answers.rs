@@ -92,6 +92,7 @@ fn windows_and_alerts_are_listed_and_marked() {
 fn a_finding_is_in_every_output_and_its_words_stay_text() {
     let mut base = outcome("base", 10);
     base.measured.findings.push(Finding {
+        start_time: Default::default(),
         kind: "requeue-spin",
         subject: path("queue.jobs"),
         since: 130.0,

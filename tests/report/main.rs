@@ -61,6 +61,7 @@ fn outcome(name: &str, rows: u32) -> Outcome {
         per_run: vec![Vec::new()],
         checks,
         uncertainty: None,
+        overlays: Vec::new(),
     };
     let totals = [
         ("messages", Count, 10e6),

@@ -2,7 +2,7 @@
 
 use super::run::{Rows, Run};
 use crate::base::path::Path;
-use crate::base::units::show_moment;
+use crate::base::stamp::StartTime;
 use crate::brokers::Cause;
 
 /// The other times of an incident are told from this share of its harm.
@@ -104,7 +104,7 @@ impl Incident {
     }
 
     /// A sentence on the other times that did a notable part of its harm. It starts with a full stop, or is empty.
-    pub fn recurrence(&self) -> String {
+    pub fn recurrence(&self, start: StartTime) -> String {
         let mut times = Vec::from_iter(self.again.iter().copied().filter(|it| it.1 < self.since || self.until < it.0));
         times.sort_by(|a, b| a.0.total_cmp(&b.0));
         times.dedup_by(|next, kept| {
@@ -118,7 +118,7 @@ impl Incident {
         let Some(worst) = times.iter().max_by(|a, b| a.2.total_cmp(&b.2)).filter(|_| is_notable) else {
             return String::new();
         };
-        let dates = format!("from {} to {}", show_moment(worst.0), show_moment(worst.1));
+        let dates = format!("from {} to {}", start.show(worst.0), start.show(worst.1));
         match times.len() {
             1 => format!(". It also happened {dates}"),
             count => format!(". It happened {count} other times, the worst of them {dates}"),

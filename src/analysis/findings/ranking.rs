@@ -67,10 +67,11 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
             explains: (!first.cause.is_effect() && whole > 0.0).then(|| (harm(group) / whole).min(1.0)),
             follows: trigger(first, &groups).map(|trigger| (trigger.cause.kind().into(), trigger.since)),
             is_fault: is_fault(first, &remedies),
-            evidence: first.evidence.clone() + &first.recurrence(),
+            evidence: first.evidence.clone() + &first.recurrence(run.scenario.start_time),
             totals: cited.collect(),
             usual_remedies: usual,
             remedies,
+            start_time: run.scenario.start_time,
             runs: 1,
         }
     };

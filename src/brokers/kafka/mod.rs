@@ -2,6 +2,7 @@
 
 mod capacity;
 pub mod client;
+mod import;
 mod lints;
 #[cfg(feature = "kafka")]
 pub mod live;
@@ -38,5 +39,5 @@ pub static DEFINITION: Definition = Definition {
     live: LiveSupport::Built(&live::MODE),
     #[cfg(not(feature = "kafka"))]
     live: LiveSupport::NeedsFeature { feature: "kafka", schemes: URL_SCHEMES },
-    import: None,
+    import: Some(&import::IMPORTER),
 };

@@ -1,7 +1,7 @@
 //! RabbitMQ, with classic and quorum queues.
 
 mod capacity;
-pub mod import;
+mod import;
 mod lints;
 mod remedies;
 
@@ -33,5 +33,5 @@ pub static DEFINITION: Definition = Definition {
     live: LiveSupport::Built(&live::MODE),
     #[cfg(not(feature = "amqp"))]
     live: LiveSupport::NeedsFeature { feature: "amqp", schemes: URL_SCHEMES },
-    import: Some(import::import),
+    import: Some(&import::IMPORTER),
 };

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
+use crate::base::stamp::StartTime;
 use crate::base::units::Unit;
 use crate::report::sweep;
 use crate::report::text::clip;
@@ -18,6 +19,8 @@ pub struct Axis {
     ticks: Vec<(f64, String)>,
     /// Places that have a name of their own.
     names: Vec<(f64, String)>,
+    /// Known only for an axis of clock time.
+    start: StartTime,
 }
 
 /// Spans that read as round on a clock, in seconds. Beyond both ends, steps are decimal.
@@ -27,8 +30,21 @@ const DAY: f64 = 86_400.0;
 
 impl Axis {
     /// From 0 to exactly `end` seconds.
-    pub fn time(end: f64) -> Self {
-        Self::stepped(end, round_step(end / 12.0, Unit::Seconds), Unit::Seconds)
+    pub fn time(end: f64, start: StartTime) -> Self {
+        let step = round_step(end / if start.0.is_some() { 8.0 } else { 12.0 }, Unit::Seconds);
+        let axis = Self::stepped(end, step, Unit::Seconds);
+        let Some(time_of_day) = start.time_of_day().filter(|_| step >= 1.0) else { return axis };
+        let ticks =
+            axis.ticks.iter().map(|tick| tick.0 + (-time_of_day).rem_euclid(step.min(DAY))).filter(|tick| *tick <= end);
+        let label = |tick| {
+            if step < 60.0 {
+                start.show(tick)
+            } else {
+                let text = start.show(tick);
+                format!("{}{}", &text[..5], &text[8..])
+            }
+        };
+        Self { ticks: ticks.map(|tick| (tick, label(tick))).collect(), start, ..axis }
     }
 
     /// From 0 to a round figure that covers `values`. Times that span a wide range get a logarithmic scale.
@@ -66,7 +82,15 @@ impl Axis {
         ];
         let ticks = ticks.iter().filter(|tick| tick.0 <= last + 1e-9);
         let ticks = ticks.map(|&(quantile, label)| (Self::nines(quantile), label.into())).collect();
-        Self { low: 0.0, high: Self::nines(last).max(1.0), logarithmic: false, unit: Unit::Factor, ticks, names }
+        Self {
+            low: 0.0,
+            high: Self::nines(last).max(1.0),
+            logarithmic: false,
+            unit: Unit::Factor,
+            ticks,
+            names,
+            start: StartTime(None),
+        }
     }
 
     /// An axis with at most `room` ticks for the values of a setting, and the place of each. Values that are not all
@@ -79,7 +103,7 @@ impl Axis {
         let (low, middle, high) = (names[0].0, names[names.len() / 2].0, names[names.len() - 1].0);
         let logarithmic = numeric && low > 0.0 && high >= 30.0 * low && middle - low < (high - low) / 4.0;
         let (low, high) = if low < high { (low, high) } else { (low - 1.0, high + 1.0) };
-        let mut axis = Self { low, high, logarithmic, unit, ticks: Vec::new(), names };
+        let mut axis = Self { low, high, logarithmic, unit, ticks: Vec::new(), names, start: StartTime(None) };
         if numeric && !logarithmic && values.len() > room + 2 {
             let step = round_step((high - low) / room as f64, unit);
             let step = if places.iter().all(|place| place.fract() == 0.0) { step.max(1.0) } else { step };
@@ -105,6 +129,9 @@ impl Axis {
 
     /// What a place on the axis stands for.
     pub fn describe(&self, place: f64) -> String {
+        if self.start.0.is_some() {
+            return self.start.show(place);
+        }
         self.names.iter().find(|name| name.0 == place).map_or_else(|| self.unit.show(place), |name| name.1.clone())
     }
 
@@ -120,6 +147,7 @@ impl Axis {
             high,
             logarithmic: false,
             unit,
+            start: StartTime(None),
             names: Vec::new(),
             ticks: ticks.map(|tick| (tick, label(tick, unit))).collect(),
         }
@@ -153,6 +181,7 @@ impl Axis {
             high,
             logarithmic: true,
             unit: Unit::Seconds,
+            start: StartTime(None),
             names: Vec::new(),
             ticks: ticks.map(|&tick| (tick, Unit::Seconds.show(tick))).collect(),
         }
@@ -221,7 +250,11 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_carry_units() {
-        assert_eq!(labels(Axis::time(420.0)), "0s 1m 2m 3m 4m 5m 6m 7m");
+        assert_eq!(labels(Axis::time(420.0, StartTime(None))), "0s 1m 2m 3m 4m 5m 6m 7m");
+        assert_eq!(
+            labels(Axis::time(900.0, StartTime(crate::recorded::stamp("23:53:10")))),
+            "23:54 23:56 23:58 00:00 +1d 00:02 +1d 00:04 +1d 00:06 +1d 00:08 +1d"
+        );
         assert_eq!(labels(Axis::covering([5800.0].into_iter(), Unit::PerSecond)), "0/s 2,000/s 4,000/s 6,000/s");
         assert_eq!(labels(Axis::covering([1.0, f64::INFINITY].into_iter(), Unit::Count)), "0 1");
         assert_eq!(labels(Axis::covering([0.002, 900.0].into_iter(), Unit::Seconds)), "1ms 10ms 100ms 1s 10s 1m 10m");

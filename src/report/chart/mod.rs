@@ -38,10 +38,12 @@ pub fn of_answer(study: &Study) -> Vec<Drawing> {
 fn of_inquiry(study: &Study) -> Vec<Drawing> {
     let sweep = match &study.inquiry {
         Inquiry::Live(live) => return live.limit.iter().map(|limit| draw(&curves::limit(limit))).collect(),
-        Inquiry::Run | Inquiry::Fix(_) => return Vec::new(),
+        Inquiry::Run | Inquiry::Fix(_) | Inquiry::Fit(_) => {
+            return overlay::chart(&study.variants).iter().map(draw).collect();
+        }
         Inquiry::Plan(plan) => return curves::plan(study, plan).iter().map(draw).collect(),
         Inquiry::Fleet(plans) => return curves::offers(study, plans).iter().map(draw).collect(),
-        Inquiry::Fit(fits) => return overlay::charts(study, fits).iter().map(draw).collect(),
+
         Inquiry::Sweep(sweep) => sweep,
     };
     let mut metrics = metrics(study);

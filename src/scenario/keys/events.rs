@@ -28,14 +28,14 @@ fn named_consumers(node: &Node, context: &Context) -> Read<Vec<usize>> {
 
 crate::keys! {
     mod event "event" {
-        /// When it starts
-        AT "at": Time = TIME, required();
+        /// When it starts: a time since the start of the run, or a [clock time](recorded.md#clock-time)
+        AT "at": Time = MOMENT, required();
         /// Then it is undone. Without it, a change or a crash is for good
         FOR "for": Time = TIME, aliases(&["duration"]);
         /// It repeats at this step
         EVERY "every": Time = POSITIVE_TIME;
         /// No repeat starts from here on
-        UNTIL "until": Time = POSITIVE_TIME;
+        UNTIL "until": Time = MOMENT;
         /// `set.PATH = VALUE`, for rates, shares, times, counts, limits and states. Any other setting is refused, with
         /// a list of those that can change
         SET "set": () = Holds::Settings;

@@ -32,9 +32,9 @@ crate::keys! {
         /// Messages for each arrival, at the same overall rate
         BURST "burst": u64 = Whole(1, 100_000_000), default("1");
         /// When it starts sending
-        START "start": Time = TIME, default("0");
+        START "start": Time = MOMENT, default("0");
         /// When it stops
-        STOP "stop": Time = TIME_OR_UNLIMITED, off("'unlimited'");
+        STOP "stop": Time = MOMENT_OR_NEVER, off("'unlimited'");
         /// Stops after so many. With no `rate`, all are sent at `start`
         COUNT "count": u64 = COUNT_OR_UNLIMITED, off("'unlimited'");
         /// The share of messages that no handler can process
@@ -67,7 +67,11 @@ crate::keys! {
         /// Multiplies every recorded rate
         SCALE "scale": f64 = NUMBER, off("1"), default_in_words("1");
         /// Whether the file holds a running total
-        COUNTER "counter": bool = FLAG, default_in_words("false");
+        COUNTER "counter": bool = FLAG, default_in_words("from the heading");
+        /// Each row is the mean rate over this much time before it, as from Prometheus's `rate(x[1m])`
+        WINDOW "window": Time = TIME, default_in_words("from the heading");
+        /// Whether its timestamps place it in the run. With `false`, its first row is time 0
+        ALIGN "align": bool = FLAG, off("true"), default_in_words("true");
     }
 
     mod key_space "keys" {

@@ -1,6 +1,7 @@
 //! The keys of the run as a whole, and of what watches it.
 
 use crate::base::random::TimeTaken;
+use crate::base::stamp::Stamp;
 use crate::base::time::Time;
 use crate::scenario::condition::Condition;
 use crate::scenario::read::observe::condition_with_trend;
@@ -19,6 +20,8 @@ crate::keys! {
         /// Latency covers messages created from here on, and goodput and utilization the time from here on. Counts
         /// cover the whole run
         WARMUP "warmup": Time = TIME, default("0");
+        /// The date and time of `t = 0`. Reports then show [clock times](recorded.md#clock-time)
+        START_TIME "start_time": Stamp = Plain(crate::scenario::read::clock::stamp), default_in_words("from a recording");
         /// Picks the random numbers
         SEED "seed": u64 = Whole(0, u64::MAX), default("1");
         /// How many times to run it, with different random numbers
@@ -53,6 +56,17 @@ crate::keys! {
         WINDOW "window": () = Holds::NamedTables(&window::TABLE);
         /// A monitoring rule to backtest. The report shows when it would have fired.
         ALERT "alert": () = Holds::NamedTables(&alert::TABLE);
+        /// A recorded graph of one result. `run` and `fix` draw the simulation over it, and `fit` adjusts the scenario to it.
+        OBSERVED "observed": () = Holds::NamedTables(&observed::TABLE);
+    }
+
+    mod observed "observed" {
+        /// The [file](recorded.md#files) that holds the graph
+        TRACE "trace": String = TEXT, required();
+        /// The series to use, if the file has several
+        COLUMN "column": String = TEXT;
+        /// Whether its timestamps place it in the run. With `false`, its first row is time 0
+        ALIGN "align": bool = FLAG, off("true"), default_in_words("true");
     }
 
     mod broker "broker" {
@@ -83,9 +97,9 @@ crate::keys! {
 
     mod window "window" {
         /// When the span starts
-        FROM "from": Time = TIME, default("0");
+        FROM "from": Time = MOMENT, default("0");
         /// When it ends
-        TO "to": Time = TIME, default_in_words("the end");
+        TO "to": Time = MOMENT, default_in_words("the end");
     }
 
     mod alert "alert" {

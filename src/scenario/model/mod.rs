@@ -26,6 +26,7 @@ use super::condition::Condition;
 use super::index::Index;
 use super::variable::Owner;
 use crate::base::path::Path;
+use crate::base::stamp::StartTime;
 use crate::base::time::Time;
 
 pub const UNLIMITED: u64 = u64::MAX;
@@ -46,6 +47,9 @@ pub struct Scenario {
     pub idle: Vec<Path>,
     /// The settings that still have invented values, with those values as TOML.
     pub placeholders: Vec<(Path, String)>,
+    /// What a report should say about how the data files were read.
+    pub notes: Vec<String>,
+    pub start_time: StartTime,
     pub duration: Time,
     pub warmup: Time,
     pub interval: Time,
@@ -70,6 +74,7 @@ pub struct Scenario {
     pub events: Vec<Event>,
     pub windows: Vec<Window>,
     pub alerts: Vec<Alert>,
+    pub observed: Vec<ObservedCurve>,
     pub expect: Vec<Condition>,
     pub index: std::sync::Arc<Index>,
 }

@@ -1,9 +1,11 @@
 //! What all the tables of one scenario share while it is read.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use super::Read;
 use crate::base::path::Path;
+use crate::base::stamp::StartTime;
+use crate::recorded::Noted;
 use crate::scenario::data::DataFiles;
 use crate::scenario::keys::{broker, cluster, event, top};
 use crate::scenario::tree::Node;
@@ -17,6 +19,8 @@ pub struct Context<'a> {
     pub dialect: &'static Dialect,
     pub(super) defaults: RefCell<Vec<(Path, String)>>,
     pub(super) idle: RefCell<Vec<Path>>,
+    pub(super) notes: RefCell<indexmap::IndexSet<String>>,
+    start_time: OnceCell<Read<StartTime>>,
     restarts_broker: bool,
 }
 
@@ -36,6 +40,8 @@ impl<'a> Context<'a> {
             dialect,
             defaults: RefCell::default(),
             idle: RefCell::default(),
+            notes: RefCell::default(),
+            start_time: OnceCell::new(),
             restarts_broker,
         })
     }
@@ -46,6 +52,21 @@ impl<'a> Context<'a> {
         let value = read();
         self.defaults.borrow_mut().truncate(listed);
         value
+    }
+
+    pub fn start_time(&self) -> Read<StartTime> {
+        self.start_time.get_or_init(|| super::clock::start_time(self)).clone()
+    }
+
+    /// Adds a sentence for reports, on how a data file was read.
+    pub(super) fn note(&self, note: String) {
+        self.notes.borrow_mut().insert(note);
+    }
+
+    /// The value, once its notes have been added.
+    pub fn noted<T>(&self, read: Noted<T>) -> T {
+        read.notes.into_iter().for_each(|note| self.note(note));
+        read.value
     }
 
     pub fn restarts_broker(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Turns a tree of TOML values into a checked [`Scenario`].
 
 mod changes;
+pub mod clock;
 pub mod cluster;
 mod consumer;
 mod context;
 mod event;
 pub mod external;
-pub(super) mod observe;
+pub mod observe;
 pub mod pacing;
 mod producer;
 mod retry;
@@ -53,6 +54,8 @@ pub(super) fn scenario(root: &Node, data: &DataFiles, dialects: &Dialects) -> Re
     scenario.windows = observe::windows(&top, scenario.duration)?;
     size::check_windows(&top, &scenario)?;
     scenario.alerts = observe::alerts(&top, scenario.duration)?;
+    scenario.observed = observe::observed(&top)?;
+    scenario.notes = context.notes.take().into_iter().collect();
     let conditions = top.node(&EXPECT).map_or(&[][..], values::list);
     scenario.expect = conditions.iter().map(Condition::parse).collect::<Read<_>>()?;
 
@@ -77,6 +80,7 @@ fn settings(top: &Table) -> Read<Scenario> {
         description: top.get(&DESCRIPTION)?,
         duration: top.get(&DURATION)?,
         warmup: top.get(&WARMUP)?,
+        start_time: top.context.start_time()?,
         seed: top.get(&SEED)?,
         runs: top.get(&RUNS)?,
         broker: broker(&broker_table)?,

@@ -3,7 +3,7 @@
 use super::{Read, Table};
 use crate::base::time::Time;
 use crate::scenario::condition::Condition;
-use crate::scenario::keys::{alert, top, window};
+use crate::scenario::keys::{alert, observed, top, window};
 use crate::scenario::tree::{Node, Value};
 use crate::scenario::*;
 
@@ -55,4 +55,40 @@ pub fn condition_with_trend(node: &Node) -> Read<(Condition, Trend)> {
     let trend = trend(values::positive_duration(&node(window))?);
     condition.subject = path.trim().into();
     Ok((condition, trend))
+}
+
+pub fn observed(top: &Table) -> Read<Vec<ObservedCurve>> {
+    let curve = |table: &Table| {
+        let (label, setting) = (table.name(), table.written.expect("a named table is written"));
+        let window = |text: &str| values::positive_duration(&Node::new(Value::Text(text.into()), &setting.key_origin));
+        let form = match (arguments(&label, "rate("), arguments(&label, "counter(")) {
+            (Some((_, stated)), _) => CurveForm::Rate(stated.map(window).transpose()?),
+            (_, Some((_, Some(_)))) => return Err(setting.key_origin.problem("a counter has no window")),
+            (_, Some(_)) => CurveForm::Counter,
+            _ => CurveForm::Level,
+        };
+        table.get(&observed::TRACE)?;
+        let recording = top.context.data.recording(setting, Some(subject_of(&label)))?;
+        let offset =
+            if table.get(&observed::ALIGN)? { super::clock::place(&recording, setting, top.context)? } else { 0 };
+        Ok(ObservedCurve {
+            subject: subject_of(&label).into(),
+            label,
+            form,
+            recording,
+            offset,
+            origin: setting.key_origin.clone(),
+        })
+    };
+    top.section(&top::OBSERVED)?.iter().map(curve).collect()
+}
+
+/// The path in `PATH`, `rate(PATH)`, `rate(PATH, 1m)` or `counter(PATH)`.
+pub fn subject_of(label: &str) -> &str {
+    arguments(label, "rate(").or(arguments(label, "counter(")).map_or(label, |arguments| arguments.0)
+}
+
+fn arguments<'a>(label: &'a str, function: &str) -> Option<(&'a str, Option<&'a str>)> {
+    let inner = label.strip_prefix(function)?.strip_suffix(')')?;
+    Some(inner.rsplit_once(',').map_or((inner.trim(), None), |(path, window)| (path.trim(), Some(window))))
 }

@@ -90,11 +90,18 @@ fn trace(producer: &Table) -> Read<Option<Trace>> {
     let Some(setting) = producer.node(&RATE).filter(|node| node.entries().is_some()) else { return Ok(None) };
     let table = producer.child(&RATE)?;
     if !table.has(&trace::TRACE) {
-        let problem = producer.problem(&RATE, "`column`, `scale` and `counter` need a `trace`");
+        let problem = producer.problem(&RATE, "settings such as `column` and `scale` need a `trace`");
         return Err(problem.help("write rate = { trace = \"file.csv\" }, or a plain rate such as \"1800/s\""));
     }
     let scale = table.get(&trace::SCALE)?;
-    let rates = table.context.data.rates(setting)?;
+    let (context, counter, window) = (table.context, table.optional(&trace::COUNTER)?, table.optional(&trace::WINDOW)?);
+    let mut rates = context.noted(context.data.rates(setting, counter, window)?);
+    if table.get(&trace::ALIGN)? {
+        let offset = super::clock::place(&*context.data.recording(setting, None)?, setting, context)?;
+        if offset != 0 {
+            rates = rates.moved(offset).into();
+        }
+    }
     if rates.values.iter().any(|rate| rate * scale > values::RATE_MAX) {
         let problem = producer.problem(&RATE, format!("the trace passes the limit of {}/s", values::RATE_MAX));
         return Err(problem.help("lower `scale`, or add counter = true if the file holds a running total"));

@@ -11,9 +11,12 @@ use self::least_squares::{Model, Point, length};
 pub use self::observed::Observed;
 use super::{Failure, Progress, Trial};
 use crate::base::problem::Problem;
+use crate::base::time::seconds;
 use crate::results::{Estimate, Fit, Outcome, Setting};
 use crate::scenario::range::Range;
-use crate::scenario::{Override, ScenarioFile};
+use crate::scenario::read::clock::since_the_start;
+use crate::scenario::tree::{Node, Value};
+use crate::scenario::{Override, Scenario, ScenarioFile};
 
 const UNKNOWNS_MAX: usize = 8;
 /// A fit is good if its error is below this, or is not much more than chance would give.
@@ -30,7 +33,7 @@ pub struct Fitting<'a> {
     variant: &'a str,
     overrides: &'a [Override],
     unknowns: Vec<(&'a Override, Range)>,
-    observed: &'a [Observed],
+    observed: Vec<Observed>,
 }
 
 impl<'a> Fitting<'a> {
@@ -40,14 +43,13 @@ impl<'a> Fitting<'a> {
         variant: &'a str,
         overrides: &'a [Override],
         free: &'a [Override],
-        observed: &'a [Observed],
     ) -> Result<Self, Problem> {
         if free.len() > UNKNOWNS_MAX {
             return Err(free[UNKNOWNS_MAX].origin.problem(format!("the limit is {UNKNOWNS_MAX} unknowns")));
         }
         let mut unknowns = Vec::new();
         for (index, option) in free.iter().enumerate() {
-            let range = Range::parse(option)?;
+            let range = Range::parse(&in_seconds(option, || at_the_start(file, variant, overrides, free))?)?;
             if range.low == range.high {
                 return Err(option.origin.problem("this range has one value").help("fix a known setting with --set"));
             }
@@ -56,10 +58,14 @@ impl<'a> Fitting<'a> {
             }
             unknowns.push((option, range));
         }
-        let fitting = Self { file, variant, overrides, unknowns, observed };
+        let mut fitting = Self { file, variant, overrides, unknowns, observed: Vec::new() };
         let at = |share: f64| fitting.trial(&vec![share; free.len()]);
         let trial = at(0.5).or_else(|problem| at(0.0).or_else(|_| at(1.0)).map_err(|_| problem))?;
-        observed.iter().try_for_each(|observed| observed.check(&trial.scenario))?;
+        if trial.observed.is_empty() {
+            return Err(Problem::new("there is no graph to fit the scenario to").help("add --observed PATH=FILE"));
+        }
+        trial.observed.iter().try_for_each(|observed| observed.check_length(&trial.scenario))?;
+        fitting.observed = trial.observed;
         Ok(fitting)
     }
 
@@ -124,6 +130,7 @@ impl<'a> Fitting<'a> {
         let estimate =
             |(((option, range), setting), spread): ((&(&Override, Range), Setting), ranges::Spread)| Estimate {
                 path: option.path.clone(),
+                is_moment: is_moment(&option.path),
                 unit: range.unit(),
                 is_at_edge: [0.0, 1.0].iter().any(|&end| range.at_share(end) == setting && setting.number != 0.0),
                 is_uninformed: spread.is_uninformed,
@@ -133,11 +140,36 @@ impl<'a> Fitting<'a> {
             };
         let fit = Fit {
             estimates: self.unknowns.iter().zip(self.settings(&best.shares)).zip(spreads).map(estimate).collect(),
-            overlays: self.observed.iter().map(|observed| observed.overlay(&outcome)).collect(),
+
             error: best.cost,
             chance,
             fits: best.cost <= GOOD_ERROR.max(CHANCE_MARGIN * chance),
         };
         Ok((fit, outcome))
     }
+}
+
+fn is_moment(path: &str) -> bool {
+    matches!(path.rsplit('.').next(), Some("at" | "until" | "start" | "stop"))
+}
+
+/// The scenario with each unknown at the low end of its range.
+fn at_the_start(
+    file: &ScenarioFile,
+    variant: &str,
+    overrides: &[Override],
+    free: &[Override],
+) -> Result<Scenario, Problem> {
+    let lows = free.iter().map(|option| option.with(option.value.split("..").next().unwrap_or_default()));
+    file.scenario(variant, &Vec::from_iter(overrides.iter().cloned().chain(lows)))
+}
+
+/// Turns a range of clock times, such as `14:05..14:15`, into one of times since the start.
+fn in_seconds(option: &Override, scenario: impl FnOnce() -> Result<Scenario, Problem>) -> Result<Override, Problem> {
+    let Some((low, high)) = option.value.split_once("..").filter(|(low, _)| low.contains(':')) else {
+        return Ok(option.clone());
+    };
+    let Scenario { start_time, duration, .. } = scenario()?;
+    let since = |end: &str| since_the_start(&Node::new(Value::Text(end.into()), &option.origin), start_time, duration);
+    Ok(option.with(&format!("{}s..{}s", seconds(since(low)?), seconds(since(high)?))))
 }

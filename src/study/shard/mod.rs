@@ -134,9 +134,12 @@ pub fn merge(mut parts: Vec<(String, Part)>) -> Result<Study, Problem> {
     let title = Some(&trials[0].scenario.name).filter(|name| !name.is_empty()).unwrap_or(&file.stem).clone();
     let (variants, inquiry) = if live.is_empty() {
         let count = swept.len();
-        let outcome = |(index, Trial { name, scenario, .. }): (usize, Trial)| {
+        let outcome = |(index, trial): (usize, Trial)| {
             let (measured, per_run, checks) = swept[index % count].next()?;
-            Some(Outcome { name, scenario, measured, per_run, checks, uncertainty: None })
+            let (name, scenario) = (trial.name.clone(), trial.scenario.clone());
+            let outcome =
+                Outcome { name, scenario, measured, per_run, checks, uncertainty: None, overlays: Vec::new() };
+            Some(Outcome { overlays: trial.overlays(&outcome), ..outcome })
         };
         let outcomes = trials.into_iter().enumerate().map(outcome).collect::<Option<_>>();
         (

@@ -45,6 +45,9 @@ pub struct Resource {
     pub internal: Option<bool>,
     #[serde(default, deserialize_with = "arguments")]
     pub arguments: Arguments,
+    /// Whether the file lacks it, so that its type is a guess.
+    #[serde(skip)]
+    pub is_guessed: bool,
 }
 
 impl Resource {
@@ -103,12 +106,14 @@ pub fn whole(value: &Value) -> Option<i64> {
     value.as_i64().or(round).or_else(|| value.as_str()?.trim().parse().ok())
 }
 
-/// Erlang writes an empty table as `[]`.
+/// Erlang writes some tables as lists of pairs, and so an empty one as `[]`.
 fn arguments<'de, D: Deserializer<'de>>(input: D) -> Result<Arguments, D::Error> {
     match Value::deserialize(input)? {
         Value::Object(arguments) => Ok(arguments),
         Value::Null => Ok(Arguments::new()),
-        Value::Array(items) if items.is_empty() => Ok(Arguments::new()),
+        pairs @ Value::Array(_) => Vec::<(String, Value)>::deserialize(pairs)
+            .map(Arguments::from_iter)
+            .map_err(|_| serde::de::Error::custom("expected an object")),
         _ => Err(serde::de::Error::custom("expected an object")),
     }
 }
@@ -129,11 +134,40 @@ impl Definitions {
         all.bindings.retain(|binding| is_chosen(&binding.vhost));
         all.policies.retain(|policy| is_chosen(&policy.vhost));
         all.parameters.retain(|parameter| is_chosen(&parameter.vhost));
+        all.add_internal_exchanges();
         // The broker exports in no fixed order.
         all.queues.sort_by(|a, b| a.name.cmp(&b.name));
         all.exchanges.sort_by(|a, b| a.name.cmp(&b.name));
         all.bindings.sort_by(|a, b| (&a.source, &a.routing_key).cmp(&(&b.source, &b.routing_key)));
         Ok(all)
+    }
+
+    /// For files that name some queues and say nothing more about the broker.
+    pub fn invented(queues: impl Iterator<Item = String>) -> Self {
+        let queue = |name| Resource { name, is_guessed: true, ..Resource::default() };
+        Self { queues: BTreeSet::from_iter(queues).into_iter().map(queue).collect(), ..Self::default() }
+    }
+
+    /// `rabbitmqctl` leaves internal exchanges out, but a binding proves that both of its ends exist.
+    fn add_internal_exchanges(&mut self) {
+        let destinations =
+            self.bindings.iter().filter(|it| it.destination_type.starts_with('e')).map(|it| &it.destination);
+        let mut missing = BTreeSet::from_iter(self.bindings.iter().map(|it| &it.source).chain(destinations));
+        self.exchanges.iter().for_each(|listed| _ = missing.remove(&listed.name));
+        let mut bindings = std::collections::BTreeMap::<_, Vec<_>>::new();
+        self.bindings.iter().for_each(|it| bindings.entry(&it.source).or_default().push(it));
+        for name in missing.into_iter().filter(|name| !name.is_empty() && !name.starts_with("amq.")) {
+            let any = |test: fn(&ExportedBinding) -> bool| {
+                bindings.get(name).is_some_and(|own| own.iter().any(|it| test(it)))
+            };
+            let kind = match () {
+                () if any(|it| it.arguments.contains_key("x-match")) => "headers",
+                () if any(|it| it.routing_key.split('.').any(|word| matches!(word, "*" | "#"))) => "topic",
+                () if any(|it| !it.routing_key.is_empty()) => "direct",
+                () => "fanout",
+            };
+            self.exchanges.push(Resource { internal: Some(true), is_guessed: true, ..Resource::exchange(name, kind) });
+        }
     }
 
     fn choose_vhost(&self, source: &Source, wanted: Option<&str>) -> Result<Option<String>, Problem> {
@@ -169,7 +203,9 @@ impl Definitions {
     pub fn queue_type<'a>(&'a self, queue: &'a Resource) -> &'a str {
         let stated = queue.arguments.get("x-queue-type").and_then(Value::as_str).or(queue.kind.as_deref());
         let can_replicate = queue.durable != Some(false) && queue.auto_delete != Some(true);
-        let inherited = || self.default_queue_type().filter(|_| can_replicate);
+        // Up to 3.13, the broker writes the type of every queue that is not classic.
+        let is_old_export = self.version().is_some_and(|version| version.0 < 4);
+        let inherited = || self.default_queue_type().filter(|_| can_replicate && !is_old_export);
         stated.filter(|kind| *kind != "undefined").or_else(inherited).unwrap_or("classic")
     }
 

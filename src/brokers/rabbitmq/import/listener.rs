@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use indexmap::IndexSet;
-
-use super::draft::{DraftTable, duration};
-use super::properties::{Found, Properties};
 use crate::base::problem::Problem;
 use crate::brokers::import::Boot;
+use crate::brokers::import::draft::{Draft, DraftTable, duration};
+use crate::brokers::import::spring::types::*;
+use crate::brokers::import::spring::{Found, Properties};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ack {
@@ -16,51 +15,29 @@ enum Ack {
     None,
 }
 
-/// What a value must be, and how to read it.
-type PropertyType<T> = (&'static str, fn(&str) -> Option<T>);
-
-const COUNT: PropertyType<i64> = ("a bare whole number", |text| text.parse::<u32>().ok().map(i64::from));
-const NUMBER: PropertyType<f64> = ("a number", |text| text.parse().ok().filter(|number: &f64| number.is_finite()));
-const FLAG: PropertyType<bool> = ("true or false", |text| match text {
-    "true" | "on" | "yes" | "1" => Some(true),
-    "false" | "off" | "no" | "0" => Some(false),
-    _ => None,
-});
-const TIME: PropertyType<Duration> = ("a time such as 1000, 1000ms or 1s", |text| match text.parse() {
-    Ok(millis) => Some(Duration::from_millis(millis)),
-    Err(_) if text.starts_with('p') => text.parse::<jiff::SignedDuration>().ok()?.try_into().ok(),
-    Err(_) => humantime::parse_duration(text).ok(),
-});
-const ACK: PropertyType<Ack> = ("auto, manual or none", |text| match text {
+const ACK: PropertyType<Ack> = ("auto, manual or none", |text| match &*text.to_lowercase() {
     "auto" => Some(Ack::Auto),
     "manual" => Some(Ack::Manual),
     "none" => Some(Ack::None),
     _ => None,
 });
 const CONTAINER: PropertyType<&str> =
-    ("simple or direct", |text| ["simple", "direct"].into_iter().find(|kind| *kind == text));
+    ("simple or direct", |text| ["simple", "direct"].into_iter().find(|kind| kind.eq_ignore_ascii_case(text)));
 
 struct Listener<'a> {
-    properties: Properties,
+    properties: &'a mut Properties,
     container: &'static str,
     table: DraftTable,
-    ignored: &'a mut IndexSet<String>,
+    ignored: &'a mut indexmap::IndexSet<String>,
 }
 
-pub fn consumer(
-    mut properties: Properties,
-    boot: Option<Boot>,
-    ignored: &mut IndexSet<String>,
-) -> Result<DraftTable, Problem> {
+pub fn consumer(properties: &mut Properties, boot: Option<Boot>, draft: &mut Draft) -> Result<DraftTable, Problem> {
     let container = properties.take("spring.rabbitmq.listener.type", CONTAINER)?.value.unwrap_or("simple");
-    let mut listener = Listener { properties, container, table: DraftTable::default(), ignored };
+    let mut listener = Listener { properties, container, table: DraftTable::default(), ignored: &mut draft.ignored };
     listener.concurrency()?;
     let takes_batches = listener.window()?;
     let retries = listener.retry(boot)?;
     listener.failures(retries, takes_batches)?;
-    let prefixes = ["spring.rabbitmq.listener", "spring.rabbitmq.template", "spring.rabbitmq.publisher"];
-    let unused = prefixes.iter().flat_map(|prefix| listener.properties.unused(prefix));
-    listener.ignored.extend(unused.map(|key| format!("`{key}`")));
     Ok(listener.table)
 }
 
@@ -84,7 +61,7 @@ impl Listener<'_> {
     }
 
     fn set<T>(&mut self, key: &'static str, value: impl Into<toml_edit::Value>, found: &Found<T>) -> &mut DraftTable {
-        self.table.set(key, value).because(&found.remark).placeholder(found.is_unknown)
+        self.table.set_found(key, value, found)
     }
 
     fn concurrency(&mut self) -> Result<(), Problem> {
@@ -134,13 +111,14 @@ impl Listener<'_> {
             Boot::Four => ("retry.max-retries", 1, "plus the first call, as Boot 4 counts"),
         };
         let count = self.take(name, COUNT)?;
-        self.set("retry.attempts", count.value.unwrap_or(3) + first_call, &count)
+        self.set("retry.attempts", attempts(count.value.unwrap_or(3) + first_call), &count)
             .because(format!("{}, {counting}", count.remark));
         self.table.set("retry.via", "sleep");
         let base = self.take("retry.initial-interval", TIME)?;
         self.set("retry.base", duration(base.value.unwrap_or(Duration::from_secs(1))), &base);
         let multiplier = self.take("retry.multiplier", NUMBER)?;
-        self.set("retry.multiplier", multiplier.value.unwrap_or(1.0), &multiplier);
+        // Spring raises a lower one to 1.
+        self.set("retry.multiplier", multiplier.value.unwrap_or(1.0).max(1.0), &multiplier);
         let cap = self.take("retry.max-interval", TIME)?;
         self.set("retry.cap", duration(cap.value.unwrap_or(Duration::from_secs(10))), &cap);
         if self.take("retry.stateless", FLAG)?.value == Some(false) {

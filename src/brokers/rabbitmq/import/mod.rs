@@ -1,66 +1,110 @@
-//! From a broker's definitions and an application's Spring settings to the text of a scenario.
-//!
-//! These files hold passwords, so a problem names its line and never shows it.
+//! Imports RabbitMQ's definitions, and the Spring settings of its consumers.
 
 mod definitions;
-mod draft;
 mod listener;
+mod pattern;
 mod policy;
-mod properties;
+mod stream;
 mod topology;
 mod traffic;
 
-use std::sync::Arc;
-
-use regex::Regex;
+use serde_json::Value;
 
 use self::definitions::Definitions;
-use self::draft::Draft;
-use self::properties::{Format, Properties};
-use crate::base::problem::{Problem, Source};
-use crate::brokers::import::Boot;
-use crate::scenario::{BASE, Scenario, ScenarioFile};
+use crate::base::problem::Problem;
+use crate::brokers::import::draft::{Draft, DraftTable};
+use crate::brokers::import::kubernetes::{Trigger, number_or, text};
+use crate::brokers::import::{Claim, Files, Importer, Options, checked};
 
-/// A commented scenario. Of the `sources`, one holds definitions, and later Spring files override earlier ones.
-pub fn import(sources: &[Arc<Source>], vhost: Option<&str>, boot: Option<Boot>) -> Result<String, Problem> {
-    let login = Regex::new(r#"://[^\n"]*@"#).expect("the pattern is valid");
-    let without_logins = |text: &String| login.replace_all(text, "://").into_owned();
-    let text = convert(sources, vhost, boot).map(|text| without_logins(&text));
-    text.and_then(|text| checked(&text).map(|_| text)).map_err(|problem| Problem {
-        message: without_logins(&problem.message),
-        origin: None,
-        hints: problem.hints.iter().map(without_logins).collect(),
-    })
+pub static IMPORTER: Importer = Importer { claim, write, trigger };
+
+fn claim(files: &Files) -> Claim {
+    match () {
+        () if files.exports.iter().any(|export| export.text.trim_start().starts_with('{')) => Claim::Exported,
+        () if files.followed(&IMPORTER).is_empty() => Claim::None,
+        () => Claim::Mentioned,
+    }
 }
 
-fn convert(sources: &[Arc<Source>], vhost: Option<&str>, boot: Option<Boot>) -> Result<String, Problem> {
-    let exports = Vec::from_iter(sources.iter().filter(|source| Format::of(source).is_none()));
-    let [export] = exports[..] else {
-        let problem = Problem::new(format!("expected one definitions file, found {}", exports.len()));
-        return Err(problem
-            .help("`rabbitmqctl export_definitions definitions.json` writes it")
-            .help("Spring files end in .yml, .yaml or .properties"));
+fn write(files: &mut Files, options: &Options, draft: &mut Draft) -> Result<(), Problem> {
+    let definitions = match &files.exports[..] {
+        [export] => Definitions::read(export, options.vhost.as_deref())?,
+        [] if !files.workloads.is_empty() && options.vhost.is_none() => {
+            let queues = files.workloads.iter().flat_map(|workload| {
+                let named = Vec::from_iter(workload.triggers().iter().filter_map(trigger).filter_map(|it| it.source));
+                if named.is_empty() { vec![workload.name.clone()] } else { named }
+            });
+            if files.followed(&IMPORTER).is_empty() {
+                draft.top.remark("The files name no broker, so RabbitMQ and the queues are invented.");
+            }
+            Definitions::invented(queues)
+        }
+        exports => {
+            return Err(Problem::new(format!("expected one definitions file, found {}", exports.len()))
+                .help("`rabbitmqctl export_definitions definitions.json` writes it")
+                .help("for Kafka, give the output of `kafka-topics --describe`, or settings under `spring.kafka`")
+                .help("files of settings end in .yml, .yaml or .properties"));
+        }
     };
-    let definitions = Definitions::read(export, vhost)?;
-    let mut draft = Draft::default();
-    topology::add(&definitions, &mut draft)?;
-    let consumer = match Properties::read(sources, &mut draft.ignored)? {
-        Some(properties) => listener::consumer(properties, boot, &mut draft.ignored)?,
-        None if boot.is_some() => return Err(Problem::new("--boot has no effect without a Spring file")),
-        None => traffic::unknown_consumer(),
-    };
+    topology::add(&definitions, draft)?;
     // Routing is worked out on a checked scenario, and that needs a producer.
     let mut bare = draft.clone();
-    let first_queue = draft.names("queue").next().ok_or_else(|| {
-        Problem::new(format!("{} has no classic or quorum queue to simulate", export.name))
+    let queues = Vec::from_iter(draft.names("queue").map(String::from));
+    let first_queue = queues.first().ok_or_else(|| {
+        Problem::new("the definitions have no classic or quorum queue to simulate")
             .help("an export leaves out exclusive queues, and streams are not modelled")
     })?;
     bare.table("producer", first_queue).set("to", first_queue).set("count", 1);
-    traffic::add(&checked(&bare.to_string())?, &definitions, &consumer, &mut draft);
-    Ok(draft.to_string())
+    let (mut usual, mut own) = (unknown_consumer(), Vec::new());
+    if let Some(properties) = &mut files.properties {
+        own = stream::consumers(properties, &queues, draft)?;
+        if let Some(position) = own.iter().position(|(queue, _)| queue.is_none()) {
+            usual = own.remove(position).1;
+        } else if !stream::is_used(properties) || properties.under("spring.rabbitmq.listener").next().is_some() {
+            usual = listener::consumer(properties, options.boot, draft)?;
+        }
+        for prefix in
+            ["spring.rabbitmq.listener", "spring.rabbitmq.template", "spring.rabbitmq.publisher", "spring.cloud.stream"]
+        {
+            draft.ignored.extend(properties.unused(prefix));
+        }
+        if !stream::is_used(properties) && properties.under("spring.rabbitmq").next().is_none() {
+            draft.ignore("the application's files: they set nothing under spring.rabbitmq");
+        }
+    }
+    let consumer = |queue: &str| own.iter().find(|it| it.0.as_deref() == Some(queue)).map_or(&usual, |it| &it.1);
+    traffic::add(&checked(&bare.to_string())?, &definitions, &consumer, draft);
+    Ok(())
 }
 
-fn checked(text: &str) -> Result<Scenario, Problem> {
-    let scenario = ScenarioFile::parse(text).and_then(|file| file.scenario(BASE, &[]));
-    scenario.map_err(|problem| Problem::new(format!("these files make no valid scenario: {}", problem.message)))
+fn unknown_consumer() -> DraftTable {
+    let mut table = DraftTable::default();
+    table.set("instances", 1).placeholder(true).set("prefetch", 10).placeholder(true);
+    table
+}
+
+fn trigger(trigger: &Value) -> Option<Trigger> {
+    let metadata = Some(&trigger["metadata"]).filter(|_| trigger["type"] == "rabbitmq")?;
+    let is_on = |key: &str| metadata[key] == "true" || metadata[key] == true;
+    let scheme = text(&metadata["host"]).split_once("://").map_or("", |parts| parts.0);
+    let protocol = Some(text(&metadata["protocol"])).filter(|it| !matches!(*it, "" | "auto")).unwrap_or(scheme);
+    let mut read = Trigger {
+        source: metadata["queueName"].as_str().filter(|_| !is_on("useRegex")).map(String::from),
+        target: number_or(
+            if metadata["value"].is_null() { &metadata["queueLength"] } else { &metadata["value"] },
+            20.0,
+        ),
+        activation: number_or(&metadata["activationValue"], 0.0),
+        ..Trigger::default()
+    };
+    let counts_unacked = protocol.starts_with("http") && !is_on("excludeUnacknowledged") || is_on("includeUnacked");
+    read.settings.set("autoscale.metric", if counts_unacked { "depth" } else { "ready" });
+    read.settings
+        .placeholder(protocol.is_empty() && !counts_unacked)
+        .because("over AMQP, KEDA sees only the ready messages");
+    if !matches!(text(&metadata["mode"]), "" | "QueueLength") {
+        (read.target, read.activation) = ((20.0, true), (0.0, false));
+        read.ignored.push(format!("the mode `{}`", text(&metadata["mode"])));
+    }
+    Some(read)
 }

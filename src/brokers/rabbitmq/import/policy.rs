@@ -7,14 +7,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::definitions::{Definitions, Policy, Resource, whole};
-use super::draft::Draft;
 use crate::base::problem::Problem;
+use crate::brokers::import::draft::Draft;
 
 /// For one name. A pattern that tries every stretch of the longest name needs two thirds of this.
 const BACKTRACKS_MAX: usize = 50_000;
 const LOWEST_WINS: &[&str] = &["max-length", "max-length-bytes", "message-ttl", "expires", "delivery-limit"];
 /// A policy with a key that starts like one of these passes over such a queue altogether.
 const NOT_FOR_CLASSIC: &[&str] = &["delivery-limit", "dead-letter-strategy", "max-in-memory-", "target-group-size"];
+const NOT_FOR_OLD_CLASSIC: &[&str] = &["queue-leader-locator"];
 const NOT_FOR_QUORUM: &[&str] = &["max-priority", "queue-mode", "ha-", "queue-master-locator"];
 const FOR_STREAMS: &[&str] = &["max-age", "stream-", "initial-cluster-size"];
 const ARGUMENTS_ONLY: &[&str] = &["max-priority", "single-active-consumer"];
@@ -36,7 +37,10 @@ pub struct Decided {
 pub type ResolvedSettings = BTreeMap<String, Decided>;
 
 /// Ordinary and then operator policies, each with the highest priority first.
-pub struct Policies([(&'static str, Vec<(Policy, Regex)>); 2]);
+pub struct Policies {
+    ranked: [(&'static str, Vec<(Policy, Regex)>); 2],
+    is_3_13: bool,
+}
 
 impl Policies {
     pub fn new(definitions: &Definitions) -> Result<Self, Problem> {
@@ -50,7 +54,11 @@ impl Policies {
                 .help("its value needs a `pattern`, a `definition` and a whole number as `priority`")),
         });
         let operators = ranked(operators.collect::<Result<_, _>>()?)?;
-        Ok(Self([("policy", ranked(definitions.policies.clone())?), ("operator policy", operators)]))
+        let is_3_13 = definitions.version().is_some_and(|version| version.0 < 4);
+        Ok(Self {
+            ranked: [("policy", ranked(definitions.policies.clone())?), ("operator policy", operators)],
+            is_3_13,
+        })
     }
 
     pub fn resolve(
@@ -60,8 +68,10 @@ impl Policies {
         draft: &mut Draft,
     ) -> Result<ResolvedSettings, Problem> {
         let mut settings = ResolvedSettings::new();
-        for (label, policies) in &self.0 {
-            let Some(policy) = choose(label, policies, &resource.name, subject, draft)? else { continue };
+        for (label, policies) in &self.ranked {
+            let Some(policy) = choose(label, policies, &resource.name, (subject, self.is_3_13), draft)? else {
+                continue;
+            };
             let by = format!("{label} `{}`", policy.name);
             for (key, value) in &policy.definition {
                 if ARGUMENTS_ONLY.contains(&key.as_str()) {
@@ -88,7 +98,8 @@ impl Policies {
 fn ranked(mut policies: Vec<Policy>) -> Result<Vec<(Policy, Regex)>, Problem> {
     policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
     let compiled = |policy: Policy| {
-        let pattern = RegexBuilder::new(&policy.pattern).backtrack_limit(BACKTRACKS_MAX).build();
+        let pattern =
+            RegexBuilder::new(&super::pattern::from_pcre(&policy.pattern)).backtrack_limit(BACKTRACKS_MAX).build();
         let pattern = pattern.map_err(|error| bad_pattern(&policy, &error))?;
         Ok((policy, pattern))
     };
@@ -103,12 +114,15 @@ fn choose<'a>(
     label: &str,
     policies: &'a [(Policy, Regex)],
     name: &str,
-    subject: Subject,
+    (subject, is_3_13): (Subject, bool),
     draft: &mut Draft,
 ) -> Result<Option<&'a Policy>, Problem> {
     let (scopes, barred): (&[&str], _) = match subject {
         Subject::Exchange => (&["all", "exchanges"], Vec::new()),
-        Subject::Classic => (&["all", "queues", "classic_queues"], [NOT_FOR_CLASSIC, FOR_STREAMS].concat()),
+        Subject::Classic => (
+            &["all", "queues", "classic_queues"],
+            [NOT_FOR_CLASSIC, FOR_STREAMS, if is_3_13 { NOT_FOR_OLD_CLASSIC } else { &[] }].concat(),
+        ),
         Subject::Quorum => (&["all", "queues", "quorum_queues"], [NOT_FOR_QUORUM, FOR_STREAMS].concat()),
     };
     let mut chosen: Option<&Policy> = None;

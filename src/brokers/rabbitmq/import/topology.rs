@@ -8,9 +8,9 @@ use serde_json::Value as Json;
 use toml_edit::{Array, InlineTable, Value};
 
 use super::definitions::{Definitions, ExportedBinding, Resource, whole};
-use super::draft::{Draft, DraftTable, duration};
 use super::policy::{Decided, Policies, ResolvedSettings, Subject};
 use crate::base::problem::Problem;
+use crate::brokers::import::draft::{Draft, DraftTable, duration};
 
 const BUILT_IN: [(&str, &str); 6] = [
     ("amq.direct", "direct"),
@@ -33,6 +33,8 @@ struct Writer<'a> {
     bindings: BTreeMap<(&'static str, String), IndexMap<String, InlineTable>>,
     /// Whether a dead letter goes to the queue that its own routing key names.
     routes_by_queue_name: bool,
+    /// The consumer timeouts of the queues that have their own, in milliseconds.
+    timeouts: BTreeMap<String, u64>,
 }
 
 pub fn add(definitions: &Definitions, draft: &mut Draft) -> Result<(), Problem> {
@@ -59,6 +61,7 @@ pub fn add(definitions: &Definitions, draft: &mut Draft) -> Result<(), Problem> 
         routing: BTreeMap::new(),
         bindings: BTreeMap::new(),
         routes_by_queue_name: false,
+        timeouts: BTreeMap::new(),
     };
     writer.exchanges(definitions)?;
     definitions.queues.iter().try_for_each(|queue| writer.queue(queue, definitions))?;
@@ -109,6 +112,10 @@ impl Writer<'_> {
         let table = self.draft.table("exchange", name);
         match delayed {
             Some(_) => table.set("type", "delayed").set("delayed_type", routing),
+            None if exchange.is_guessed => table
+                .set("type", routing)
+                .placeholder(true)
+                .because("guessed from its bindings, as the export leaves out internal exchanges"),
             None => table.set("type", routing),
         };
         if exchange.durable == Some(false) {
@@ -134,7 +141,10 @@ impl Writer<'_> {
         let mut settings = self.policies.resolve(queue, subject, self.draft)?;
         let mut table = DraftTable::default();
         let is_inherited = settings.remove("queue-type").is_none() && queue.kind.is_none() && kind != "classic";
-        table.set("type", kind).because(if is_inherited { "the vhost's default" } else { "" });
+        table
+            .set("type", kind)
+            .because(if is_inherited { "the vhost's default" } else { "" })
+            .placeholder(queue.is_guessed);
         match queue.durable {
             Some(false) if self.is_4_3 || subject == Subject::Quorum => {
                 self.draft.ignore(format!("that `{name}` is not durable, which the broker would refuse"));
@@ -162,6 +172,26 @@ impl Writer<'_> {
             if let Some(Decided { value, by }) = settings.remove(theirs) {
                 table.set(ours, convert(&value).ok_or_else(|| invalid(theirs, name))?).because(by);
             }
+        }
+        if quorum
+            && self.is_4_3
+            && settings.get("delayed-retry-type").is_some_and(|kind| kind.value == "all")
+            && settings.contains_key("delayed-retry-min")
+        {
+            settings.remove("delayed-retry-type");
+            for (theirs, ours) in
+                [("delayed-retry-min", "delayed_retry.min"), ("delayed-retry-max", "delayed_retry.max")]
+            {
+                if let Some(Decided { value, by }) = settings.remove(theirs) {
+                    table.set(ours, millis(&value).ok_or_else(|| invalid(theirs, name))?).because(by);
+                }
+            }
+        }
+        if (quorum || !self.is_4_3)
+            && let Some(Decided { value, .. }) = settings.remove("consumer-timeout")
+        {
+            let timeout = whole(&value).and_then(|millis| millis.try_into().ok());
+            self.timeouts.insert(name.clone(), timeout.ok_or_else(|| invalid("consumer-timeout", name))?);
         }
         self.draft.table("queue", name).extend(&table);
         settings.remove("alternate-exchange");
@@ -240,7 +270,21 @@ impl Writer<'_> {
         self.bindings.entry((section, name.into())).or_default().insert(table.to_string(), table);
     }
 
+    /// A scenario has one consumer timeout for all its queues.
+    fn consumer_timeout(&mut self) {
+        let Some((queue, &least)) = self.timeouts.iter().min_by_key(|timeout| timeout.1) else { return };
+        let is_shared = self.draft.names("queue").all(|name| self.timeouts.get(name) == Some(&least));
+        self.draft
+            .broker()
+            .set("consumer_timeout", duration(Duration::from_millis(least)))
+            .because(format!("that of the queue `{queue}`"));
+        if !is_shared {
+            self.draft.ignore("that the queues differ in their consumer timeout: all get the shortest");
+        }
+    }
+
     fn finish(mut self) {
+        self.consumer_timeout();
         if self.routes_by_queue_name {
             for name in Vec::from_iter(self.draft.names("queue").map(String::from)) {
                 self.bind("queue", &name, InlineTable::from_iter([("exchange", DEFAULT_EXCHANGE), ("key", &name)]));

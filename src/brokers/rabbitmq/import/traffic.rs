@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use toml_edit::{InlineTable, Value};
 
 use super::definitions::Definitions;
-use super::draft::{Draft, DraftTable};
 use super::topology::DEFAULT_EXCHANGE;
 use crate::base::time::NEVER;
+use crate::brokers::import::draft::{Draft, DraftTable};
 use crate::scenario::routing::{Stop, reachable, route};
 use crate::scenario::{Binding, ExchangeKind, Header, Headers, Place, Scenario};
 
@@ -21,14 +21,13 @@ struct EntryPoint {
     headers: Headers,
 }
 
-/// The settings of a consumer of which nothing is known.
-pub fn unknown_consumer() -> DraftTable {
-    let mut table = DraftTable::default();
-    table.set("instances", 1).placeholder(true).set("prefetch", 10).placeholder(true);
-    table
-}
-
-pub fn add(scenario: &Scenario, definitions: &Definitions, consumer: &DraftTable, draft: &mut Draft) {
+/// `consumer` gives the settings for the consumer of a queue.
+pub fn add<'a>(
+    scenario: &Scenario,
+    definitions: &Definitions,
+    consumer: &dyn Fn(&str) -> &'a DraftTable,
+    draft: &mut Draft,
+) {
     let map = RouteMap::new(scenario, definitions);
     let entries = Vec::from_iter((0..scenario.queues.len()).map(|queue| map.entry(queue)));
     let idle = map.idle_queues(&entries);
@@ -55,7 +54,7 @@ pub fn add(scenario: &Scenario, definitions: &Definitions, consumer: &DraftTable
     }
     for name in work.iter().map(|&queue| &scenario.queues[queue].name) {
         let table = draft.table("consumer", name);
-        table.set("from", name).set("processing", "10ms").placeholder(true).extend(consumer);
+        table.set("from", name).set("processing", "10ms").placeholder(true).extend(consumer(name));
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use toml_edit::{Key, Value};
 
+use super::spring::Found;
 use crate::base::path::Path;
 
 #[derive(Clone, Default)]
@@ -40,6 +41,12 @@ impl Draft {
         self.tables.entry(Path::new(&["broker"])).or_default()
     }
 
+    /// An event that happens only in one variant.
+    pub fn event_in(&mut self, variant: &str, event: &str) -> &mut DraftTable {
+        self.table("variant", variant);
+        self.tables.entry(Path::new(&["variant", variant, "set", "event", event])).or_default()
+    }
+
     pub fn has(&self, section: &str, name: &str) -> bool {
         self.tables.contains_key(&Path::new(&[section, name]))
     }
@@ -60,8 +67,27 @@ impl DraftTable {
     }
 
     pub fn set(&mut self, key: &'static str, value: impl Into<Value>) -> &mut Self {
+        self.settings.retain(|setting| setting.key != key);
         self.settings.push(DraftSetting { key, value: value.into(), remark: String::new(), is_placeholder: false });
         self
+    }
+
+    /// Sets a value from the files, and says where it comes from.
+    pub fn set_found<T>(&mut self, key: &'static str, value: impl Into<Value>, found: &Found<T>) -> &mut Self {
+        self.set(key, value).because(&found.remark).placeholder(found.is_unknown)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.settings.iter().find(|setting| setting.key == key).map(|setting| &setting.value)
+    }
+
+    pub fn is_placeholder(&self, key: &str) -> bool {
+        self.settings.iter().any(|setting| setting.key == key && setting.is_placeholder)
+    }
+
+    /// Removes the settings whose keys start with `prefix`.
+    pub fn remove(&mut self, prefix: &str) {
+        self.settings.retain(|setting| !setting.key.starts_with(prefix));
     }
 
     /// Explains the setting that was added last.
@@ -114,7 +140,7 @@ impl fmt::Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "# Made by `queuelab import`. An export holds no traffic, so the producers and consumers are guesses:"
+            "# Made by `queuelab import`. These files hold no traffic, so the producers and consumers are guesses:"
         )?;
         writeln!(f, "# keep those that you have, and replace each value that is marked PLACEHOLDER.")?;
         if !self.ignored.is_empty() {
@@ -125,6 +151,8 @@ impl fmt::Display for Draft {
         self.tables.iter().try_for_each(|(path, table)| write!(f, "\n[{path}]\n{table}"))?;
         writeln!(f, "\n# Reports name each of these settings for as long as it has the value below.\n[placeholders]")?;
         for (path, table) in &self.tables {
+            // A variant's setting is named by the path that it sets.
+            let path = Path(path.0[path.0.get(2).map_or(0, |_| 3)..].into());
             for setting in table.settings.iter().filter(|setting| setting.is_placeholder) {
                 writeln!(f, "{} = {}", Key::new(path.join(setting.key).to_string()), setting.value)?;
             }
