@@ -29,6 +29,11 @@ impl Unit {
     }
 }
 
+/// A count of things that cannot be divided, which may be a mean over several runs. Some never reads as none.
+pub fn whole(count: f64) -> String {
+    if 0.0 < count && count < 0.5 { "<1".into() } else { Unit::Count.show(count.round()) }
+}
+
 fn number(value: f64) -> String {
     if value.abs() >= 99.95 {
         let sign = if value < 0.0 { "-" } else { "" };

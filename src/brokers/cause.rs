@@ -59,6 +59,64 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// A clause that can follow "because". `it` is the name of the finding's subject, in backticks.
+    pub fn in_words(self, it: &str) -> String {
+        use Cause::*;
+        let clause = match self {
+            Surge => "more messages arrive than the consumers can handle",
+            TooFewThreads => "{} cannot keep up",
+            SlowerHandler => "the handler of {} becomes slower",
+            LostInstances => "{} loses instances",
+            Deploy => "a deploy leaves {} with too few instances",
+            ColdStart => "new instances of {} are slow at first",
+            Crashes => "failures crash the instances of {}",
+            Retries => "{} spends its time on retries",
+            Sleeping => "the threads of {} sleep between retries",
+            ServiceOut => "the service {} stops answering",
+            ServiceDegraded => "the service {} becomes slower or less reliable",
+            ServiceFull => "the service {} is full",
+            ServicePastKnee => "too many calls at once slow the service {} down",
+            ServiceRefuses => "the service {} turns calls away",
+            SpinOnPoison => "messages that can never succeed are requeued again and again",
+            SpinOnFailures => "failed messages are requeued at once, again and again",
+            RetryStorm => "the retries of {} overload what it calls",
+            BreakerOpen => "the circuit breaker of {} is open",
+            RateLimited => "{} waits for its rate limit",
+            PrefetchFull => "the prefetch of {} is too low to keep its threads busy",
+            Hoarding => "some instances of {} hold messages while others are idle",
+            UnackedLeak => "{} never acknowledges some of its messages",
+            BrokerDown => "the broker is down",
+            NodeLost => "a node of the broker is lost",
+            QueueRate => "the queue {} cannot pass messages any faster",
+            NodeFull => "a node of the broker is at its limit",
+            MemoryAlarm => "the broker's memory alarm blocks the producers",
+            AcksBlocked => "the broker's memory alarm also blocks the acks that would end it",
+            HotPartition => "one partition or shard gets too much of the load",
+            Unassigned => "some instances of {} have nothing assigned to them",
+            RebalancePause => "the group {} stands still in a rebalance",
+            RebalanceLoop => "each rebalance of the group {} causes the next",
+            Commits => "{} waits for its commits",
+            FillingBatches => "{} waits for its batches to fill",
+            SlowestOfPoll => "{} waits for the slowest record of each poll",
+            RepeatedWork => "work that had finished is done again",
+            KilledAtWork => "instances of {} are killed before they finish their work",
+            Starvation => "other messages are always served first",
+            TtlHeadBlocking => "in {}, short waits are stuck behind long ones",
+            Lost("expired") => "messages expire before they are handled",
+            Lost("maxlen") => "a full queue drops its oldest messages",
+            Lost("rejected") => "failed messages are rejected, and no queue receives them",
+            Lost("unroutable") => "no queue is bound to receive them",
+            Lost(_) => "messages are dropped on their way",
+            Parked("expired") => "messages expire before they are handled",
+            Parked("maxlen") => "a full queue pushes its oldest messages out",
+            Parked(_) => "healthy messages fail until the consumer gives up",
+            StaleWrites => "{} writes an older update over a newer one",
+            CallerTimeouts => "answers come after the callers' timeout",
+            Growth => "work arrives faster than it is finished",
+        };
+        clause.replace("{}", it)
+    }
+
     pub fn kind(self) -> &'static str {
         use Cause::*;
         match self {

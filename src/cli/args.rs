@@ -186,6 +186,9 @@ pub struct Shared {
     /// Print results.json, and write no files unless --out is given
     #[arg(long)]
     pub json: bool,
+    /// Print every finding and table, and not just one screen
+    #[arg(long, short, conflicts_with = "json")]
+    pub verbose: bool,
     /// Write what happens to each message in the first variant, as JSON lines
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,

@@ -40,7 +40,8 @@ pub fn command_line() -> String {
     let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     while let Some(argument) = arguments.next() {
         match argument.split_once('=').map_or((&*argument, false), |(option, _)| (option, true)) {
-            ("--json", _) | ("--out" | "--jobs" | "--trace" | "--url" | "--shard" | "--start-at", true) => {}
+            ("--json" | "--verbose" | "-v", _)
+            | ("--out" | "--jobs" | "--trace" | "--url" | "--shard" | "--start-at", true) => {}
             ("--out" | "--jobs" | "--trace" | "--url" | "--shard" | "--start-at", false) => drop(arguments.next()),
             _ => words.push(argument),
         }

@@ -34,6 +34,7 @@ pub fn unwritable(path: &Path, error: io::Error) -> Stopped {
 /// The places to write to, checked before any time is spent on a run.
 pub struct Outputs {
     json: bool,
+    detail: report::Detail,
     folder: Option<PathBuf>,
     trace: Option<PathBuf>,
 }
@@ -48,7 +49,8 @@ impl Outputs {
         if trace.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == trace) {
             return Err(Problem::new("--trace names the scenario file, and would overwrite it"));
         }
-        Ok(Self { json: shared.json, folder, trace: shared.trace.clone() })
+        let detail = if shared.verbose { report::Detail::All } else { report::Detail::OneScreen };
+        Ok(Self { json: shared.json, detail, folder, trace: shared.trace.clone() })
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -69,7 +71,7 @@ impl Outputs {
     }
 
     pub fn deliver(&self, study: &Study) -> Result<Passed, Failure> {
-        print(&if self.json { report::json(study) } else { report::terminal(study) })?;
+        print(&if self.json { report::json(study) } else { report::terminal(study, self.detail) })?;
         if let Some(folder) = &self.folder {
             report::write(study, folder).map_err(|error| unwritable(folder, error))?;
             if !self.json {

@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 
 use super::section::Section;
-use super::table::{Cell, Column, Row, Table, Tone, caption};
+use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{clip, listed};
+use super::words::caption;
 use crate::base::units::Unit;
 use crate::results::{Comparison, Difference, Inquiry, Study, Verdict};
 

@@ -2,48 +2,57 @@
 
 use indexmap::IndexSet;
 
-use super::chart::{THREAD_STATES, label};
 use super::sweep;
 use super::table::{Cell, Column, Row, Table, Tone, busiest};
 use super::text::{clip, printable};
-use super::verdict::{by_broker, causes, summed};
+use super::totals::{by_broker, causes, overall, summed};
 use crate::base::path::Path;
 use crate::base::time::seconds;
 use crate::base::units::Unit::{self, Count, Factor, PerSecond, Seconds, Share};
+use crate::base::units::whole;
 use crate::results::{Check, Inquiry, Outcome, Results, Study};
-
-const SERVICES_SHOWN: usize = 4;
-const CONSUMERS_SHOWN: usize = 3;
-const BRANCHES_SHOWN: usize = 12;
 
 /// Where the messages went, how long they took, and the work that they caused; or a sweep's one table.
 pub fn tables(study: &Study) -> Vec<Table> {
     if let Inquiry::Sweep(grid) = &study.inquiry {
         return vec![sweep::table(study, grid)];
     }
-    let mut tables =
-        vec![fates(study), originals(study), speed(study), branches(study), callers(study), work(study), groups(study)];
-    let consumers = busiest(study, "consumer", "attempts");
-    tables.extend(consumers.iter().take(CONSUMERS_SHOWN).enumerate().map(|(rank, name)| {
-        let mut table = threads(study, name);
-        if consumers.len() > CONSUMERS_SHOWN {
-            table.title += &format!(" (number {} of {} by attempts)", rank + 1, consumers.len());
-        }
-        table
-    }));
+    let mut tables = vec![fates(study), originals(study), speed(study), callers(study), work(study), groups(study)];
     let services = busiest(study, "service", "calls");
-    tables.extend(services.iter().take(SERVICES_SHOWN).enumerate().map(|(rank, name)| {
-        let mut table = service(study, name);
-        if services.len() > SERVICES_SHOWN {
-            table.title += &format!(" (number {} of {} by calls)", rank + 1, services.len());
-        }
-        table
-    }));
     let windows = study.variants.iter().flat_map(|variant| &variant.scenario.windows);
     let names: IndexSet<&str> = windows.map(|window| window.name.as_str()).collect();
     tables.extend(names.into_iter().map(|name| window(study, name, services.first().copied())));
+    tables.extend(super::parts::threads(study));
     tables.retain(|table| !table.columns.is_empty());
     tables
+}
+
+/// One row for each variant, with the figures that tell them apart.
+pub fn overview(study: &Study) -> Table {
+    let of = |key| move |variant: &Outcome| reading(overall(variant, key))(variant);
+    let mut table = Builder::new(study)
+        .always("success", Share, of("success_rate"))
+        .if_any("lost", Count, of("lost"))
+        .if_any("dead-lettered", Count, of("parked"))
+        .if_any("unfinished", Count, of("unfinished"))
+        .if_any("stale keys", Count, of_consumers("stale_keys"))
+        .always("p99", Seconds, of("latency.p99"))
+        .always("max backlog", Count, at("total.backlog_max"))
+        .titled(
+            "",
+            "Success is the share of finished messages that succeeded. 99% of the messages finished within the p99.",
+        );
+    if study.variants.iter().any(|variant| !variant.passed()) {
+        let result = |variant: &Outcome| {
+            if variant.passed() { Cell::toned("met", Tone::Plain) } else { Cell::toned("✗ missed", Tone::Bad) }
+        };
+        table.columns.push(Column {
+            heading: "target".into(),
+            numeric: true,
+            cells: study.variants.iter().map(result).collect(),
+        });
+    }
+    table
 }
 
 /// Every expectation of these variants, if they have any.
@@ -91,7 +100,7 @@ fn fates(study: &Study) -> Table {
 
 fn speed(study: &Study) -> Table {
     Builder::new(study)
-        .always("success", Share, at("total.success_rate"))
+        .always("success", Share, |variant| reading(overall(variant, "success_rate"))(variant))
         .if_any("unfinished", Count, at("total.unfinished"))
         .always("p50", Seconds, at("total.latency.p50"))
         .always("p90", Seconds, at("total.latency.p90"))
@@ -115,48 +124,10 @@ fn originals(study: &Study) -> Table {
 .if_any("parked", Count, at("original.parked"))
 .if_any("unfinished", Count, at("original.unfinished"))
 .if_any("lost", Count, at("original.lost"))
-.if_known("success", Share, at("original.success_rate"))
+
 .if_known("p50", Seconds, at("original.latency.p50"))
 .if_known("p99", Seconds, at("original.latency.p99"))
 .titled("Original messages, through every branch", "A message that fans out counts once here. It has succeeded when its last branch has, and is lost if any branch is.")
-}
-
-/// A row for each consumer of each variant in which messages fan out.
-fn branches(study: &Study) -> Table {
-    let variants = study.variants.iter().enumerate().filter(|(_, variant)| variant.scenario.fans_out());
-    let mut consumers = Vec::from_iter(variants.flat_map(|(index, variant)| {
-        variant.scenario.consumers.iter().take(BRANCHES_SHOWN).map(move |it| (index, variant, &it.name))
-    }));
-    consumers.sort_by_key(|(_, variant, name)| variant.scenario.consumers.iter().position(|it| it.name == **name));
-    let figures = [
-        ("share", Share, "share"),
-        ("p50", Seconds, "latency.p50"),
-        ("p99", Seconds, "latency.p99"),
-        ("utilization", Share, "utilization"),
-    ];
-    let column = |(heading, unit, key): (&str, Unit, &str)| {
-        let estimates =
-            consumers.iter().map(|(_, variant, name)| reading(Path::new(&["consumer", name]).join(key))(variant));
-        Column {
-            heading: heading.into(),
-            numeric: true,
-            cells: estimates.map(|(value, interval)| Cell::figure(value, interval, unit)).collect(),
-        }
-    };
-    let names = Column {
-        heading: "consumer".into(),
-        numeric: false,
-        cells: consumers.iter().map(|it| clip(it.2, 30).into()).collect(),
-    };
-    Table {
-        title: "Each branch".into(),
-        note: format!(
-            "The share of the created messages that a consumer handled, and their latency from creation until then. At most {BRANCHES_SHOWN} consumers are shown."
-        ),
-        key: "variant".into(),
-        rows: consumers.iter().map(|&(index, variant, _)| Row::variant(index, variant)).collect(),
-        columns: [names].into_iter().chain(figures.map(column)).filter(|_| !consumers.is_empty()).collect(),
-    }
 }
 
 fn callers(study: &Study) -> Table {
@@ -200,7 +171,7 @@ fn furthest_behind(results: &Results) -> String {
         _ => None,
     });
     let worst = lags.filter(|lag| lag.1 > 0.0).min_by(|a, b| b.1.total_cmp(&a.1));
-    worst.map(|(number, lag)| format!("partition {number}: {}", Count.show(lag))).unwrap_or_default()
+    worst.map(|(number, lag)| format!("partition {number}: {}", whole(lag))).unwrap_or_default()
 }
 
 fn work(study: &Study) -> Table {
@@ -213,33 +184,6 @@ fn work(study: &Study) -> Table {
         .if_any("stale keys", Count, of_consumers("stale_keys"))
         .words("dead letters", |results| causes(results, "dead"))
         .titled("Work done by consumers", "Every run of a handler is an attempt, whether a first try or a repeat.")
-}
-
-fn threads(study: &Study, consumer: &str) -> Table {
-    let add = |table, (state, _)| {
-        let share = reading(Path::new(&["consumer", consumer, "time", state]));
-        let is_notable = study.variants.iter().any(|variant| share(variant).0 >= 0.001);
-        if is_notable { Builder::always(table, &label(state), Share, share) } else { table }
-    };
-    THREAD_STATES.into_iter().fold(Builder::new(study), add).titled(
-        &format!("Threads of {}", clip(consumer, 60)),
-        "The share of their time in each state. Idle threads were free, with nothing else to blame. States under 0.1% are left out.",
-    )
-}
-
-fn service(study: &Study, name: &str) -> Table {
-    let of = |key| reading(Path::new(&["service", name, key]));
-    Builder::new(study)
-        .always("calls", Count, of("calls"))
-        .always("peak load", PerSecond, of("rate_max"))
-        .if_any("utilization", Share, of("utilization"))
-        .if_any("timeouts", Count, of("timeouts"))
-        .if_any("refused", Count, of("refused"))
-        .if_any("wasted", Count, of("wasted"))
-        .titled(
-            &format!("Service {}", clip(name, 60)),
-            "Peak load is the busiest whole second. A wasted call was served after its caller had given up.",
-        )
 }
 
 fn window(study: &Study, name: &str, service: Option<&str>) -> Table {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone};
-use super::text::{capitalised, clip, counted, printable};
+use super::text::{capitalised, clip, counted, first_few, printable, sentence};
 use crate::base::units::{Unit, show_time};
 use crate::results::{Assignment, Finding, Inquiry, Outcome, Remedy, Study};
 use crate::scenario::Alert;
@@ -18,6 +18,8 @@ pub struct Notice {
     pub title: String,
     /// Where, and how often.
     pub scope: String,
+    /// The cause, in one sentence.
+    pub summary: String,
     pub evidence: String,
     /// How much it explains, and what set it off. Empty for an effect.
     pub role: String,
@@ -34,7 +36,7 @@ pub fn pointer(study: &Study) -> Option<&'static str> {
         .then_some(text)
 }
 
-fn options(remedy: &Remedy) -> String {
+pub fn options(remedy: &Remedy) -> String {
     /// A remedy for many places would fill the screen.
     const SHOWN: usize = 8;
     let settings = remedy.suggestion();
@@ -51,34 +53,42 @@ pub fn set_options(settings: &[Assignment]) -> String {
     Vec::from_iter(settings.iter().map(|setting| format!("--set {}", quoted(setting.to_string())))).join(" ")
 }
 
-/// Each variant's findings. A sweep gets one notice for each kind, from the first point that shows it.
+/// A finding that several variants or points share is told once, from the first of them.
 pub fn notices(study: &Study) -> Vec<Notice> {
-    let all = study.variants.iter().flat_map(|variant| variant.measured.findings.iter().map(move |f| (variant, f)));
-    if !matches!(study.inquiry, Inquiry::Sweep(_)) {
-        let place = |variant: &Outcome| (study.variants.len() > 1).then(|| clip(&variant.name, 60));
-        let notices = all.map(|(variant, finding)| notice(finding, variant, place(variant)));
-        // Advice that has not been tried has no place beside remedies that have.
-        return match study.inquiry {
-            Inquiry::Fix(_) => notices.map(|it| Notice { advice: String::new(), options: Vec::new(), ..it }).collect(),
-            _ => notices.collect(),
+    let is_sweep = matches!(study.inquiry, Inquiry::Sweep(_));
+    let mut shared = IndexMap::<_, (&Finding, Vec<&Outcome>)>::new();
+    for variant in &study.variants {
+        for finding in &variant.measured.findings {
+            let key = (finding.kind, (!is_sweep).then_some((&finding.cause, &finding.subject)));
+            let sharers = &mut shared.entry(key).or_insert((finding, Vec::new())).1;
+            sharers.extend(sharers.last().is_none_or(|last| !std::ptr::eq(*last, variant)).then_some(variant));
+        }
+    }
+    let told = |(finding, sharers): (&Finding, Vec<&Outcome>)| {
+        let (first, all) = (clip(&sharers[0].name, 60), study.variants.len());
+        let place = match sharers.len() {
+            count if is_sweep => Some(format!("at {count} of {}", counted(all as f64, "point"))),
+            _ if all == 1 => None,
+            count if count == all => Some("in every variant".into()),
+            _ => Some(format!("in {}", first_few(sharers.iter().map(|variant| clip(&variant.name, 24)).collect()))),
         };
-    }
-    let mut kinds = IndexMap::new();
-    for (variant, finding) in all {
-        kinds.entry(finding.kind).or_insert((variant, finding));
-    }
-    let summed = |(variant, finding): (&Outcome, &Finding)| {
-        let shows = |point: &&Outcome| point.measured.findings.iter().any(|other| other.kind == finding.kind);
-        let (points, all) = (study.variants.iter().filter(shows).count(), study.variants.len());
-        let title = format!("{} at {points} of {}", name(finding), counted(all as f64, "point"));
-        let first = format!("first at {}, from {}", clip(&variant.name, 90), finding.start_time.show(finding.since));
-        Notice { title, ..notice(finding, variant, Some(first)) }
+        let mut notice = notice(finding, sharers[0], place);
+        if sharers.len() > 1 || is_sweep {
+            notice.evidence += &format!(" These figures are from {first}.");
+        }
+        // Advice that has not been tried has no place beside remedies that have.
+        if matches!(study.inquiry, Inquiry::Fix(_)) {
+            (notice.advice, notice.options) = Default::default();
+        }
+        notice
     };
-    kinds.into_values().map(summed).collect()
+    shared.into_values().map(told).collect()
 }
 
 fn name(finding: &Finding) -> String {
-    capitalised(&finding.kind.replace('-', " "))
+    capitalised(
+        &finding.kind.replace('-', " ").replace("dead lettered", "messages dead-lettered").replace("ttl", "TTL"),
+    )
 }
 
 fn notice(finding: &Finding, variant: &Outcome, place: Option<String>) -> Notice {
@@ -95,6 +105,7 @@ fn notice(finding: &Finding, variant: &Outcome, place: Option<String>) -> Notice
     Notice {
         title: format!("{} {}", name(finding), finding.dates()),
         scope: [place, subject, runs].into_iter().flatten().collect::<Vec<_>>().join(" · "),
+        summary: sentence(&clip(&finding.summary, 160)),
         evidence: format!("{}.", printable(&finding.seen())),
         role: finding.role().map(|role| format!("{role}.")).unwrap_or_default(),
         advice: format!("{}.", capitalised(&finding.advice())),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table};
-use super::text::{clip, listed};
+use super::text::clip;
 use crate::base::units::rough_share;
 use crate::results::{Estimate, Fit, Outcome, Study};
 
@@ -14,30 +14,8 @@ fn value(estimate: &Estimate, number: f64, variant: &Outcome) -> Option<String> 
     (estimate.is_moment && start.0.is_some()).then(|| start.show(number))
 }
 
-fn best(estimate: &Estimate, variant: &Outcome) -> String {
+pub fn best(estimate: &Estimate, variant: &Outcome) -> String {
     value(estimate, estimate.setting.number, variant).unwrap_or_else(|| estimate.setting.text.clone())
-}
-
-pub fn headline(fit: &Fit, variant: &Outcome) -> String {
-    if !fit.fits {
-        return format!(
-            "Nothing in these ranges fits: the nearest values leave an error of {}",
-            rough_share(fit.error)
-        );
-    }
-    let values = Vec::from_iter(
-        fit.estimates.iter().map(|estimate| format!("{} = {}", clip(&estimate.path, 60), best(estimate, variant))),
-    );
-    format!("Fits with an error of {}: {}", rough_share(fit.error), listed(&values))
-}
-
-pub fn caveat(fit: &Fit) -> Option<String> {
-    let is_vague = fit.estimates.iter().any(|estimate| estimate.is_uninformed || estimate.trades_with.is_some());
-    match (fit.fits, is_vague) {
-        (false, _) => Some("Widen the ranges, free another setting, or add what the scenario leaves out.".into()),
-        (true, true) => Some("Other values fit too: the data does not settle every unknown.".into()),
-        (true, false) => None,
-    }
 }
 
 /// What the ranges alone do not say.
@@ -75,7 +53,9 @@ pub fn sections(study: &Study, fits: &[Fit]) -> Vec<Section> {
         });
         let chance =
             ("chance".into(), format!("Another seed alone would give an error of {}.", rough_share(fit.chance)));
-        let verdict = (fits.len() > 1).then(|| ("verdict".into(), headline(fit, variant) + "."));
+        let verb = if fit.fits { "fits" } else { "does not fit" };
+        let verdict = (fits.len() > 1)
+            .then(|| ("verdict".into(), format!("It {verb}, with an error of {}.", rough_share(fit.error))));
         Section {
 title: if fits.len() > 1 { format!("The fit of {}", clip(&variant.name, 60)) } else { "The fit".into() },
 facts: verdict.into_iter().chain(misses).chain([chance]).chain(warnings(fit).into_iter().map(|warning| ("warning".into(), warning))).collect(),

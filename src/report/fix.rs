@@ -3,10 +3,9 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::findings::set_options;
 use super::section::Section;
-use super::text::{capitalised, clip, counted, listed, printable};
-use super::verdict::{Standing, Verdict};
+use super::text::{capitalised, clip, counted, listed, printable, sentence};
+use super::words::figure;
 use crate::base::path::Path;
 use crate::brokers::terms::translate;
 use crate::results::{Assignment, Cure, Effect, Fix, Goal, Inquiry, KEY_FIGURES, Study, Tryout};
@@ -18,58 +17,27 @@ const REMEDIES_SHOWN: usize = 12;
 /// A figure is mentioned if it changes by this share.
 const WORTH_TELLING: f64 = 0.1;
 
-pub fn verdict(study: &Study, fix: &Fix) -> Verdict {
-    let (headline, caveat) = match (fix.goal, &fix.answer) {
-        (Goal::Nothing, _) => {
-            ("There is nothing to fix: no expectation fails, and the run has no finding".into(), None)
-        }
-        (_, Some(cure)) => (format!("To {}, {}", aim(study, fix), order(&fix.tried[cure.tryout])), caveat(cure)),
-        (_, None) if fix.tried.is_empty() => {
-            let why = match fix.ruled_out.is_empty() {
-                true => "queuelab knows no setting that would help here.",
-                false => "--keep rules out every remedy that queuelab knows for this.",
-            };
-            (format!("Found no change to {}", aim(study, fix)), Some(why.into()))
-        }
-        (_, None) => {
-            let nearest = match fix.nearest {
-                Some(nearest) => format!("What helps most is to {}.", order(&fix.tried[nearest])),
-                None => "Nothing that was tried helps.".into(),
-            };
-            (format!("Found no change to {}", aim(study, fix)), Some(nearest))
-        }
-    };
-    Verdict { standing: if fix.passed() { Standing::Met } else { Standing::Failed }, headline, caveat }
-}
-
-fn aim(study: &Study, fix: &Fix) -> String {
+pub fn aim(study: &Study, fix: &Fix) -> String {
     let findings = study.variants[0].measured.findings.iter();
     let wanted = findings.filter(|finding| fix.goal == Goal::Faults || !finding.is_fault);
     match Vec::from_iter(IndexSet::<_>::from_iter(wanted.map(|finding| finding.kind.replace('-', " ")))) {
-        _ if fix.goal == Goal::Expect => "meet the expectations".into(),
+        _ if fix.goal == Goal::Expect => "meet the target".into(),
         kinds if kinds.len() == 1 => format!("remove the {} finding", kinds[0]),
-        _ => "remove the findings".into(),
+        _ => "remove all that goes wrong".into(),
     }
 }
 
-fn order(tryout: &Tryout) -> String {
+pub fn order(tryout: &Tryout) -> String {
     tryout.titles.join(", and ")
-}
-
-fn caveat(cure: &Cure) -> Option<String> {
-    cure.is_narrow.then(|| "It passes narrowly, so bad luck can still make it miss. No wider margin was found.".into())
-}
-
-/// The options that make the change, if the study has one to show.
-pub fn options(study: &Study) -> Option<String> {
-    let Inquiry::Fix(fix) = &study.inquiry else { return None };
-    Some(set_options(&fix.cure().or(fix.nearest.map(|nearest| &fix.tried[nearest]))?.settings))
 }
 
 pub fn sections(study: &Study, fix: &Fix) -> Vec<Section> {
     let Some(cure) = &fix.answer else {
         let facts = fix.nearest.map(|nearest| &fix.tried[nearest]).map(|nearest| {
-            vec![("result".into(), changes(fix, nearest)), ("not enough".into(), sentence(&nearest.shortfall))]
+            vec![
+                ("result".into(), changes(fix, nearest)),
+                ("not enough".into(), sentence(&clip(&nearest.shortfall, 300))),
+            ]
         });
         return Vec::from_iter(facts.map(|facts| Section {
             title: "What helps most".into(),
@@ -148,22 +116,18 @@ fn account(fix: &Fix, tryout: &Tryout) -> String {
     let more = (tryout.settings.len() > SETTINGS_IN_PASSING).then(|| "...".to_string());
     let lead = format!("{} ({}).", capitalised(&order(tryout)), Vec::from_iter(shown.chain(more)).join(", "));
     match tryout.effect {
-        Effect::Skipped => format!("{lead} {}", sentence(&tryout.shortfall)),
-        Effect::Helped => format!("{lead} {} {}", changes(fix, tryout), sentence(&tryout.shortfall)),
+        Effect::Skipped => format!("{lead} {}", sentence(&clip(&tryout.shortfall, 300))),
+        Effect::Helped => format!("{lead} {} {}", changes(fix, tryout), sentence(&clip(&tryout.shortfall, 300))),
         _ => format!("{lead} {}", changes(fix, tryout)),
     }
-}
-
-fn sentence(text: &str) -> String {
-    format!("{}.", capitalised(&clip(text, 300)))
 }
 
 /// The key figures that differ from today's.
 fn changes(fix: &Fix, tryout: &Tryout) -> String {
     let pairs = KEY_FIGURES.iter().zip(fix.today).zip(tryout.figures.unwrap_or(fix.today));
     let changed = pairs.filter(|((_, old), new)| (new - old).abs() > WORTH_TELLING * old.min(*new));
-    let told =
-        changed.map(|(((_, name, unit), old), new)| format!("{name} from {} to {}", unit.show(old), unit.show(new)));
+    let told = changed
+        .map(|(((_, name, unit), old), new)| format!("{name} from {} to {}", figure(old, *unit), figure(new, *unit)));
     match Vec::from_iter(told) {
         told if told.is_empty() => "The main figures hardly change.".into(),
         told => format!("It takes {}.", listed(&told)),

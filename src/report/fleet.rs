@@ -7,18 +7,18 @@ use super::section::Section;
 use super::sweep::label;
 use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{clip, counted, listed, printable};
-use super::verdict::{Standing, Verdict};
+
 use super::{plan, uncertainty};
 use crate::base::path::Path;
 use crate::base::time::seconds;
 use crate::base::units::Unit;
 use crate::results::{Choice, FleetPlan, Offer, Outcome, Setting, Study};
 
-/// `8 payment` for instances, and the whole path for any other setting.
+/// `8 payment` for instances, and the name of any other setting.
 pub fn chosen(path: &str, setting: &Setting) -> String {
     match path.strip_prefix("consumer.").and_then(|rest| rest.strip_suffix(".instances")) {
-        Some(name) => format!("{} {}", label(setting), clip(name.trim_matches('"'), 30)),
-        None => format!("{} = {}", clip(path, 60), label(setting)),
+        Some(name) => format!("{} `{}`", label(setting), clip(name.trim_matches('"'), 30)),
+        None => format!("{} at {}", super::words::setting(path), label(setting)),
     }
 }
 
@@ -26,33 +26,24 @@ fn fleet<'a>(plan: &FleetPlan, settings: impl Iterator<Item = &'a Setting>) -> V
     plan.choices.iter().zip(settings).map(|(choice, setting)| chosen(&choice.path, setting)).collect()
 }
 
-fn price_an_hour(variant: &Outcome, price: f64) -> f64 {
-    price * 3600.0 / seconds(variant.scenario.duration)
+pub fn price_an_hour(variant: &Outcome) -> f64 {
+    variant.measured.results.value("total.price") * 3600.0 / seconds(variant.scenario.duration)
 }
 
-fn answer(variant: &Outcome, plan: &FleetPlan) -> String {
+/// As a clause.
+pub fn answer(variant: &Outcome, plan: &FleetPlan) -> String {
     let confidence =
         plan.confidence.map(|share| format!(" with {} confidence", Unit::Share.show(share))).unwrap_or_default();
     if !plan.failures.is_empty() {
-        return format!("Nothing that was tried in these ranges passes{confidence}");
+        return format!("nothing that was tried in these ranges meets the target{confidence}");
     }
     let values = listed(&fleet(plan, plan.choices.iter().map(|choice| &choice.setting)));
-    let price = Unit::Factor.show(price_an_hour(variant, variant.measured.results.value("total.price")));
+    let price = Unit::Factor.show(price_an_hour(variant));
     match (plan.choices.len(), plan.least) {
-        (1, false) => format!("{values} is the greatest that passes{confidence}"),
-        _ => format!("The cheapest fleet found to pass{confidence} is {values}, at a price of {price} an hour"),
-    }
-}
-
-pub fn verdict(study: &Study, plans: &[FleetPlan]) -> Verdict {
-    let mut answers = study.variants.iter().zip(plans).map(|(variant, plan)| match plans.len() {
-        1 => answer(variant, plan),
-        _ => format!("{}: {}", clip(&variant.name, 40), answer(variant, plan)),
-    });
-    Verdict {
-        standing: if study.passed() { Standing::Met } else { Standing::Failed },
-        headline: answers.next().expect("there is a variant"),
-        caveat: answers.map(|answer| answer + ".").reduce(|a, b| format!("{a} {b}")),
+        (1, false) => format!("{values} is the most that meets the target{confidence}"),
+        _ => format!(
+            "the cheapest fleet found to meet the target{confidence} has {values}, at a price of {price} an hour"
+        ),
     }
 }
 
@@ -145,7 +136,7 @@ fn offers(plan: &FleetPlan) -> Table {
         .enumerate()
         .map(|(axis, choice)| column(name(&choice.path), &|offer| label(&offer.settings[axis]).into()));
     let (low, high) = plan.deciding.allowed;
-    let figure = column(clip(&plan.deciding.path.to_string(), 40), &|offer| {
+    let figure = column(super::words::caption(&plan.deciding.path), &|offer| {
         Cell::toned(
             &plan.deciding.actual.unit.show(offer.figure),
             if (low..=high).contains(&offer.figure) { Tone::Plain } else { Tone::Bad },

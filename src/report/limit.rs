@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::section::Section;
 use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::printable;
-use super::verdict::{Standing, Verdict};
+
 use crate::base::units::{Unit, rough_share};
 use crate::results::{LoadLimit, LoadStep, Performance};
 
-type Figure = (&'static str, Unit, fn(&Performance) -> f64);
+pub type Figure = (&'static str, Unit, fn(&Performance) -> f64);
 
 pub const FIGURES: [Figure; 4] = [
     ("throughput", Unit::PerSecond, |it| it.throughput),
@@ -17,23 +17,6 @@ pub const FIGURES: [Figure; 4] = [
     ("p50", Unit::Seconds, |it| it.p50),
     ("p99", Unit::Seconds, |it| it.p99),
 ];
-
-pub fn verdict(limit: &LoadLimit) -> Verdict {
-    let (path, shown) = (printable(&limit.path), |step: &LoadStep| limit.unit.show(step.setting.number));
-    let failure = |step: &LoadStep| format!("At {}, {}.", shown(step), printable(&step.failures.join("; ")));
-    let Some(answer) = limit.answer else {
-        let headline = format!("Even the lowest {path} is too much");
-        return Verdict { standing: Standing::Failed, headline, caveat: Some(failure(&limit.steps[0])) };
-    };
-    let (headline, caveat) = match limit.steps.get(answer + 1) {
-        Some(above) => (format!("The greatest {path} that passes is {}", shown(&limit.steps[answer])), failure(above)),
-        None => (
-            format!("Every {path} up to {} passes", shown(&limit.steps[answer])),
-            "No higher load was tried, so the limit lies above it.".into(),
-        ),
-    };
-    Verdict { standing: Standing::Met, headline, caveat: Some(caveat) }
-}
 
 pub fn sections(limit: &LoadLimit) -> Vec<Section> {
     let column = |heading: &str, numeric, cell: &dyn Fn(&LoadStep) -> Cell| Column {

@@ -1,9 +1,10 @@
 //! What a live run adds to a report: notes on how it went, and how close the simulation came.
 
 use super::section::Section;
-use super::table::{Cell, Column, Row, Table, Tone, caption};
+use super::table::{Cell, Column, Row, Table, Tone};
 use super::text::{clip, counted};
-use crate::base::units::{Unit, rough_share, show_time};
+use super::words::caption;
+use crate::base::units::{Unit, rough_share, show_time, whole};
 use crate::results::{Agreement, Gap, Live, Performance, Results, Study};
 
 pub fn sections(study: &Study, live: &Live) -> Vec<Section> {
@@ -30,7 +31,7 @@ pub fn sections(study: &Study, live: &Live) -> Vec<Section> {
 /// What became of the messages to the user's own service.
 pub fn story(results: &Results) -> String {
     let (sent, answered) = (results.value("total.messages"), results.value("total.succeeded"));
-    let count = |count: f64| Unit::Count.show(count);
+    let count = whole;
     let mut story = format!("Sent {}.", counted(sent, "message"));
     let turned_away = results.sum_over("producer", "refused") + results.sum_over("producer", "unroutable");
     if turned_away > 0.0 {

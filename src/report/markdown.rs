@@ -1,69 +1,75 @@
 //! `report.md`, for a wiki or a pull request. It shows the SVG files beside it.
 
-use super::figures::{expectations, tables};
-use super::findings::notices;
-use super::section::{Section, answer, judgements};
+use super::assumptions::{self, defaults, setup};
+use super::figures::{expectations, overview, tables};
+use super::findings::{Notice, notices, pointer};
+use super::section::{Section, answer, judgements, parts};
+use super::story::story;
 use super::svg::Drawing;
 use super::table::{Cell, Table, Tone};
 use super::text::{printable, prose, quoted_pieces};
-use super::verdict::{Verdict, assumptions, defaults, failures, setup, story};
+use super::verdict::{Verdict, failures, tally};
 use super::{Drawings, told_one_by_one};
 use crate::results::Study;
 
 pub const SIGNATURE: &str = "<!-- Made by queuelab -->";
 
-pub fn page(study: &Study, drawings: &Drawings) -> String {
-    let (verdict, told) = (Verdict::of(study), told_one_by_one(study));
+pub fn page(study: &Study, verdict: &Verdict, drawings: &Drawings) -> String {
+    let (told, mut charts) = (told_one_by_one(study), drawings.answer.drawings.iter().map(image));
+    let reasons = [("Why", &verdict.why), ("What to do", &verdict.advice)].into_iter();
+    let figures = verdict.figures.iter().map(|figure| {
+        let remark = if figure.remark.is_empty() { String::new() } else { format!(" ({})", figure.remark) };
+        (figure.label.clone(), format!("{}{remark}", figure.value))
+    });
     let mut blocks = vec![
         SIGNATURE.into(),
         format!("# {}", escaped(&prose(&study.title))),
         escaped(&prose(&study.variants[0].scenario.description)),
-        format!("**{}**", escaped(&verdict.headline)),
-        escaped(&verdict.caveat.unwrap_or_default()),
-        super::fix::options(study).map(|options| format!("    {options}")).unwrap_or_default(),
-        escaped(&super::cautions::cautions(study).join(" ")),
-        escaped(&super::placeholders::notice(study).unwrap_or_default()),
+        format!("**{}**", with_names(&verdict.headline)),
+        facts(reasons.filter_map(|(label, text)| Some((label.into(), text.clone()?)))),
+        verdict.options.as_deref().map(code).unwrap_or_default(),
+        charts.next().unwrap_or_default(),
+        facts(figures),
+        escaped(&tally(study).unwrap_or_default()),
         facts(failures(study)),
     ];
-    blocks.extend(answer(study).iter().flat_map(section));
-    let found = notices(study).into_iter().map(|notice| {
-        let scope = if notice.scope.is_empty() { String::new() } else { format!(" ({})", escaped(&notice.scope)) };
-        let [title, evidence, advice] = [notice.title, notice.evidence, notice.advice].map(|text| with_names(&text));
-        let options = String::from_iter(
-            notice
-                .options
-                .iter()
-                .map(|options| format!("\n  - {}", with_names(&format!("`{}`", options.replace('`', "'"))))),
-        );
-        let advice = if advice.is_empty() { advice } else { format!(" **Advice:** {advice}") };
-        format!("- **{title}**{scope}: {}{advice}{options}", format!("{evidence} {}", notice.role).trim_end())
-    });
+    blocks.extend(section(&assumptions::section(study)));
+    blocks.extend(answer(study).iter().flat_map(section).chain(charts));
+    let stories =
+        told.iter().map(|it| (it.name.clone(), format!("{} {}", prose(&it.scenario.variant_description), story(it))));
+    let rows = (told.len() > 1).then(|| table(&overview(study))).into_iter().flatten();
+    blocks.extend(headed("What happened", rows.chain([facts(stories)]).collect()));
     blocks.extend(headed(
         "Findings",
-        [found.collect::<Vec<_>>().join("\n")]
-            .into_iter()
-            .chain(super::findings::pointer(study).map(with_names))
-            .collect(),
+        [notices(study).iter().map(finding).collect()].into_iter().chain(pointer(study).map(with_names)).collect(),
     ));
-    blocks.extend(headed("Results against the settings", drawings.answer.iter().map(image).collect()));
-    let stories = told.iter().map(|variant| {
-        (variant.name.clone(), format!("{} {}", prose(&variant.scenario.variant_description), story(variant)))
-    });
-    blocks.extend(headed("What happened", vec![facts(stories)]));
     blocks.extend(judgements(study).iter().flat_map(section));
     blocks.extend(headed("Charts", drawings.over_time.iter().map(image).collect()));
-    blocks.extend(headed("Figures", tables(study).iter().flat_map(table).collect()));
+    blocks.extend(headed(
+        "Figures",
+        [parts(study, true), tables(study), parts(study, false)].iter().flatten().flat_map(table).collect(),
+    ));
     blocks.extend(headed("Topology", drawings.topologies.iter().take(1).map(image).collect()));
     blocks.extend(headed("Expectations", expectations(told).iter().flat_map(table).collect()));
-    let mut basis = vec![format!("{}.", setup(study).join("; "))];
-    basis.extend(assumptions(study));
-    let relied_on: Vec<String> =
-        defaults(study).into_iter().map(|(setting, remark)| format!("{setting} {remark}").trim_end().into()).collect();
-    basis.extend((!relied_on.is_empty()).then(|| format!("Defaults used: {}.", relied_on.join("; "))));
-    blocks.extend(headed("Assumptions", vec![basis.iter().map(|line| format!("- {}\n", escaped(line))).collect()]));
-    blocks.extend(headed("Reproduce", vec![format!("    {}", printable(&study.command))]));
+    let relied_on = defaults(study)
+        .into_iter()
+        .map(|(setting, remark)| format!("{} {}", code(&setting), escaped(&remark)).trim_end().into());
+    blocks.extend(headed("Defaults used", vec![Vec::<String>::from_iter(relied_on).join("; ")]));
+    blocks.extend(headed(
+        "Reproduce",
+        vec![format!("    {}", printable(&study.command)), escaped(&format!("{}.", setup(study).join("; ")))],
+    ));
     let blocks = blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty());
     blocks.collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn finding(notice: &Notice) -> String {
+    let scope = if notice.scope.is_empty() { String::new() } else { format!(" ({})", escaped(&notice.scope)) };
+    let text = with_names(format!("{} {} {}", notice.summary, notice.evidence, notice.role).trim_end());
+    let advice =
+        if notice.advice.is_empty() { String::new() } else { format!(" **Advice:** {}", with_names(&notice.advice)) };
+    let options = String::from_iter(notice.options.iter().map(|options| format!("\n  - {}", code(options))));
+    format!("- **{}**{scope}: {text}{advice}{options}\n", escaped(&notice.title))
 }
 
 /// Text that Markdown shows as it stands, in a paragraph, a heading or a table's cell.
@@ -91,16 +97,24 @@ fn escaped(text: &str) -> String {
     out
 }
 
-/// Quoted names become code, unless they look like a tag, which some wikis let through even there.
+/// A code span. Nothing in one is escaped, so its fence is longer than any run of backticks inside.
+fn code(text: &str) -> String {
+    let text = printable(text);
+    // Some wikis let a tag through even here.
+    if text.split('<').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?".contains(c))) {
+        return format!("<code>{}</code>", escaped(&text));
+    }
+    let fence = "`".repeat(1 + text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
+    let pad = if text.starts_with(['`', ' ']) || text.ends_with(['`', ' ']) { " " } else { "" };
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+/// Names in backticks become code.
 fn with_names(text: &str) -> String {
     let piece = |(piece, is_name): (&str, bool)| {
-        if is_name && !piece.contains('<') {
-            format!("`{piece}`")
-        } else {
-            piece.replacen(piece.trim(), &escaped(piece), 1)
-        }
+        if is_name { code(piece) } else { piece.replacen(piece.trim(), &escaped(piece), 1) }
     };
-    quoted_pieces(text).into_iter().map(piece).collect()
+    quoted_pieces(text.trim()).into_iter().map(piece).collect()
 }
 
 /// The blocks under a heading, or nothing if they are all empty.
@@ -112,13 +126,13 @@ fn headed(title: &str, mut blocks: Vec<String>) -> Vec<String> {
 }
 
 fn facts(facts: impl IntoIterator<Item = (String, String)>) -> String {
-    facts.into_iter().map(|(label, text)| format!("- **{}:** {}\n", escaped(&label), escaped(&text))).collect()
+    facts.into_iter().map(|(label, text)| format!("- **{}:** {}\n", escaped(&label), with_names(&text))).collect()
 }
 
 fn section(section: &Section) -> Vec<String> {
     let mut blocks = vec![facts(section.facts.iter().cloned())];
     blocks.extend(section.tables.iter().flat_map(table));
-    blocks.push(escaped(&section.note));
+    blocks.push(with_names(&section.note));
     headed(&section.title, blocks)
 }
 
@@ -145,7 +159,13 @@ fn cell(cell: &Cell) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::escaped;
+    use super::{code, escaped, with_names};
+
+    #[test]
+    fn a_code_span_holds_its_text_as_it_is() {
+        assert_eq!(with_names("`a_*b < 1` is *"), r"`a_*b < 1` is \*");
+        assert_eq!([code("a`b"), code("`"), code("<b>*")], ["``a`b``", "`` ` ``", r"<code>&lt;b\>\*</code>"]);
+    }
 
     #[test]
     fn markup_is_escaped_and_ordinary_text_is_left_readable() {

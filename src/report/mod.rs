@@ -1,8 +1,9 @@
 //! Every output of a [`Study`]: the terminal summary, JSON, CSV, charts, and the HTML and Markdown pages.
 //!
-//! `verdict`, `section`, `figures`, `findings`, `comparison`, `sweep`, `plan`, `chart` and `topology::graph` decide
-//! what to say, as plain data. The other modules give that one format each.
+//! `html`, `markdown`, `terminal`, `json` and `spreadsheet` each write one format. The other modules decide what to say, as
+//! plain data.
 
+mod assumptions;
 mod cautions;
 mod chart;
 mod comparison;
@@ -18,19 +19,23 @@ mod knee;
 mod limit;
 mod live;
 mod markdown;
+mod parts;
 mod placeholders;
 mod plan;
 mod saved;
 mod section;
 mod spreadsheet;
+mod story;
 mod svg;
 mod sweep;
 mod table;
 mod terminal;
 mod text;
 mod topology;
+mod totals;
 mod uncertainty;
 mod verdict;
+mod words;
 
 use std::io;
 use std::path::Path;
@@ -39,7 +44,7 @@ pub use directory::check_destination;
 pub use json::json;
 pub use placeholders::named as named_placeholders;
 pub use saved::SavedScenario;
-pub use terminal::terminal;
+pub use terminal::{Detail, terminal};
 
 use crate::results::{Inquiry, Outcome, Study};
 
@@ -53,14 +58,15 @@ pub fn write(study: &Study, dir: &Path) -> io::Result<()> {
 
 fn write_pages(study: &Study, staging: &directory::Staging) -> io::Result<()> {
     let told = told_one_by_one(study);
+    let verdict = verdict::Verdict::of(study);
     let drawings = Drawings {
-        answer: chart::of_answer(study),
+        answer: chart::of_answer(study, &verdict),
         over_time: if told.is_empty() { Vec::new() } else { chart::catalogue(study).iter().map(chart::draw).collect() },
         topologies: told.iter().map(topology::draw).collect(),
     };
-    staging.add(directory::PAGE, &html::page(study, &drawings))?;
-    staging.add(directory::MARKDOWN, &markdown::page(study, &drawings))?;
-    let mut files = drawings.answer.iter().chain(&drawings.over_time).chain(drawings.topologies.first());
+    staging.add(directory::PAGE, &html::page(study, &verdict, &drawings))?;
+    staging.add(directory::MARKDOWN, &markdown::page(study, &verdict, &drawings))?;
+    let mut files = drawings.answer.drawings.iter().chain(&drawings.over_time).chain(drawings.topologies.first());
     files.try_for_each(|drawing| staging.add_chart(drawing))
 }
 
@@ -73,8 +79,7 @@ fn write_data(study: &Study, staging: &directory::Staging) -> io::Result<()> {
 }
 
 struct Drawings {
-    /// The curves or maps of a sweep or a plan.
-    answer: Vec<svg::Drawing>,
+    answer: chart::Answer,
     over_time: Vec<svg::Drawing>,
     /// One for each variant that is told by itself.
     topologies: Vec<svg::Drawing>,

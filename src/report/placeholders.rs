@@ -2,11 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::text::{clip, counted, listed};
+use super::text::{clip, counted, first_few};
 use crate::results::Study;
 use crate::scenario::Scenario;
-
-const NAMED: usize = 4;
 
 pub fn notice(study: &Study) -> Option<String> {
     let settings = named(study.variants.iter().map(|variant| &variant.scenario))?;
@@ -23,12 +21,4 @@ pub fn named<'a>(scenarios: impl Iterator<Item = &'a Scenario>) -> Option<String
     let paths: IndexSet<_> = scenarios.flat_map(|scenario| &scenario.placeholders).map(|(path, _)| path).collect();
     let names = first_few(paths.iter().map(|path| clip(&path.to_string(), 60)).collect());
     (!paths.is_empty()).then(|| format!("{}: {names}", counted(paths.len() as f64, "placeholder")))
-}
-
-fn first_few(mut names: Vec<String>) -> String {
-    if names.len() > NAMED + 1 {
-        let rest = names.split_off(NAMED).len();
-        names.push(format!("{rest} more"));
-    }
-    listed(&names)
 }

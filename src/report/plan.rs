@@ -7,19 +7,6 @@ use super::text::{capitalised, clip, counted, listed, printable};
 use crate::base::units::{Unit, show_time};
 use crate::results::{Bottleneck, Formula, Plan, Probe, Search, Steadiness, Study};
 
-/// The answer for the first variant, in one line.
-pub fn headline(study: &Study, plan: &Plan) -> String {
-    let (search, path) = (&plan.searches[0], clip(&plan.path, 80));
-    let owner = if plan.searches.len() > 1 { format!(" for {}", clip(&study.variants[0].name, 40)) } else { "".into() };
-    match search.answer {
-        Some(answer) => {
-            let extreme = if plan.least { "least" } else { "greatest" };
-            format!("{path} = {} is the {extreme} that passes{owner}", label(&search.tried[answer].setting))
-        }
-        None => format!("No value of {path} tried from {} passes{owner}", span(search, 0, search.tried.len() - 1)),
-    }
-}
-
 /// The answers of the other variants.
 pub fn others(study: &Study, plan: &Plan) -> Option<String> {
     let answers = study.variants.iter().zip(&plan.searches).skip(1).map(|(variant, search)| {
@@ -39,7 +26,7 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
         facts.extend(search.bottleneck.iter().map(bottleneck));
         facts.extend(search.margins.iter().map(super::uncertainty::margins));
         for fleet in &search.fleets {
-            let [mean, most, last] = [fleet.mean, fleet.most, fleet.at_the_end].map(|count| Unit::Count.show(count));
+            let [mean, most, last] = [fleet.mean, fleet.most, fleet.at_the_end].map(|count| Unit::Factor.show(count));
             let name = clip(&fleet.consumer, 60);
             let text = format!("The autoscaler of {name} ran {mean} on average, {most} at most and {last} at the end.");
             facts.push(("Instances".into(), text));
@@ -66,7 +53,7 @@ pub fn sections(study: &Study, plan: &Plan) -> Vec<Section> {
 
 pub fn bottleneck(bottleneck: &Bottleneck) -> (String, String) {
     let (resource, busy) = (capitalised(&printable(&bottleneck.resource)), Unit::Share.show(bottleneck.utilization));
-    ("Bottleneck".into(), format!("{resource}: {busy} busy in its busiest stretch."))
+    ("Bottleneck".into(), format!("{resource}, {busy} busy at the peak."))
 }
 
 pub fn long_run(steadiness: Steadiness) -> (String, String) {

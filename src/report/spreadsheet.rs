@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::sweep::metrics;
 use super::text::printable;
-use super::verdict::has_several_runs;
+use super::totals::has_several_runs;
 use crate::base::path::Path;
 use crate::results::{Outcome, Study, Sweep};
 

@@ -56,6 +56,19 @@ pub fn text_width(text: &str, font_size: i32) -> i32 {
     text.width() as i32 * font_size * 59 / 100
 }
 
+/// The lines in which a text fits a drawing of this width.
+fn wrapped(text: &str, width: i32, font_size: i32) -> Vec<String> {
+    let columns = ((width - 2 * MARGIN) * 100 / (font_size * 57)) as usize;
+    let mut lines = Vec::<String>::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.width() + word.width() < columns => *line += &format!(" {word}"),
+            _ => lines.push(clip(word, columns)),
+        }
+    }
+    lines
+}
+
 /// A title, a line of explanation and a legend.
 pub struct Heading<'a> {
     pub title: &'a str,
@@ -66,10 +79,12 @@ pub struct Heading<'a> {
 impl Heading<'_> {
     /// A whole SVG document, with this heading above a body of the given size.
     pub fn above(&self, (width, body_height): (i32, i32), body: Markup) -> Markup {
-        let (mut x, mut y) = (MARGIN, if self.legend.is_empty() { 52 } else { 74 });
+        let (titles, notes) = (wrapped(&clip(self.title, 200), width, 17), wrapped(&clip(self.note, 400), width, 12));
+        let note_y = 8 + 22 * titles.len() as i32;
+        let (mut x, mut y) = (MARGIN, note_y + 18 * notes.len() as i32 + if self.legend.is_empty() { 4 } else { 26 });
         let mut keys = Vec::new();
         for (label, pen) in &self.legend {
-            let label = clip(label, 64);
+            let label = clip(label, 64.min((width as usize - 70) / 8));
             let length = 44 + text_width(&label, 13);
             if x + length > width {
                 (x, y) = (MARGIN, y + 20);
@@ -83,8 +98,8 @@ impl Heading<'_> {
             svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) }
                 role="img" aria-label=(title) font-family=(FONTS) font-size="13" fill=(INK) {
                 rect width=(width) height=(height) fill="#fff" {}
-                text x=(MARGIN) y="30" font-size="17" font-weight="600" { (title) }
-                text x=(MARGIN) y="50" fill=(MUTED) { (clip(self.note, 160)) }
+                @for (row, line) in (0..).zip(&titles) { text x=(MARGIN) y=(30 + 22 * row) font-size="17" font-weight="600" { (line) } }
+                @for (row, line) in (0..).zip(&notes) { text x=(MARGIN) y=(note_y + 20 + 18 * row) fill=(MUTED) { (line) } }
                 @for key in keys { (key) }
                 g transform={ "translate(0 " (y + 12) ")" } { (body) }
             }

@@ -4,9 +4,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::knee::knee;
 use super::section::Section;
-use super::table::{Cell, Column, Row, Table, Tone, busiest, caption, with_intervals};
+use super::table::{Cell, Column, Row, Table, Tone, busiest, with_intervals};
 use super::text::{clip, listed};
-use super::verdict::dead_letters;
+use super::totals::dead_letters;
+use super::words::caption;
 use crate::base::path::Path;
 use crate::base::units::Unit;
 use crate::results::{Outcome, Setting, Study, Sweep};

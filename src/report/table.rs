@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::text::clip;
-use super::verdict::has_several_runs;
+use super::totals::has_several_runs;
+use super::words::figure;
 use crate::base::path::Path;
 use crate::base::units::Unit;
 use crate::results::{Outcome, Study};
@@ -60,8 +60,10 @@ impl Cell {
         // An interval is cut off at what is possible, so its longer side is the true one.
         let reach = interval.map(|(low, high)| (high - value).max(value - low));
         let spread = reach.filter(|reach| reach.is_finite() && *reach > 5e-4 * value.abs());
-        let spread = spread.map(|reach| format!("±{}", unit.show(two_digits(reach)))).unwrap_or_default();
-        Self { text: unit.show(value), spread, tone: Tone::Plain }
+        let spread = spread
+            .map(|reach| format!("±{}", unit.show(two_digits(if unit == Unit::Count { reach.ceil() } else { reach }))))
+            .unwrap_or_default();
+        Self { text: figure(value, unit), spread, tone: Tone::Plain }
     }
 
     pub fn at(variant: &Outcome, path: &Path, unit: Unit) -> Self {
@@ -82,20 +84,6 @@ impl From<String> for Cell {
 fn two_digits(value: f64) -> f64 {
     let step = libm::exp10(libm::floor(libm::log10(value)) - 1.0);
     (value / step).round() * step
-}
-
-/// What a result is called in a heading or a sentence.
-pub fn caption(path: &Path) -> String {
-    let parts: Vec<&str> = path.0.iter().map(String::as_str).collect();
-    match parts[..] {
-        ["total", "latency", figure] => format!("{figure} latency"),
-        ["total", "dead"] => "dead letters".into(),
-        ["total", "backlog_max"] => "max backlog".into(),
-        ["total", key] => key.replace('_', " "),
-        ["service", name, "rate_max"] => format!("{} peak load", clip(name, 24)),
-        ["service" | "consumer", name, key] => format!("{} {}", clip(name, 24), key.replace('_', " ")),
-        _ => clip(&path.to_string(), 60),
-    }
 }
 
 pub fn with_intervals(study: &Study, note: &str) -> String {

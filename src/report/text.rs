@@ -4,7 +4,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::base::random::Draw;
 pub(super) use crate::base::text::printable;
-use crate::base::units::Unit;
+use crate::base::units::whole;
 
 /// A description as one paragraph, however its author wrapped it.
 pub fn prose(text: &str) -> String {
@@ -47,7 +47,7 @@ pub fn capitalised(text: &str) -> String {
 
 /// `1 queue`, `1,200 queues`.
 pub fn counted(count: f64, noun: &str) -> String {
-    format!("{} {noun}{}", Unit::Count.show(count), if count == 1.0 { "" } else { "s" })
+    format!("{} {noun}{}", whole(count), if count > 0.0 && count < 1.5 { "" } else { "s" })
 }
 
 /// `a`, `a and b`, `a, b and c`.
@@ -56,6 +56,21 @@ pub fn listed(items: &[String]) -> String {
         [rest @ .., last] if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => items.concat(),
     }
+}
+
+/// The same, with a count in place of the later items of a long list.
+pub fn first_few(mut items: Vec<String>) -> String {
+    const NAMED: usize = 4;
+    if items.len() > NAMED + 1 {
+        let rest = items.split_off(NAMED).len();
+        items.push(format!("{rest} more"));
+    }
+    listed(&items)
+}
+
+/// A clause as a sentence.
+pub fn sentence(clause: &str) -> String {
+    format!("{}.", capitalised(clause))
 }
 
 #[cfg(test)]

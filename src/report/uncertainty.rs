@@ -39,21 +39,20 @@ fn flip(driver: &Driver) -> String {
     }
 }
 
+/// What to measure first.
+pub fn advice(uncertainty: &Uncertainty) -> String {
+    let first = &uncertainty.drivers[0];
+    let input = super::words::setting(&first.path);
+    match first.flips_at {
+        Some(_) => format!("Measure {input} first. By itself, it makes the target fail {}.", flip(first)),
+        None => format!("No uncertain input changes the verdict by itself. The one that matters most is {input}."),
+    }
+}
+
 pub fn sections(study: &Study) -> Vec<Section> {
     let section = |variant: &Outcome| {
         let uncertainty = variant.uncertainty.as_ref()?;
         let (drivers, unit) = (&uncertainty.drivers, uncertainty.deciding.actual.unit);
-        let first = &drivers[0];
-        let advice = match first.flips_at {
-            Some(_) => format!(
-                "Measure `{}` first. By itself, it makes the expectations fail {}.",
-                clip(&first.path, 80),
-                flip(first)
-            ),
-            None => {
-                format!("No input changes the verdict by itself. `{}` moves the result most.", clip(&first.path, 80))
-            }
-        };
         let column = |heading: &str, cell: &dyn Fn(&Driver) -> Cell| Column {
             heading: heading.into(),
             numeric: true,
@@ -93,7 +92,7 @@ pub fn sections(study: &Study) -> Vec<Section> {
                         chance(uncertainty)
                     ),
                 ),
-                ("What decides".into(), advice),
+                ("What decides".into(), advice(uncertainty)),
             ],
             tables: vec![table],
             note: "All other figures are for the stated values. Their ± covers luck only.".into(),
@@ -103,6 +102,10 @@ pub fn sections(study: &Study) -> Vec<Section> {
 }
 
 pub fn margins(margins: &Margins) -> (String, String) {
+    ("Margin".into(), format!("{} Each step had one run.", margin_in_words(margins)))
+}
+
+pub fn margin_in_words(margins: &Margins) -> String {
     let told = |Margin { passes_at, fails_at }: Margin, what: &str| match (
         percent(passes_at - 1.0),
         fails_at.map(|factor| percent(factor - 1.0)),
@@ -113,7 +116,7 @@ pub fn margins(margins: &Margins) -> (String, String) {
     };
     let (slower, more) =
         (told(margins.slower_handlers, "more time in handlers and services"), told(margins.more_load, "more load"));
-    ("Margin".into(), format!("{slower} {more} Each step had one run."))
+    format!("{slower} {more}")
 }
 
 pub fn margins_as_json(margins: &Margins) -> Value {

@@ -3,7 +3,7 @@
 use super::{Figure, Remedy};
 use crate::base::path::Path;
 use crate::base::stamp::StartTime;
-use crate::base::units::Unit;
+use crate::base::units::{Unit, whole};
 
 /// How many remedies a finding advises.
 const ADVISED: usize = 3;
@@ -45,6 +45,8 @@ pub struct Finding {
     pub kind: FindingKind,
     /// Tells apart the causes of one kind, such as a stalled service and a full one.
     pub cause: String,
+    /// The cause as a clause that can follow "because".
+    pub summary: String,
     /// The queue, consumer or service that it is about, as a path; empty for the run as a whole.
     pub subject: Path,
     /// Further places at which the same cause was found.
@@ -92,7 +94,7 @@ impl Finding {
     /// The evidence and the results that bear it out, with no final full stop.
     pub fn seen(&self) -> String {
         let cited = self.totals.iter().filter(|total| total.figure.value > 0.0).map(|total| match total.figure.unit {
-            Unit::Count => format!("{} {}", total.figure, total.words),
+            Unit::Count => format!("{} {}", whole(total.figure.value), total.words),
             _ => format!("{} as {}", total.figure, total.words),
         });
         match Vec::from_iter(cited).join(", ") {
@@ -128,7 +130,7 @@ impl Finding {
         match Vec::from_iter(self.advised().iter().map(|remedy| remedy.title.as_str())).join(", or ") {
             titles if !titles.is_empty() => titles,
             _ if self.is_fault => "no setting prevents this".into(),
-            _ if self.explains.is_none() => "remove its cause".into(),
+            _ if self.explains.is_none() => "this is an effect, so remove its cause".into(),
             _ => "no setting is known to cure this".into(),
         }
     }

@@ -60,7 +60,12 @@ fn the_report_draws_the_inputs_and_is_the_same_on_any_number_of_threads() {
     desk.write("s.toml", format!("{STEADY}'consumer.c.processing' = '50%'\n'producer.p.rate' = '10%'"));
     let [one, two] = ["1", "2"].map(|jobs| desk.run(&["run", "s.toml", "--jobs", jobs, "--out", "out"]));
     assert_eq!(one.out, two.out);
-    assert!(one.out.contains("Measure `consumer.c.processing` first") && one.out.contains("luck only"), "{}", one.out);
+    assert!(
+        one.out.contains("Measure the handler time of `c` first")
+            && one.out.contains("chance that the expectations hold"),
+        "{}",
+        one.out
+    );
     assert!(desk.read("out/charts/uncertain.svg").contains("producer.p.rate"));
 }
 

@@ -32,7 +32,13 @@ impl Report {
     fn of(arguments: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let mut command = cargo_bin_cmd!("queuelab");
-        let output = command.args(arguments.split(' ')).arg("--out").arg(dir.path()).write_stdin(SCENARIO).output();
+        let output = command
+            .args(arguments.split(' '))
+            .arg("--verbose")
+            .arg("--out")
+            .arg(dir.path())
+            .write_stdin(SCENARIO)
+            .output();
         let (output, files) = (output.unwrap(), files(dir.path()));
         assert!(output.stderr.is_empty(), "{output:?}");
         let terminal = String::from_utf8(output.stdout).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
@@ -95,6 +101,7 @@ fn a_finding_is_in_every_output_and_its_words_stay_text() {
         start_time: Default::default(),
         kind: "requeue-spin",
         subject: path("queue.jobs"),
+        summary: HOSTILE.concat(),
         since: 130.0,
         evidence: format!("`{0}` {0}", HOSTILE.concat()),
         cause: "SpinOnPoison".into(),
@@ -129,7 +136,7 @@ fn markdown_shows_only_charts_that_were_written() {
     let (_dir, files) = written(&with_queue("a (b) c"));
     let shown: Vec<&str> =
         files["report.md"].lines().filter_map(|line| line.split_once("](")?.1.strip_suffix(')')).collect();
-    assert_eq!(shown.len(), 3);
+    assert_eq!(shown.len(), 4);
     assert!(shown.iter().all(|name| files.contains_key(*name)), "{shown:?}");
 }
 
@@ -137,9 +144,9 @@ fn markdown_shows_only_charts_that_were_written() {
 fn a_sweep_of_one_axis_marks_the_knee_and_only_a_real_one() {
     let report = Report::of(&format!("sweep - --vary {INSTANCES}=1..10"));
     report.says_everywhere("goodput at 4");
-    report.chart_says("sweep", "knee at 4");
+    report.chart_says("sweep-others", "knee at 4");
     assert_eq!(report.json["variants"][3]["settings"], json!({ INSTANCES: 4 }));
-    assert_eq!(report.files.keys().filter(|name| name.ends_with(".svg")).count(), 1);
+    assert_eq!(report.files.keys().filter(|name| name.ends_with(".svg")).count(), 2);
     let rows: Vec<&str> = report.files["sweep.csv"].lines().collect();
     assert_eq!(rows.len(), 11);
     assert!(rows[3].starts_with("base,false,3,") && rows[4].starts_with("base,true,4,"), "{rows:?}");
@@ -163,7 +170,7 @@ fn two_axes_give_heat_maps_and_three_the_table_alone() {
 fn a_plan_leads_with_its_answer_and_range() {
     let report = Report::of(&format!("plan - --min {INSTANCES}=1..8"));
     for text in
-        ["instances = 4 is the least that passes", "4 to 8 (to the end of the range searched", "At 3: ", "more load"]
+        ["must be at least 4 to meet the target", "4 to 8 (to the end of the range searched", "At 3: ", "more load"]
     {
         report.says_everywhere(text);
     }

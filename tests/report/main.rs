@@ -1,6 +1,7 @@
 //! The outputs, drawn from studies that are built by hand so that each awkward shape can be stated exactly.
 
 mod answers;
+mod first_screen;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,7 +9,7 @@ use std::fs;
 use queuelab::base::path::Path;
 use queuelab::base::time::SECOND;
 use queuelab::base::units::Unit::{self, Count, PerSecond, Seconds, Share};
-use queuelab::report;
+use queuelab::report::{self, Detail};
 use queuelab::results::{Check, Column, Figure, Measured, Outcome, Study};
 use queuelab::scenario::{Queue, Scenario};
 use serde_json::{Value, json};
@@ -125,7 +126,11 @@ fn written(study: &Study) -> (TempDir, BTreeMap<String, String>) {
 }
 
 fn terminal(study: &Study) -> String {
-    anstream::adapter::strip_str(&report::terminal(study)).to_string()
+    anstream::adapter::strip_str(&report::terminal(study, Detail::All)).to_string()
+}
+
+fn summary(study: &Study) -> String {
+    anstream::adapter::strip_str(&report::terminal(study, Detail::OneScreen)).to_string()
 }
 
 /// The text that a reader sees in an SVG file, which must be well formed.
@@ -143,18 +148,22 @@ fn labels(svg: &str) -> Vec<String> {
 fn met_expectations_do_not_read_as_health() {
     let text = terminal(&study(vec![outcome("base", 10)]));
     assert!(text.contains("1 of 1 expectation met"), "{text}");
-    assert!(text.contains("need not mean a healthy system: base lost 10% of its messages"), "{text}");
-    assert!(text.contains("90% of 10,000,000 messages succeeded, with 1,000,000 lost."), "{text}");
+    assert_eq!(text.lines().nth(1), Some("10% of the messages are lost."));
+    assert!(text.contains("9,000,000 of 10,000,000 messages succeeded, with 1,000,000 lost."), "{text}");
     assert!(text.contains("750,000 expired, 250,000 maxlen") && !text.contains("cycle"), "{text}");
 }
 
 #[test]
 fn a_failed_expectation_comes_first_with_its_actual_value() {
     let mut fix = outcome("fix", 10);
-    fix.checks[0] = Check { condition: "total.lost == 0".into(), passed: false, ..fix.checks[0].clone() };
-    let text = terminal(&study(vec![outcome("base", 10), fix]));
-    let lines: Vec<&str> = text.lines().collect();
-    assert_eq!(lines[1..3], ["1 of 2 expectations failed", "  fix  expected total.lost == 0, got 1,000,000"]);
+    fix.checks[0] =
+        Check { condition: "total.lost == 0".into(), passed: false, allowed: (0.0, 0.0), ..fix.checks[0].clone() };
+    let text = summary(&study(vec![outcome("base", 10), fix]));
+    assert_eq!(
+        text.lines().nth(1),
+        Some("In `fix`, the target is missed: the number of lost messages is 1,000,000, and it should be 0.")
+    );
+    assert!(text.contains("1 of 2 expectations failed.\n  fix: expected total.lost == 0, got 1,000,000"), "{text}");
 }
 
 #[test]
@@ -202,7 +211,7 @@ fn hostile_names_stay_text() {
         inquiry: Default::default(),
         comparisons: Vec::new(),
     };
-    assert!(!report::terminal(&study).contains("\u{1b}[2J"));
+    assert!(!report::terminal(&study, Detail::All).contains("\u{1b}[2J"));
 
     let (_dir, files) = written(&study);
     assert_eq!(files["report.html"].matches("<script").count(), 1);
@@ -227,7 +236,7 @@ fn a_chart_stands_alone_and_an_empty_one_is_left_out() {
     });
     let (_dir, files) = written(&study(variants.into()));
     let charts: Vec<&str> = files.keys().filter_map(|name| name.strip_prefix("charts/")).collect();
-    assert_eq!(charts, ["queue-pay.svg", "rates.svg", "topology.svg"]);
+    assert_eq!(charts, ["queue-pay.svg", "rates.svg", "topology.svg", "verdict.svg"]);
     let labels = labels(&files["charts/queue-pay.svg"]);
     for label in ["Queue pay", "base", "抖动", "Ready", "30s"] {
         assert!(labels.contains(&label.to_string()), "{label} is not among {labels:?}");
@@ -269,7 +278,7 @@ fn of_many_queues_the_deepest_are_shown_and_the_rest_are_counted() {
     let (_dir, files) = written(&study(vec![base]));
     assert_eq!(files.keys().filter(|name| name.starts_with("charts/queue-")).count(), 4);
     assert!(files["charts/queue-q1000.svg"].contains("4 deepest queues of 1,000"));
-    assert!(files["charts/topology.svg"].contains("the other 992"));
+    assert!(files["charts/topology.svg"].contains("992 are left out"));
 }
 
 #[test]

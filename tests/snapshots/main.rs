@@ -26,7 +26,7 @@ macro_rules! snapshots {
 }
 
 snapshots! {
-    known: "run tests/snapshots/known.toml",
+    known: "run tests/snapshots/known.toml --verbose",
     three_brokers: "run scenarios/three-brokers.toml",
     retry_storm: "run scenarios/retry-storm.toml --variant base --runs 1",
     autoscalers: "run scenarios/autoscalers.toml",

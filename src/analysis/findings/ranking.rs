@@ -60,6 +60,7 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
         Finding {
             kind: first.cause.kind(),
             cause: format!("{:?}", first.cause),
+            summary: first.cause.in_words(&format!("`{}`", first.subject.last())),
             subject: first.subject.clone(),
             others: group[1..].iter().map(|incident| incident.subject.clone()).collect(),
             since: group.iter().map(|incident| incident.since).fold(first.since, f64::min),

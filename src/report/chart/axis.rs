@@ -119,6 +119,13 @@ impl Axis {
         (axis, places)
     }
 
+    /// With only those ticks that are at least this share of the axis apart.
+    pub fn with_ticks_apart(&self, share: f64) -> Self {
+        let mut ticks = self.ticks.clone();
+        ticks.dedup_by(|next, kept| self.share(next.0) - self.share(kept.0) < share);
+        Self { ticks, ..self.clone() }
+    }
+
     pub fn ticks(&self) -> &[(f64, String)] {
         &self.ticks
     }

@@ -9,7 +9,7 @@ use crate::base::units::Unit;
 use crate::report::svg::Pen;
 use crate::report::table::busiest;
 use crate::report::text::{clip, counted, slug};
-use crate::report::verdict::{by_broker, unfinished_share};
+use crate::report::totals::{by_broker, overall, unfinished_share};
 use crate::results::{Outcome, Series, Study};
 
 const QUEUES_CHARTED: usize = 4;
@@ -81,7 +81,7 @@ struct Measure {
 }
 
 #[derive(Clone, Copy)]
-enum Sampling {
+pub enum Sampling {
     /// A value that holds for the whole step.
     Step,
     /// A value at the step's end.
@@ -96,7 +96,7 @@ impl Measure {
     }
 }
 
-fn line(label: Option<&str>, pen: Pen, series: &Series, path: &Path, sampling: Sampling) -> Line {
+pub fn line(label: Option<&str>, pen: Pen, series: &Series, path: &Path, sampling: Sampling) -> Line {
     let (values, band) = match (sampling, series.columns.get(path)) {
         // The interval of a running total says nothing about that of its growth.
         (Sampling::Rate, _) | (_, None) => (series.rate(path), &[][..]),
@@ -233,7 +233,7 @@ fn distribution(study: &Study) -> Chart {
             // A line that all variants share stands for none of them.
             if let Some(variant) = line.variant.map(|index| &study.variants[index]) {
                 let results = &variant.measured.results;
-                let success = Unit::Share.show(results.value("total.success_rate"));
+                let success = Unit::Share.show(results.at(&overall(variant, "success_rate")));
                 let waiting =
                     unfinished_share(results).map(|share| format!(", {} unfinished", Unit::Share.show(share)));
                 line.label =
@@ -301,7 +301,7 @@ pub fn over_time(study: &Study, stem: &str, title: &str, note: &str, panels: Vec
     Chart {
         stem: stem.into(),
         title: title.into(),
-        note: format!("{note}{}", if banded { bands(study) } else { "" }),
+        note: format!("{note}{}", if banded { bands(study) } else { "" }).trim().into(),
         x: Axis::time(seconds(end), study.variants[0].scenario.start_time),
         x_title: study.variants[0].scenario.start_time.caption(),
         panel_height: if panels.len() == 1 { 220 } else { 130 },

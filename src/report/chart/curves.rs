@@ -5,16 +5,16 @@ use super::{Chart, Line, Mark, MarkKind, Panel, Reading};
 use crate::base::units::Unit;
 use crate::report::svg::Pen;
 use crate::report::sweep::{Metric, find_knees, label, variants};
-use crate::report::table::caption;
-use crate::report::text::{clip, slug};
+use crate::report::text::{capitalised, clip, slug};
+use crate::report::words::{self, caption};
 use crate::results::{
     Check, FleetPlan, LoadLimit, LoadStep, Offer, Outcome, Performance, Plan, Search, Setting, Study, Sweep,
 };
 
 /// A panel for each metric, with a line for each variant.
-pub fn sweep<'a>(study: &'a Study, sweep: &Sweep, metrics: &[Metric]) -> Chart {
+pub fn sweep<'a>(study: &'a Study, sweep: &Sweep, metrics: &[Metric]) -> Vec<Chart> {
     let axis = &sweep.axes[0];
-    let columns = if metrics.len() > 2 { 2 } else { 1 };
+    let columns = if metrics.len() > 3 { 2 } else { 1 };
     let (x, places) = Axis::settings(&axis.values.iter().collect::<Vec<_>>(), axis.unit, 12 / columns);
     let (variants, knees) = (variants(sweep), find_knees(study, sweep));
     let panel = |metric: &Metric| {
@@ -42,19 +42,24 @@ pub fn sweep<'a>(study: &'a Study, sweep: &Sweep, metrics: &[Metric]) -> Chart {
         }
         against_setting(caption(&metric.path), metric.unit, lines, Vec::new())
     };
-    Chart {
+    let chart = Chart {
         stem: "sweep".into(),
-        title: format!("Results against {}", axis.path),
-        note: format!("The table's other results are the same at every point.{}", super::bands(study)),
+        title: "The other results that change".into(),
+        note: format!("Each dot is one point of the sweep.{}", super::bands(study)),
         panels: metrics.iter().map(panel).collect(),
         x,
         x_title: clip(&axis.path, 60),
         panel_height: 150,
         columns,
-    }
+    };
+    chart.led_by(0, against(&metrics.first().map(|metric| caption(&metric.path)).unwrap_or_default(), &axis.path))
 }
 
-/// For each variant, a panel for each expectation.
+fn against(result: &str, path: &str) -> String {
+    format!("{} against {}", capitalised(result), words::setting(path).replace('`', "")).replace("P99", "p99")
+}
+
+/// For each variant, the condition that decided its answer, and then the others.
 pub fn plan(study: &Study, plan: &Plan) -> Vec<Chart> {
     let chart = |(index, search): (usize, &Search)| {
         let variant = &study.variants[index];
@@ -72,19 +77,25 @@ pub fn plan(study: &Study, plan: &Plan) -> Vec<Chart> {
         };
         let panels: Vec<Panel> = variant.checks.iter().enumerate().map(panel).collect();
         let several = plan.searches.len() > 1;
-        Chart {
+        let bolder = search.answer.and_then(|answer| if plan.least { answer.checked_sub(1) } else { Some(answer + 1) });
+        let edge = bolder.and_then(|index| search.tried.get(index)).filter(|probe| !probe.checks.is_empty());
+        let deciding = words::deciding(edge.map_or(&variant.checks, |probe| &probe.checks)).unwrap_or(0);
+        let owner = if several { format!(", in {}", variant.name) } else { String::new() };
+        let title = against(&caption(&variant.checks[deciding].path), &plan.path) + &owner;
+        let chart = Chart {
             stem: if several { format!("plan-{}", slug(&variant.name)) } else { "plan".into() },
-            title: format!("{} against {}", if several { &variant.name } else { "Expectations" }, plan.path),
+            title: format!("The other conditions{owner}"),
             note: "Each dot is a value that was tried. Its band, the spread over the runs, must be within the limit."
                 .into(),
             x,
             x_title: clip(&plan.path, 100),
-            panel_height: if panels.len() == 1 { 240 } else { 140 },
+            panel_height: 140,
             panels,
             columns: 1,
-        }
+        };
+        chart.led_by(deciding, title)
     };
-    plan.searches.iter().enumerate().map(chart).filter(|chart| !chart.panels.is_empty()).collect()
+    plan.searches.iter().enumerate().flat_map(chart).collect()
 }
 
 /// For each variant, the deciding result against the price of the fleet.
@@ -119,7 +130,7 @@ pub fn offers(study: &Study, plans: &[FleetPlan]) -> Vec<Chart> {
             )],
             x,
             x_title: "Price an hour".into(),
-            panel_height: 240,
+            panel_height: super::MAIN_HEIGHT,
             columns: 1,
         }
     };
@@ -127,7 +138,7 @@ pub fn offers(study: &Study, plans: &[FleetPlan]) -> Vec<Chart> {
 }
 
 /// A panel for each figure of a live search, with what was measured and what its model gives.
-pub fn limit(limit: &LoadLimit) -> Chart {
+pub fn limit(limit: &LoadLimit) -> Vec<Chart> {
     let (x, places) = Axis::settings(&Vec::from_iter(limit.steps.iter().map(|step| &step.setting)), limit.unit, 6);
     let passes = limit.answer.map(|last| Mark {
         kind: MarkKind::Passing,
@@ -149,16 +160,19 @@ pub fn limit(limit: &LoadLimit) -> Chart {
         lines.retain(|line| !line.is_blank());
         (!lines.is_empty()).then(|| against_setting(name.into(), unit, lines, Vec::from_iter(passes.clone())))
     };
-    Chart {
+    let chart = Chart {
         stem: "load".into(),
-        title: "Throughput and latency against load".into(),
+        title: "The other figures against load".into(),
         note: "Each dot is one run.".into(),
         panels: crate::report::limit::FIGURES.iter().filter_map(panel).collect(),
         x,
         x_title: clip(&limit.path, 60),
         panel_height: 150,
         columns: 2,
-    }
+    };
+    // The last is the p99, or the mean wait if the service gives no replies.
+    let last = chart.panels.len().saturating_sub(1);
+    chart.led_by(last, "Latency against load".into())
 }
 
 fn passing(search: &Search, places: &[f64]) -> Vec<Mark> {

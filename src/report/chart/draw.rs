@@ -13,6 +13,7 @@ use crate::report::svg::{Drawing, Heading, MUTED, Pen, text_width};
 use crate::report::text::{clip, printable};
 
 const WIDTH: i32 = 1040;
+const PHONE_WIDTH: i32 = 420;
 const LEFT: i32 = 84;
 const RIGHT: i32 = 32;
 const TITLE_HEIGHT: i32 = 26;
@@ -30,12 +31,36 @@ const DOTS: usize = 70;
 type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis>>;
 
 pub fn draw(chart: &Chart) -> Drawing {
-    let size = (WIDTH / chart.columns as i32 - LEFT - RIGHT, chart.panel_height);
+    draw_at(chart, WIDTH)
+}
+
+pub fn draw_for_a_phone(chart: &Chart) -> Drawing {
+    let x = chart.x.with_ticks_apart(70.0 / f64::from(PHONE_WIDTH - LEFT - RIGHT));
+    let panels = chart
+        .panels
+        .iter()
+        .map(|panel| Panel { title: clip(&panel.title, 38), remark: String::new(), ..panel.clone() })
+        .collect();
+    draw_at(
+        &Chart {
+            x,
+            x_title: clip(&chart.x_title, 50),
+            panels,
+            columns: 1,
+            panel_height: chart.panel_height.min(180),
+            ..chart.clone()
+        },
+        PHONE_WIDTH,
+    )
+}
+
+fn draw_at(chart: &Chart, width: i32) -> Drawing {
+    let size = (width / chart.columns as i32 - LEFT - RIGHT, chart.panel_height);
     let (labels, rows) = mark_labels(chart, size.0);
     let top = rows * MARKS_HEIGHT;
     let pitch = TITLE_HEIGHT + chart.panel_height + TICKS_HEIGHT;
     let height = top + pitch * chart.panels.len().div_ceil(chart.columns) as i32 + 26;
-    let left = |index: usize| WIDTH / chart.columns as i32 * (index % chart.columns) as i32 + LEFT;
+    let left = |index: usize| width / chart.columns as i32 * (index % chart.columns) as i32 + LEFT;
     let body = html! {
         @for column in 0..chart.columns {
             g transform={ "translate(" (left(column)) " 0)" } {
@@ -53,7 +78,7 @@ pub fn draw(chart: &Chart) -> Drawing {
     let lines = chart.panels.iter().flat_map(|panel| &panel.lines);
     let legend: IndexMap<&str, Pen> = lines.filter_map(|line| Some((line.label.as_deref()?, line.pen))).collect();
     let heading = Heading { title: &chart.title, note: &chart.note, legend: legend.into_iter().collect() };
-    let svg = heading.above((WIDTH, height), body);
+    let svg = heading.above((width, height), body);
     Drawing { stem: chart.stem.clone(), title: chart.title.clone(), svg, readings: Some(readings(chart)) }
 }
 
@@ -151,7 +176,7 @@ fn mark_labels(chart: &Chart, width: i32) -> (Markup, i32) {
     marks.sort_by(|a, b| a.from.total_cmp(&b.from));
     let (mut named, mut labels, mut free_from) = (Vec::new(), Vec::new(), [i32::MIN; MARK_ROWS]);
     for mark in marks {
-        let label = clip(&mark.label, 64);
+        let label = clip(&mark.label, 64.min(width as usize / 12));
         let (x, length) = (across(&chart.x, mark.from, width), text_width(&label, 12) + 8);
         let (left, text_x, anchor) =
             if x + length > width + RIGHT { (x - length, x - 8, "end") } else { (x, x + 8, "start") };

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use crate::base::units::Unit;
 use crate::report::svg::{Drawing, Heading, INK, MUTED, text_width};
 use crate::report::sweep::{Metric, label, variants};
-use crate::report::table::caption;
 use crate::report::text::{clip, slug};
+use crate::report::words::caption;
 use crate::results::{Axis, Outcome, Study, Sweep};
 
 const WIDTH: i32 = 1040;

@@ -6,6 +6,7 @@ mod curves;
 mod draw;
 mod heat;
 mod lag;
+mod main;
 mod marks;
 mod overlay;
 mod readings;
@@ -18,34 +19,51 @@ pub use stacked::{THREAD_STATES, label};
 
 use super::svg::{Drawing, Pen};
 use super::sweep::{Metric, metrics};
-use super::verdict::has_several_runs;
-use crate::results::{Inquiry, Study};
+use super::totals::has_several_runs;
+use super::verdict::Verdict;
+use crate::results::{Inquiry, Live, Study};
 use axis::Axis;
 
 /// Heat maps are drawn, the most telling first, until they hold this many cells or are this many.
 const HEAT_CELLS: usize = 4000;
 const HEAT_MAPS: usize = 6;
+const MAIN_HEIGHT: i32 = 220;
 
 /// The charts that show the answer to a study's question.
-pub fn of_answer(study: &Study) -> Vec<Drawing> {
-    of_inquiry(study)
-        .into_iter()
-        .chain(study.variants.iter().filter_map(|variant| tornado::draw(study, variant)))
-        .collect()
+pub struct Answer {
+    /// The one for the first screen comes first.
+    pub drawings: Vec<Drawing>,
+    /// That one again, for a narrow screen.
+    pub for_a_phone: Option<Drawing>,
 }
 
-/// The curves of a plan, or the curves or heat maps of a sweep.
-fn of_inquiry(study: &Study) -> Vec<Drawing> {
-    let sweep = match &study.inquiry {
-        Inquiry::Live(live) => return live.limit.iter().map(|limit| draw(&curves::limit(limit))).collect(),
-        Inquiry::Run | Inquiry::Fix(_) | Inquiry::Fit(_) => {
-            return overlay::chart(&study.variants).iter().map(draw).collect();
+pub fn of_answer(study: &Study, verdict: &Verdict) -> Answer {
+    let shown = &verdict.variants;
+    let mut charts = match &study.inquiry {
+        Inquiry::Live(Live { limit: Some(limit), .. }) => curves::limit(limit),
+        Inquiry::Run | Inquiry::Live(_) | Inquiry::Fix(_) | Inquiry::Fit(_) => main::charts(study, shown),
+        Inquiry::Plan(plan) => curves::plan(study, plan),
+        Inquiry::Fleet(plans) => curves::offers(study, plans),
+        Inquiry::Sweep(sweep) if sweep.axes.len() == 1 => curves::sweep(study, sweep, &telling(study)),
+        Inquiry::Sweep(sweep) => {
+            let maps = if sweep.axes.len() == 2 { (HEAT_CELLS / sweep.points.len()).clamp(2, HEAT_MAPS) } else { 0 };
+            let drawings = telling(study).iter().take(maps).map(|metric| heat::draw(study, sweep, metric)).collect();
+            return Answer { drawings, for_a_phone: None };
         }
-        Inquiry::Plan(plan) => return curves::plan(study, plan).iter().map(draw).collect(),
-        Inquiry::Fleet(plans) => return curves::offers(study, plans).iter().map(draw).collect(),
-
-        Inquiry::Sweep(sweep) => sweep,
     };
+    charts.retain(|chart| !chart.panels.is_empty());
+    if charts.is_empty() && !matches!(study.inquiry, Inquiry::Sweep(_)) {
+        charts = main::charts(study, shown);
+    }
+    let tornadoes = study.variants.iter().filter_map(|variant| tornado::draw(study, variant));
+    Answer {
+        for_a_phone: charts.first().map(draw::draw_for_a_phone),
+        drawings: charts.iter().map(draw).chain(tornadoes).collect(),
+    }
+}
+
+/// The results that change over a sweep. Those that an expectation fails on come first, and then those that it names.
+fn telling(study: &Study) -> Vec<Metric> {
     let mut metrics = metrics(study);
     metrics.retain(|metric| {
         let shown = |point| metric.unit.show(metric.value(point));
@@ -53,15 +71,11 @@ fn of_inquiry(study: &Study) -> Vec<Drawing> {
         *metric.path.0 == ["total", "latency", "p99"] || study.variants.iter().any(|point| shown(point) != first)
     });
     let lead = |metric: &Metric| ["p99", "success_rate", "goodput"].iter().position(|&key| key == metric.path.last());
-    metrics.sort_by_key(|metric| (!metric.expected, lead(metric).unwrap_or(usize::MAX)));
-    match sweep.axes.len() {
-        1 if !metrics.is_empty() => vec![draw(&curves::sweep(study, sweep, &metrics))],
-        2 => {
-            let maps = (HEAT_CELLS / sweep.points.len()).clamp(2, HEAT_MAPS);
-            metrics.iter().take(maps).map(|metric| heat::draw(study, sweep, metric)).collect()
-        }
-        _ => Vec::new(),
-    }
+    let fails = |metric: &Metric| {
+        study.variants.iter().flat_map(|it| &it.checks).any(|it| !it.passed && it.path == metric.path)
+    };
+    metrics.sort_by_cached_key(|metric| (!fails(metric), !metric.expected, lead(metric).unwrap_or(usize::MAX)));
+    metrics
 }
 
 /// The end of a chart's note.
@@ -70,6 +84,7 @@ fn bands(study: &Study) -> &'static str {
 }
 
 /// Panels that share one horizontal axis.
+#[derive(Clone)]
 pub struct Chart {
     stem: String,
     title: String,
@@ -81,12 +96,26 @@ pub struct Chart {
     columns: usize,
 }
 
+#[derive(Clone)]
 struct Panel {
     title: String,
     remark: String,
     y: Axis,
     lines: Vec<Line>,
     marks: Vec<Mark>,
+}
+
+impl Chart {
+    /// One panel by itself, for the first screen, and then the others. `title` is for the first.
+    fn led_by(mut self, panel: usize, title: String) -> Vec<Self> {
+        if self.panels.is_empty() {
+            return Vec::new();
+        }
+        let panels = vec![self.panels.remove(panel)];
+        let first = Self { title, panels, columns: 1, panel_height: MAIN_HEIGHT, ..self.clone() };
+        let others = Self { stem: format!("{}-others", self.stem), ..self };
+        [first, others].into_iter().filter(|chart| !chart.panels.is_empty()).collect()
+    }
 }
 
 #[derive(Clone)]

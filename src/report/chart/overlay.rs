@@ -10,22 +10,20 @@ use crate::results::{Outcome, Overlay};
 
 const OBSERVED: Pen = Pen { colour: 0x1c2430, dashes: Some("2 3") };
 
-/// A panel for each recorded graph of the first variant, with a line for each variant that has that graph.
-pub fn chart(variants: &[Outcome]) -> Option<Chart> {
-    let first = variants.first().filter(|first| !first.overlays.is_empty())?;
-    let mut events = marks::marks(variants);
+/// A panel for each recorded graph of the first variant `shown`, with a line for each that has that graph.
+pub fn chart(variants: &[Outcome], shown: &[usize]) -> Option<Chart> {
+    let first = Some(&variants[shown[0]]).filter(|first| !first.overlays.is_empty())?;
+    let mut events = marks::marks(std::slice::from_ref(first));
     events.retain(|mark| mark.kind == MarkKind::Event);
     let panel = |overlay: &Overlay| {
         let readings = |times: &[f64], values: &[f64]| {
             times.iter().zip(values).map(|(&x, &value)| Reading { x, value, interval: None }).collect()
         };
-        let simulated = variants.iter().enumerate().filter_map(|(index, variant)| {
+        let simulated = shown.iter().filter_map(|&index| {
+            let variant = &variants[index];
             let own = variant.overlays.iter().find(|own| own.label == overlay.label)?;
             let label = if variants.len() > 1 { format!("simulated: {}", variant.name) } else { "simulated".into() };
-            Some(Line {
-                variant: Some(index),
-                ..Line::new(Some(&label), Pen::nth(index), readings(&own.times, &own.simulated))
-            })
+            Some(Line::new(Some(&label), Pen::nth(index), readings(&own.times, &own.simulated)))
         });
         let observed = Line::new(Some("observed"), OBSERVED, readings(&overlay.times, &overlay.observed));
         let lines = Vec::from_iter(simulated.chain([observed]));

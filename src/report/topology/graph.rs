@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use crate::base::path::Path;
-use crate::base::units::Unit;
+use crate::base::units::whole;
 use crate::report::text::counted;
 use crate::results::{Outcome, Results};
 use crate::scenario::{ExchangeKind, Place, Queue, Scenario, UNLIMITED};
 
-/// The most nodes of one kind.
+/// The most nodes of one kind, unless findings name more.
 const DRAWN: usize = 8;
+/// How many of the further places of one finding are always drawn.
+const OTHERS_DRAWN: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -32,6 +34,10 @@ pub enum Link {
 pub struct Node {
     pub kind: Kind,
     pub name: String,
+    /// Of its results.
+    pub path: Path,
+    /// Whether a finding is about it.
+    pub is_named: bool,
     pub role: String,
     /// Most telling first; a box has room for three.
     pub facts: Vec<String>,
@@ -52,14 +58,15 @@ impl Graph {
     pub fn of(outcome: &Outcome) -> Self {
         let scenario = &outcome.scenario;
         let links = links(scenario);
-        let parts = chosen(outcome, &links);
+        let named = named(outcome);
+        let parts = chosen(outcome, &links, &named);
         let index = |part| parts.iter().position(|&other| other == part);
         let edges = links.iter().filter_map(|&(from, link, to)| Some((index(from)?, index(to)?, link)));
         let all: usize = KINDS.iter().map(|&kind| parts_of(outcome, kind).len()).sum();
         Self {
             edges: edges.filter(|(from, to, _)| from != to).collect(),
             hidden: all - parts.len(),
-            nodes: parts.iter().map(|&part| node(outcome, part)).collect(),
+            nodes: parts.iter().map(|&part| node(outcome, part, named.contains(&part))).collect(),
         }
     }
 }
@@ -129,30 +136,63 @@ fn links(scenario: &Scenario) -> BTreeSet<(Part, Link, Part)> {
     links
 }
 
-fn chosen(outcome: &Outcome, links: &BTreeSet<(Part, Link, Part)>) -> Vec<Part> {
-    let mut parts = BTreeSet::new();
+/// The path of a part's results.
+fn path(scenario: &Scenario, (kind, index): Part) -> Path {
+    Path::new(&match kind {
+        Kind::Producer => ["producer", &scenario.producers[index].name],
+        Kind::Exchange => ["exchange", &scenario.exchanges[index].name],
+        Kind::Queue => ["queue", &scenario.queues[index].name],
+        Kind::Consumer => ["consumer", &scenario.consumers[index].name],
+        Kind::Service => ["service", &scenario.services[index].name],
+    })
+}
+
+/// The parts that the findings are about, or name in their evidence.
+fn named(outcome: &Outcome) -> BTreeSet<Part> {
+    let (scenario, findings) = (&outcome.scenario, &outcome.measured.findings);
+    let places = BTreeSet::from_iter(findings.iter().flat_map(|finding| finding.places().take(1 + OTHERS_DRAWN)));
+    let quoted =
+        BTreeSet::from_iter(findings.iter().flat_map(|finding| finding.evidence.split('`').skip(1).step_by(2)));
+    let queues = (0..scenario.queues.len()).map(|index| (Kind::Queue, index));
+    let parts = KINDS[1..].iter().flat_map(|&kind| parts_of(outcome, kind)).chain(queues);
+    let is_named = |&part: &Part| {
+        let path = path(scenario, part);
+        places.contains(&path) || quoted.contains(path.last())
+    };
+    parts.filter(is_named).map(|part| if part.0 == Kind::Queue { queue_part(scenario, part.1) } else { part }).collect()
+}
+
+fn chosen(outcome: &Outcome, links: &BTreeSet<(Part, Link, Part)>, named: &BTreeSet<Part>) -> Vec<Part> {
+    // A consumer means little without its queue, and a queue without its consumer.
+    let reads = links
+        .iter()
+        .filter(|(from, link, to)| *link == Link::Messages && from.0 == Kind::Queue && to.0 == Kind::Consumer);
+    let beside = reads.filter(|(from, _, to)| named.contains(from) || named.contains(to)).take(2 * OTHERS_DRAWN);
+    let mut parts = BTreeSet::from_iter(beside.flat_map(|&(from, _, to)| [from, to]).chain(named.iter().copied()));
     for kind in KINDS {
         let touching = links.iter().flat_map(|&(from, _, to)| [(from, to), (to, from)]);
         let near: BTreeSet<Part> = touching.filter(|(drawn, _)| parts.contains(drawn)).map(|pair| pair.1).collect();
+        let room = DRAWN.saturating_sub(parts.iter().filter(|part| part.0 == kind).count());
         let mut candidates = parts_of(outcome, kind);
+        candidates.retain(|part| !parts.contains(part));
         candidates.sort_by_cached_key(|&part| std::cmp::Reverse((near.contains(&part), traffic(outcome, part) as u64)));
-        parts.extend(candidates.into_iter().take(DRAWN));
+        parts.extend(candidates.into_iter().take(room));
     }
     parts.into_iter().collect()
 }
 
 fn traffic(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part) -> f64 {
-    let path = match kind {
-        Kind::Producer => ["producer", &scenario.producers[index].name, "created"],
+    let key = match kind {
+        Kind::Producer => "created",
         Kind::Exchange => return 0.0,
-        Kind::Queue => ["queue", &scenario.queues[index].name, "entered"],
-        Kind::Consumer => ["consumer", &scenario.consumers[index].name, "attempts"],
-        Kind::Service => ["service", &scenario.services[index].name, "calls"],
+        Kind::Queue => "entered",
+        Kind::Consumer => "attempts",
+        Kind::Service => "calls",
     };
-    measured.results.at(&Path::new(&path))
+    measured.results.at(&path(scenario, (kind, index)).child(key))
 }
 
-fn node(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part) -> Node {
+fn node(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part, is_named: bool) -> Node {
     let results = &measured.results;
     let (name, role, facts) = match kind {
         Kind::Producer => {
@@ -170,7 +210,7 @@ fn node(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part) -> No
             let tiers = || scenario.queues.iter().filter(|queue| queue.waits_for == Some(consumer));
             let sum = |key| tiers().map(|queue| results.at(&Path::new(&["queue", &queue.name, key]))).sum();
             let facts = [("entered", "entered"), ("depth", "left at the end")];
-            let facts = facts.map(|(key, words)| format!("{} {words}", Unit::Count.show(sum(key))));
+            let facts = facts.map(|(key, words)| format!("{} {words}", whole(sum(key))));
             (&scenario.consumers[consumer].name, counted(tiers().count() as f64, "retry wait queue"), facts.into())
         }
         Kind::Queue if let Some(topic) = scenario.queues[index].topic => {
@@ -214,14 +254,14 @@ fn node(Outcome { scenario, measured, .. }: &Outcome, (kind, index): Part) -> No
             (&service.name, role, facts(results, ["service", &service.name], &keys))
         }
     };
-    Node { kind, name: name.clone(), role, facts }
+    Node { kind, name: name.clone(), path: path(scenario, (kind, index)), is_named, role, facts }
 }
 
 /// The first count, and those of the others that are not zero.
 fn facts(results: &Results, owner: [&str; 2], keys: &[(&str, &str)]) -> Vec<String> {
     let counts = keys.iter().map(|(key, words)| (results.at(&Path::new(&owner).join(key)), words));
     let telling = counts.enumerate().filter(|(index, (count, _))| *count > 0.0 || (*index == 0 && *count == 0.0));
-    telling.map(|(_, (count, words))| format!("{} {words}", Unit::Count.show(count))).collect()
+    telling.map(|(_, (count, words))| format!("{} {words}", whole(count))).collect()
 }
 
 fn queue_facts(results: &Results, name: &str) -> Vec<String> {
@@ -247,7 +287,7 @@ fn topic_facts(scenario: &Scenario, results: &Results, topic: usize) -> Vec<Stri
     let appended = groups.iter().find(|&&group| scenario.consumers[group].from.len() == 1).map(|&group| {
         let partitions = Path::new(&["consumer", &scenario.consumers[group].name, "partition"]);
         let entered = |number| results.at(&partitions.join(&format!("{number}.entered")));
-        format!("{} appended", Unit::Count.show((0..scenario.partitions_read_by(group)).map(entered).sum()))
+        format!("{} appended", whole((0..scenario.partitions_read_by(group)).map(entered).sum()))
     });
     appended.into_iter().chain([format!("read by {}", counted(groups.len() as f64, "group"))]).collect()
 }

@@ -17,6 +17,7 @@ const NODE_HEIGHT: i32 = 92;
 const COLUMN_GAP: i32 = 42;
 const ROW_PITCH: f64 = 112.0;
 const LEAST_WIDTH: i32 = 1040;
+const NAMED: &str = "#d98200";
 
 const LINKS: [(Link, &str, Pen); 5] = [
     (Link::Messages, "messages", Pen::NEUTRAL),
@@ -38,9 +39,12 @@ pub fn draw(outcome: &Outcome) -> Drawing {
         }
     };
     let mut note = String::from("Counts cover the whole run.");
+    if graph.nodes.iter().any(|node| node.is_named) {
+        note += " An orange border marks a part that a finding names.";
+    }
     if graph.hidden > 0 {
         let hidden = Unit::Count.show(graph.hidden as f64);
-        note += &format!(" Only the busiest parts are drawn, and the other {hidden} are left out.");
+        note += &format!(" Of the quieter parts, {hidden} are left out.");
     }
     let used = LINKS.iter().filter(|(link, ..)| layout.routes.iter().any(|route| route.link == *link));
     let heading = Heading {
@@ -70,9 +74,10 @@ fn draw_node(node: &Node, slot: Slot) -> Markup {
         Kind::Service => ("#e9f7f2", "#4db596"),
     };
     html! {
-        g transform={ "translate(" (x) " " (y - NODE_HEIGHT / 2) ")" } {
+        g data-part=(printable(&node.path.to_string())) transform={ "translate(" (x) " " (y - NODE_HEIGHT / 2) ")" } {
             title { (printable(&node.name)) }
-            rect width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="8" fill=(fill) stroke=(stroke) {}
+            rect width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="8" fill=(fill)
+                stroke=(if node.is_named { NAMED } else { stroke }) stroke-width=(if node.is_named { 2 } else { 1 }) {}
             text x="10" y="17" font-size="10.5" fill=(MUTED) { (clip(&node.role, 26)) }
             text x="10" y="34" font-weight="600" { (clip(&node.name, 19)) }
             @for (fact, y) in node.facts.iter().zip([52, 67, 82]) {

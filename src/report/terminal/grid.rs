@@ -1,77 +1,22 @@
-//! The summary that a run prints.
+//! Paragraphs and tables, laid out for a terminal.
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
-use indexmap::{IndexMap, IndexSet};
 use unicode_width::UnicodeWidthStr;
 
-use super::figures::tables;
-use super::findings::notices;
-use super::section::{Section, answer, judgements};
-use super::table::{Column, Table, Tone};
-use super::text::{clip, printable, prose};
-use super::told_one_by_one;
-use super::verdict::{Standing, Verdict, distinct, failures, has_several_runs, setup, story};
-use crate::base::path::Path;
-use crate::base::units::show_time;
-use crate::results::Study;
+use crate::report::table::{Column, Table, Tone};
+use crate::report::text::clip;
 
-const WIDTH: u16 = 100;
+pub const WIDTH: u16 = 100;
 const NAME_WIDTH: usize = 22;
 /// For rows that are results or formulas.
 const CAPTION_WIDTH: usize = 50;
-/// How many queues, consumers and so on have their defaults listed.
-const OWNERS_LISTED: usize = 10;
 /// A longer table is left to the files.
 const ROWS_LISTED: usize = 200;
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
-const RED: Style = AnsiColor::Red.on_default();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
 
-/// The verdict and the variants side by side, with ANSI styles.
-pub fn terminal(study: &Study) -> String {
-    let verdict = Verdict::of(study);
-    // Green would say "healthy", which a met expectation does not.
-    let style = match verdict.standing {
-        Standing::Met => AnsiColor::Cyan.on_default().bold(),
-        Standing::Failed => RED.bold(),
-        Standing::Unjudged => BOLD,
-    };
-    let mut out = styled(BOLD, &paragraph(&prose(&study.title)));
-    out += &styled(style, &paragraph(&verdict.headline));
-    out += &styled(DIM, &verdict.caveat.as_deref().map(paragraph).unwrap_or_default());
-    out.extend(super::fix::options(study).map(|options| format!("  {options}\n")));
-    out.extend(super::cautions::cautions(study).iter().map(|caution| styled(YELLOW, &paragraph(caution))));
-    out += &styled(YELLOW, &super::placeholders::notice(study).as_deref().map(paragraph).unwrap_or_default());
-    out += &styled(RED, &labelled(failures(study)));
-    out.extend(answer(study).iter().map(section));
-    for notice in notices(study) {
-        let scope = if notice.scope.is_empty() { String::new() } else { format!(" ({})", notice.scope) };
-        let rows = [("seen", notice.evidence), ("harm", notice.role), ("advice", notice.advice)].into_iter();
-        let details = labelled(rows.filter(|row| !row.1.is_empty()).map(|(label, text)| (label.into(), text)));
-        // Options are never wrapped, so that they can be copied.
-        let details = notice.options.iter().fold(details, |lines, options| format!("{lines}\n  try     {options}"));
-        out += &format!("\n{}{details}\n", styled(YELLOW.bold(), &paragraph(&(notice.title + &scope))));
-    }
-    out.extend(super::findings::pointer(study).map(|pointer| format!("\n{}", styled(DIM, &paragraph(pointer)))));
-    let stories = labelled(told_one_by_one(study).iter().map(|variant| (variant.name.clone(), story(variant))));
-    if !stories.is_empty() {
-        out += &format!("\n{stories}\n");
-    }
-    out.extend(judgements(study).iter().map(section));
-    out.extend(tables(study).iter().map(table));
-    out + "\n" + &styled(DIM, &paragraph(&basis(study)))
-}
-
-fn section(section: &Section) -> String {
-    let mut out = format!("\n{}", styled(BOLD, &section.title));
-    out += &styled(Style::new(), &labelled(section.facts.iter().cloned()));
-    out.extend(section.tables.iter().map(table));
-    out + &styled(DIM, &paragraph(&section.note))
-}
-
-fn table(table: &Table) -> String {
+pub fn table(table: &Table) -> String {
     let mut out = format!("\n{}{}\n", styled(BOLD, &table.title), grids(table).join("\n\n"));
     if table.rows.len() > ROWS_LISTED {
         out += &styled(DIM, &format!("  The other {} rows are in the report.", table.rows.len() - ROWS_LISTED));
@@ -80,34 +25,8 @@ fn table(table: &Table) -> String {
 }
 
 /// Styles whole lines, as the tables cannot measure text with escapes in it.
-fn styled(style: Style, text: &str) -> String {
+pub fn styled(style: Style, text: &str) -> String {
     text.lines().map(|line| format!("{style}{line}{style:#}\n")).collect()
-}
-
-/// What the figures rest on.
-fn basis(study: &Study) -> String {
-    let mut text = format!("{}.", setup(study).join("; "));
-    if has_several_runs(study) {
-        text += " Latencies cover all the runs, other figures are means, and ± is a 95% interval. It covers luck only, and not errors in the inputs.";
-    }
-    if study.variants.iter().any(|variant| variant.scenario.warmup > 0) {
-        let warmup = distinct(study, |variant| show_time(variant.scenario.warmup));
-        text += &format!(" Latency and goodput leave out a warm-up of {warmup}.");
-    }
-    let mut owners: IndexMap<Path, IndexSet<String>> = IndexMap::new();
-    for (path, value) in study.variants.iter().flat_map(|variant| &variant.scenario.defaults) {
-        let (owner, key) = path.0.split_at(path.0.len().saturating_sub(1).min(2));
-        owners.entry(Path(owner.into())).or_default().insert(format!("{}={}", key.join("."), value.trim_matches('"')));
-    }
-    owners.sort_by_key(|owner, _| !owner.0.is_empty());
-    let group = |(owner, keys): (&Path, &IndexSet<String>)| {
-        printable(format!("{owner} {}", Vec::from_iter(keys.iter().map(String::as_str)).join(" ")).trim_start())
-    };
-    let mut groups: Vec<String> = owners.iter().take(OWNERS_LISTED).map(group).collect();
-    if owners.len() > OWNERS_LISTED {
-        groups.push("the rest are in the report".into());
-    }
-    if groups.is_empty() { text } else { format!("{text} Defaults used: {}.", groups.join("; ")) }
 }
 
 fn borderless() -> comfy_table::Table {
@@ -116,13 +35,13 @@ fn borderless() -> comfy_table::Table {
     table
 }
 
-fn paragraph(text: &str) -> String {
+pub fn paragraph(text: &str) -> String {
     let mut table = borderless();
     table.add_row([text]).column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
     table.trim_fmt()
 }
 
-fn labelled(rows: impl IntoIterator<Item = (String, String)>) -> String {
+pub fn labelled(rows: impl IntoIterator<Item = (String, String)>) -> String {
     let mut table = borderless();
     table.add_rows(rows.into_iter().map(|(name, text)| [clip(&name, NAME_WIDTH), text]));
     table.set_constraints([ColumnConstraint::ContentWidth]);

@@ -7,6 +7,8 @@ const hide = () => { readout.hidden = rule.hidden = true; };
 const add = (parent, tag, text) => parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }));
 hide();
 addEventListener("scroll", hide, true);
+// Paper cannot be unfolded.
+addEventListener("beforeprint", () => document.querySelectorAll(".fold, .findings details").forEach(it => it.setAttribute("open", "")));
 for (const figure of document.querySelectorAll("figure[data-readings]")) {
   const panels = JSON.parse(figure.dataset.readings);
   figure.querySelectorAll(".plot").forEach((plot, index) => {

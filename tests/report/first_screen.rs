@@ -1,0 +1,69 @@
+//! What a reader sees first, on real runs.
+
+use assert_cmd::cargo::cargo_bin_cmd;
+
+use super::*;
+
+/// The terminal's text, and the report's files.
+fn run(arguments: &str, input: &str) -> (String, BTreeMap<String, String>) {
+    let dir = tempdir().unwrap();
+    let mut command = cargo_bin_cmd!("queuelab");
+    let output = command.args(arguments.split(' ')).arg("--out").arg(dir.path()).write_stdin(input).output().unwrap();
+    assert!(output.stderr.is_empty(), "{output:?}");
+    (String::from_utf8(output.stdout).unwrap(), files(dir.path()))
+}
+
+fn on_one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+#[test]
+fn five_variants_fit_one_screen_that_leads_with_the_damage() {
+    let (text, files) = run("run scenarios/retry-storm.toml", "");
+    assert!(text.lines().count() <= 40 && text.lines().all(|line| line.width() <= 100), "{text}");
+    let said = on_one_line(&text);
+    assert!(said.contains("88.3% of the messages are dead-lettered, because the retries of `workers`"), "{text}");
+    // The budget is fastest, but only because it parks messages.
+    assert!(
+        said.contains("Use the variant `full_jitter`") && said.contains("cannot tell it from `jitter_30`"),
+        "{text}"
+    );
+    let markdown = &files["report.md"];
+    assert_eq!(markdown.matches("answered no call. In the whole run").count(), 1);
+    assert!(markdown.contains("8.64%") && !markdown.contains("8.35%"));
+}
+
+const JOBS: &str = "duration = '20s'\nqueue.q = {}\nproducer.p = { to = 'q', rate = 100 }
+consumer.c = { from = 'q', prefetch = 1, processing = '5ms' }\n";
+
+#[test]
+fn a_healthy_run_with_no_expectations_still_has_an_answer() {
+    let (text, files) = run("run - --runs 3 --set producer.p.rate=2", JOBS);
+    assert!(text.lines().nth(1).unwrap().starts_with("The system keeps up"), "{text}");
+    let fractional = regex::Regex::new(r"[0-9]\.[0-9]+ (messages|created|entered|attempts)\b").unwrap();
+    assert!(!fractional.is_match(&files["report.html"]), "{:?}", fractional.find(&files["report.html"]));
+}
+
+#[test]
+fn a_plan_charts_the_condition_that_decided_it() {
+    let scenario = format!("expect = ['total.lost == 0', 'total.latency.p99 < 1s']\n{JOBS}");
+    let (_, files) = run("plan - --set consumer.c.processing=25ms --min consumer.c.instances=1..6", &scenario);
+    assert!(files["charts/plan.svg"].contains("total.latency.p99") && !files["charts/plan.svg"].contains("total.lost"));
+}
+
+#[test]
+fn the_quiet_queue_that_a_finding_names_is_drawn_and_every_consumer_has_a_row() {
+    let busy = |n| {
+        format!(
+            "queue.b{n} = {{}}\nproducer.b{n} = {{ to = 'b{n}', rate = 300 }}\nconsumer.w{n} = {{ from = 'b{n}', prefetch = 9 }}\n"
+        )
+    };
+    let (_, files) = run(
+        "run - --set consumer.c.processing=50ms",
+        &(0..12).map(busy).fold(JOBS.into(), |all: String, one| all + &one),
+    );
+    let drawn = labels(&files["charts/topology.svg"]);
+    assert!(["q", "c"].iter().all(|name| drawn.contains(&name.to_string())), "{drawn:?}");
+    let table = files["report.md"].split_once("### Each consumer").unwrap().1.split("###").next().unwrap();
+    assert_eq!(table.matches("\n| w").count(), 12);
+}
