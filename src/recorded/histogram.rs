@@ -9,8 +9,8 @@ use super::Noted;
 use super::amounts::{self, Quantity};
 use super::numbers::is_gap;
 use super::prometheus::{self, Labels};
-use super::series::{Choice, Series};
-use super::sheet::Sheet;
+use super::series::Choice;
+use super::sheet::{Row, Sheet};
 use crate::base::problem::{Problem, Source};
 use crate::base::time::{LONGEST, Time, from_nanos};
 use crate::base::units::{Unit, rough_share};
@@ -108,22 +108,24 @@ fn metrics(source: &Arc<Source>) -> Result<Option<Vec<Metric>>, Problem> {
         return Ok(Some(exposed));
     }
     let sheet = Sheet::read(source)?;
-    let Some(header) = sheet.rows.iter().find(|row| row.cells.iter().any(|cell| cell.to_lowercase().contains("+inf")))
-    else {
-        return Ok(None);
-    };
-    let column = |heading: &String| {
-        let mut values = Series::read(source, Some(heading), None, "give each column its own heading")?.values;
-        values.cells.retain(|cell| !is_gap(&cell.text));
+    let is_header = |row: &Row| row.cells.iter().any(|cell| cell.to_lowercase().contains("+inf"));
+    let Some(index) = sheet.rows.iter().position(is_header) else { return Ok(None) };
+    let buckets = Vec::from_iter(sheet.rows[index].filled().filter(|(_, heading)| labels(heading).contains_key("le")));
+    let mut rows = sheet.body(Some(index), index + 1)?;
+    // A row that lacks one bucket would make that one look too small.
+    rows.retain(|row| !buckets.iter().any(|(column, _)| is_gap(row.cell(*column))));
+    let metric = |&(column, heading): &(usize, &str)| {
+        let values = sheet.column(heading, &rows, |row| row.cell(column).into());
         Ok((labels(heading), amounts::read(&values, Quantity::PerSecond)?.values))
     };
-    header.cells.iter().filter(|cell| labels(cell).contains_key("le")).map(column).collect::<Result<_, _>>().map(Some)
+    buckets.iter().map(metric).collect::<Result<_, _>>().map(Some)
 }
 
 /// From `NAME{le="0.5"}`, or from a legend that is the bound alone.
 fn labels(text: &str) -> Labels {
-    if text.parse::<f64>().is_ok() {
-        return Labels::from([("le".into(), text.into())]);
+    let bound = text.replace(',', ".");
+    if bound.parse::<f64>().is_ok() {
+        return Labels::from([("le".into(), bound)]);
     }
     let name = text.split('{').next().filter(|name| !name.is_empty()).map(|name| (NAME.into(), name.into()));
     LABEL.captures_iter(text).map(|label| (label[1].into(), label[2].into())).chain(name).collect()

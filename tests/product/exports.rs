@@ -86,6 +86,7 @@ fn a_histogram_gives_handler_times() {
     assert_eq!(mean_of(page, ""), Ok(125.0));
     assert_eq!(mean_of(&format!("{page}t_seconds_sum 9\nt_seconds_count 100\n"), ""), Ok(90.0));
     assert_eq!(mean_of("Time,0.1,0.3,+Inf\n0,1.5,4,4\n15,2.5,4,4\n", ""), Ok(125.0));
+    assert_eq!(mean_of("Time;0,1;0,3;+Inf\n0;;9;9\n15;2;4;4\n", ""), Ok(125.0));
     let bucket = |pod, le, [first, last]: [u32; 2]| json!({ "metric": { "__name__": "t_ms_bucket", "pod": pod, "le": le }, "values": [[0, first], [15, last]] });
     let pods = [
         bucket("a", "100", [900, 950]),
@@ -98,6 +99,7 @@ fn a_histogram_gives_handler_times() {
     assert_eq!(mean_of(&json!({ "data": { "result": pods } }).to_string(), ""), Ok(125.0));
     for (data, complaint) in [
         ("Time,100,300,+Inf\n0,1,2,2\n", "unit = "),
+        ("Time,0.1,+Inf\n0,x1,2\n1,2,2\n", "is not a number"),
         ("Time,0.1,0.3,+Inf\n0,1,2,3\n", "above its last bound"),
         ("Time,0.1,0.3,+Inf\n0,5,3,1\n", "must include those below"),
         (&format!("{page}{}", page.replace("{le", "{queue=\"b\",le")), "column = "),

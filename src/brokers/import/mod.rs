@@ -86,6 +86,9 @@ pub fn import(sources: &[Arc<Source>], options: &Options) -> Result<String, Prob
 }
 
 fn convert(sources: &[Arc<Source>], options: &Options) -> Result<String, Problem> {
+    if let Some(empty) = sources.iter().find(|source| source.text.trim().is_empty() && !spring::is_settings(source)) {
+        return Err(Problem::new(format!("{} is empty", empty.name)));
+    }
     let mut draft = Draft::default();
     let (manifests, others): (Vec<_>, Vec<_>) =
         sources.iter().cloned().partition(|source| kubernetes::is_manifest(source));
