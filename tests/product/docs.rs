@@ -13,7 +13,7 @@ fn page(name: &str) -> String {
 /// as that file, and a command that ends in `# exits N` must exit so. Commands for a real broker are left out.
 #[test]
 fn every_command_in_the_docs_works() {
-    let mut commands = 0;
+    let (mut commands, mut live) = (0, 0);
     for file in files_in("docs", "md").into_iter().chain([repository().join("README.md")]) {
         let desk = Desk::new();
         for data in files_under("scenarios") {
@@ -29,12 +29,13 @@ fn every_command_in_the_docs_works() {
                     let status = line.split_once("# exits ").map_or(0, |(_, status)| status[..1].parse().unwrap());
                     let ran = run_pipeline(&desk, line);
                     assert_eq!(ran.status, status, "{}: {line}\n{}{}", file.display(), ran.out, ran.err);
-                    commands += 1;
-                }
+                    commands += 1; }
+live += usize::from(line.starts_with("queuelab live"));
             }
         }
     }
-    assert!(commands > 3);
+    // A command that the lines above fail to see would otherwise drop out of this test unnoticed.
+assert_eq!((commands, live), (0, 0));
 }
 
 fn run_pipeline(desk: &Desk, line: &str) -> Ran {

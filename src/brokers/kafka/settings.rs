@@ -165,7 +165,7 @@ crate::keys! {
         /// The most records that one poll returns
         MAX_POLL_RECORDS "max_poll_records": u64 = Whole(1, 1_000_000), default("500"),
             event(|s, i| field(&mut s.consumers[i].own.get_mut::<KafkaGroup>()?.max_poll_records));
-        /// A member that takes longer over one poll is evicted
+        /// The most time that a member may take between two polls. A member that takes longer over one poll is evicted
         MAX_POLL_INTERVAL "max_poll_interval": Time = POSITIVE_TIME_OR_UNLIMITED, default("'5m'"),
             event(|s, i| field(&mut s.consumers[i].own.get_mut::<KafkaGroup>()?.max_poll_interval));
         /// How long a crashed member keeps its partitions

@@ -31,14 +31,14 @@ const TOTAL: &[Row] = &[
         Count,
         Total,
         Neither,
-        "Those created, plus one for each further queue that a publish or a dead letter reaches",
+        "The messages created. One that reaches several queues counts once for each",
     ).outside(Seen)
     .reads(|m, _| count(m.ledger.total)),
-    Row::new("succeeded", Count, Total, More, "Handled at least once").outside(WithReplies).reads(|m, _| count(m.ledger.fates.succeeded)),
-    Row::new("parked", Count, Total, Less, "Now in a dead-letter place that has no consumer and no TTL leading on")
+    Row::new("succeeded", Count, Total, More, "Messages that were handled at least once").outside(WithReplies).reads(|m, _| count(m.ledger.fates.succeeded)),
+    Row::new("parked", Count, Total, Less, "Messages that rest in a dead-letter queue or topic, with no consumer and no TTL to move them on")
         .reads(|m, _| count(m.ledger.fates.parked)),
-    Row::new("lost", Count, Total, Less, "Gone for good").reads(|m, _| count(m.ledger.fates.lost())),
-    Row::new("unfinished", Count, Level, Less, "Still on their way").outside(WithReplies).reads(|m, _| count(m.ledger.fates.unfinished)),
+    Row::new("lost", Count, Total, Less, "Messages that are gone for good").reads(|m, _| count(m.ledger.fates.lost())),
+    Row::new("unfinished", Count, Level, Less, "Messages that are still on their way at the end").outside(WithReplies).reads(|m, _| count(m.ledger.fates.unfinished)),
     Row::new(
         "lost_by.*",
         Count,
@@ -54,13 +54,13 @@ const TOTAL: &[Row] = &[
         .reads(|m, _| count(m.ledger.healthy_lost)),
     Row::new("success_rate", Share, Ratio, More, "The share that succeeded, of those that are not unfinished")
         .reads(|m, _| (m.ledger.fates.succeeded as f64, (m.ledger.total - m.ledger.fates.unfinished) as f64)),
-    Row::new("duplicates", Count, Total, Less, "Successes after a message's first").outside(WithReplies)
+    Row::new("duplicates", Count, Total, Less, "How often a message that had succeeded was handled again").outside(WithReplies)
         .reads(|m, _| count(of_consumers(m, |c| c.duplicates))),
-    Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second").outside(WithReplies)
+    Row::new("goodput", PerSecond, WarmRatio, More, "The messages that succeed each second, without repeats").outside(WithReplies)
         .reads(|m, _| (m.ledger.fates.succeeded as f64, seconds(m.now))),
-    Row::new("backlog_max", Count, Peak, Less, "The peak of `unfinished`").outside(WithReplies)
+    Row::new("backlog_max", Count, Peak, Less, "The largest backlog: the most messages that were unfinished at one time").outside(WithReplies)
         .reads(|m, _| count(m.ledger.unfinished_peak)),
-    Row::new("finished_at", Seconds, Moment, Less, "The last first success, or `never` if anything is unfinished").outside(WithReplies)
+    Row::new("finished_at", Seconds, Moment, Less, "When the last message succeeded, or `never` if any is unfinished").outside(WithReplies)
         .reads(|m, _| time(if m.ledger.fates.unfinished > 0 { NEVER } else { m.last_success })),
     Row::new("created", Count, Total, Neither, "Messages that producers made").outside(Seen)
         .reads(|m, _| count(m.producers.iter().map(|p| p.created).sum())),
@@ -106,7 +106,7 @@ const TOTAL: &[Row] = &[
         Seconds,
         Moment,
         Less,
-        "From the end of the last event with a `for` until `unfinished` is back within its peak from before the first, to 0.5%. Only with such an event",
+        "How long the backlog takes to return to normal after the last event with a `for`. Normal is its peak from before the first such event, to 0.5%. Only with such an event",
     ),
 ];
 
@@ -117,7 +117,7 @@ const ORIGINAL: &[Row] = &[
         .reads(|m, _| count(originals(m, OriginalFate::Lost))),
     Row::new("parked", Count, Total, Less, "Of the others, those with a branch that is parked")
         .reads(|m, _| count(originals(m, OriginalFate::Parked))),
-    Row::new("unfinished", Count, Level, Less, "The rest").reads(|m, _| count(originals(m, OriginalFate::Unfinished))),
+    Row::new("unfinished", Count, Level, Less, "The created messages that are not yet one of these").reads(|m, _| count(originals(m, OriginalFate::Unfinished))),
     Row::new("success_rate", Share, Ratio, More, "The share that succeeded, of those that are not unfinished").reads(
         |m, _| {
             let finished = [OriginalFate::Succeeded, OriginalFate::Lost, OriginalFate::Parked]
@@ -209,7 +209,7 @@ const QUEUE: &[Row] = &[
     Row::new("requeued", Count, Total, Less, "Deliveries that came back").reads(|m, at| count(m.queues[at.owner].requeued)),
     Row::new("looping", Count, Total, Less, "Messages that were requeued after ten or more attempts").reads(|m, at| count(m.queues[at.owner].looping)),
     Row::new("loops", Count, Total, Less, "How often those messages were requeued").reads(|m, at| count(m.queues[at.owner].loops)),
-    Row::new("overdue", Count, Total, Less, "Messages that stayed past their TTL by 90% of it (at least 10 ms) or by a minute").reads(|m, at| count(m.queues[at.owner].overdue)),
+    Row::new("overdue", Count, Total, Less, "Messages that expired late. They were late by 90% of their TTL and at least 10 ms, or by a minute").reads(|m, at| count(m.queues[at.owner].overdue)),
     Row::new("dead.*", Count, Total, Less, "Dead letters by reason, whether or not anything receives them: `rejected`, `expired`, `maxlen` or `delivery_limit`").reads(|m, at| count(m.queues[at.owner].dead[at.part])).for_each(Deaths),
     Row::new("removed", Count, Total, Neither, "Taken out by a purge, a replay or a restart, or with the queue itself").reads(|m, at| count(m.queues[at.owner].removed)),
     Row::new("ready", Count, Level, Less, "Messages that wait for delivery at the end").outside(Seen).reads(|m, at| count(m.queues[at.owner].ready)),
@@ -225,7 +225,7 @@ const QUEUE: &[Row] = &[
     Row::new("throughput", PerSecond, WarmRatio, More, "Messages that consumers took from it, a second. Only with `existing`").outside(Seen).reads(|m, at| (m.queues[at.owner].delivered as f64, seconds(m.now))).only_if(|s, _| s.has_existing),
     Row::new("wait_mean", Seconds, WarmRatio, Less, "The mean time for which a message was ready. Only with `existing`").outside(Seen).reads(|m, at| (m.queues[at.owner].waited / 1e9, m.queues[at.owner].delivered as f64)).only_if(|s, _| s.has_existing),
     Row::new("unavailable_time", Seconds, Total, Less, "How long a lost node stopped it, or any partition of its topic. Shards add up. Only with `fail_node`").reads(|m, at| (m.unavailable[at.owner].integral(m.now), 0.0)).only_if(|s, _| s.fails_nodes()),
-    Row::new("drained_at", Seconds, Moment, Less, "The first moment, from the first peak of waiting messages (ready or prefetched) on, when none waits").reads(|m, at| time(m.queues[at.owner].drained_at)),
+    Row::new("drained_at", Seconds, Moment, Less, "When the backlog had drained: the first moment after its first peak with no message ready or prefetched").reads(|m, at| time(m.queues[at.owner].drained_at)),
 ];
 
 const CONSUMER: &[Row] = &[
@@ -248,7 +248,7 @@ const CONSUMER: &[Row] = &[
         .reads(|m, at| count(m.consumers[at.owner].distinct)),
     Row::new("forgotten", Count, Total, Less, "Deliveries that it never settled")
         .reads(|m, at| count(m.consumers[at.owner].forgotten)),
-    Row::new("duplicates", Count, Total, Less, "Successes after a message's first")
+    Row::new("duplicates", Count, Total, Less, "How often a message that had succeeded was handled again")
         .outside(WithReplies)
         .reads(|m, at| count(m.consumers[at.owner].duplicates)),
     Row::new(
@@ -285,7 +285,7 @@ const CONSUMER: &[Row] = &[
     Row::new("breaker_opened", Count, Total, Less, "How often a breaker opened. Only with a breaker")
         .reads(|m, at| count(m.consumers[at.owner].breaker_opened))
         .only_if(|s, i| s.consumers[i].breaker.is_some()),
-    Row::new("goodput", PerSecond, WarmRatio, More, "First successes a second")
+    Row::new("goodput", PerSecond, WarmRatio, More, "The messages that succeed each second, without repeats")
         .outside(WithReplies)
         .reads(|m, at| (m.consumers[at.owner].succeeded as f64, seconds(m.now))),
     Row::new("amplification", Factor, Ratio, Less, "Attempts for each distinct message tried")
@@ -380,7 +380,7 @@ const CONSUMER: &[Row] = &[
         Count,
         Level,
         Less,
-        "The log's end less the committed offset, without retry topics. Only with topics",
+        "The records after the group's committed offset, without retry topics. Only with topics",
     )
     .outside(Seen)
     .reads(|m, at| count(m.consumers[at.owner].lag))
@@ -406,11 +406,11 @@ const CONSUMER: &[Row] = &[
         Count,
         Total,
         Less,
-        "First successes after a later message of the same key succeeded. Only with `keys`",
+        "Messages that succeeded after a later message of the same key. Only with `keys`",
     )
     .reads(|m, at| count(m.consumers[at.owner].out_of_order))
     .only_if(|s, i| s.consumers[i].sees_keys),
-    Row::new("stale_keys", Count, Level, Less, "Rows older than their key's newest success. Only with `keys`")
+    Row::new("stale_keys", Count, Level, Less, "Keys whose stored value is older than their newest success. Only with `keys`")
         .reads(|m, at| count(m.consumers[at.owner].stale_keys))
         .only_if(|s, i| s.consumers[i].sees_keys),
 ];

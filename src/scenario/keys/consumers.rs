@@ -60,17 +60,19 @@ crate::keys! {
         /// A queue, or a list of them, to which each success [sends the message on](model.md#pipelines-that-fan-out). It
         /// succeeds when the last stage has handled it
         TO "to": Vec<usize> = InContext(destinations);
-        /// Each is a subscription with its own prefetch window, made before time 0
+        /// How many copies of the consumer run. Each is one subscription with its own prefetch, or one member of a
+        /// group. They are ready before time 0
         INSTANCES "instances": u64 = Whole(0, INSTANCES_MAX), default("1"),
             aliases(&["concurrency", "replicas", "consumers"]),
             event(|s, i| field(&mut s.consumers[i].instances)), unless(is_autoscaled);
-        /// For each instance. They take deliveries in order
+        /// How many messages one instance can handle at the same time. Its threads take deliveries in order
         THREADS "threads": u64 = Whole(1, 10_000_000), default("1"), event(|s, i| field(&mut s.consumers[i].threads));
-        /// Attempts a second, for each instance. They are spaced evenly, and messages wait without a thread
+        /// The most attempts that one instance starts in a second. They are spaced evenly, and messages wait without a
+        /// thread
         RATE_LIMIT "rate_limit": f64 = RATE_OR_UNLIMITED, off("'unlimited'"), event(|s, i| field(&mut s.consumers[i].rate_limit));
         /// What one instance costs for one hour, in any currency. [`plan`](capacity-planning.md) finds the cheapest fleet by it
         PRICE "price": f64 = NUMBER, off("1"), default_in_words("1");
-        /// A time taken
+        /// How long the handler works on one message, without its `calls`. It is a [time taken](#values)
         PROCESSING "processing": TimeTaken = TIME_TAKEN, default("0"), aliases(&["latency", "service_time"]),
             event(|s, i| field(&mut s.consumers[i].processing));
         /// The chance of a transient failure after `processing`
@@ -78,12 +80,15 @@ crate::keys! {
         /// The share of messages that this consumer cannot process. It is fixed for each message, so lowering it is
         /// deploying a fix
         POISON "poison": f64 = SHARE, off("0"), event(|s, i| field(&mut s.consumers[i].poison));
-        /// A list such as `[{ service = "db", timeout = "1s" }]`. A call that fails or times out is a transient failure
+        /// The services that each attempt calls. A list such as `[{ service = "db", timeout = "1s" }]`. A call that
+        /// fails or times out is a transient failure
         CALLS "calls": () = Holds::Tables(&call::TABLE);
-        /// `requeue`, `reject` (without requeue), `ack` (swallow it), `forget` (never settle it) or `crash` (the
-        /// instance dies). [On a log they differ](logs.md#when-a-handler-fails)
+        /// What happens to a message after its last failure: `requeue`, `reject` (without requeue), `ack` (swallow it),
+        /// `forget` (never settle it) or `crash` (the instance dies). [On a log they
+        /// differ](logs.md#when-a-handler-fails)
         ON_FAILURE "on_failure": Disposal = OneOf(DISPOSALS), default_in_words("`requeue`; `reject` with a `retry`");
-        /// Applied to poison at once. Without it, poison is a failure like any other
+        /// What happens to a poison message at its first failure, with no retry. Without it, poison is a failure like
+        /// any other
         ON_POISON "on_poison": Disposal = OneOf(DISPOSALS);
         /// The wait to subscribe again after a consumer timeout, a broker restart, a lost node or a crash by a failure.
         /// Running handlers of a live instance finish, but their acks are lost
@@ -98,7 +103,8 @@ crate::keys! {
         GRACE "grace": Time = TIME_OR_UNLIMITED, default("'30s'");
         /// [How often, when and where](#retries) a failure is tried again
         RETRY "retry": () = Holds::Table(&retry::TABLE);
-        /// One row for each key. Without it, a keyed success overwrites its row at once
+        /// The database in which the handler keeps one value for each key. Use it to study updates that arrive out of
+        /// order. Without it, each success overwrites the value at once
         STORE "store": () = Holds::Table(&store::TABLE);
         /// A message that has succeeded within the window is acked without work. All instances share the memory
         DEDUP "dedup": () = Holds::Table(&dedup::TABLE);
@@ -132,12 +138,12 @@ crate::keys! {
     }
 
     mod retry "retry" {
-        /// All tries, the first included
+        /// How many times a message is tried. The first try counts too
         ATTEMPTS "attempts": u64 = WholeOrUnlimited(1, ATTEMPTS_MAX), required(), aliases(&["max_attempts"]),
             event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.attempts)), unless(has_tiers);
         /// Where the message waits
         VIA "via": Via = OneOf(VIAS), required();
-        /// The wait before retry n is `min(cap, base * multiplier^(n-1))`
+        /// The wait before the first retry. Each later wait is `multiplier` times as long, up to `cap`
         BASE "base": Time = TIME, default("'1s'"), aliases_in_millis(&["initial_interval"]),
             event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.base));
         /// How much each wait grows
@@ -145,31 +151,32 @@ crate::keys! {
         /// The longest wait
         CAP "cap": Time = TIME_OR_UNLIMITED, default("'unlimited'"), aliases_in_millis(&["max_interval"]),
             event(|s, i| field(&mut s.consumers[i].retry.as_mut()?.cap));
-        /// Or a list of waits, whose last repeats
+        /// A list of the waits, in place of `base` and `multiplier`. The last one repeats
         DELAYS "delays": Vec<Time> = Plain(|node| values::list(node).iter().map(values::duration).collect());
-        /// `full` (0 to the wait), `equal` (half the wait to all of it), `decorrelated` (`base` to three times the last
-        /// wait), or a share to add or take off, such as `"30%"`
+        /// Makes each wait random, so that retries spread out: `full` (0 to the wait), `equal` (half the wait to all of
+        /// it), `decorrelated` (`base` to three times the last wait), or a share to add or take off, such as `"30%"`
         JITTER "jitter": Jitter = OpenChoice(JITTERS, jitter), default("'none'");
-        /// gRPC's throttle, for each instance: a failure costs a token, and retries stop while half the tokens or fewer
-        /// are left
+        /// Stops retries while most attempts fail. It is gRPC's throttle, for each instance: a failure costs a token,
+        /// and retries stop while half the tokens or fewer are left
         BUDGET "budget": () = Holds::Table(&budget::TABLE);
     }
 
     mod budget "budget" {
-        /// What it starts with, and the most that it holds
+        /// The tokens that it starts with, and the most that it holds
         TOKENS "tokens": u64 = Whole(1, 1_000_000), default("10");
-        /// What a success earns
+        /// The tokens that a success earns
         REFILL "refill": f64 = NUMBER, default("0.1");
     }
 
     mod store "store" {
-        /// Also `if-newer` (one atomic conditional write), `check-then-write` (reads, then writes if newer),
-        /// `compare-and-set` (the same, but conflicts if the row has changed since the read) or `optimistic-lock`
-        /// (always writes, and conflicts likewise). A skipped write is a success
+        /// How the handler writes. `overwrite` always writes. The others are `if-newer` (one atomic conditional write),
+        /// `check-then-write` (reads, then writes if newer), `compare-and-set` (the same, but conflicts if the row has
+        /// changed since the read) or `optimistic-lock` (always writes, and conflicts likewise). A skipped write is a
+        /// success
         WRITE "write": Write = OneOf(WRITES), default("'overwrite'");
-        /// A transient failure. Or `ignore`, a success
+        /// What a conflict means for the attempt. With `retry` it fails, and with `ignore` it succeeds
         ON_CONFLICT "on_conflict": bool = OneOf(&[("retry", false), ("ignore", true)]), default("'retry'");
-        /// A time taken, each way
+        /// The network time between the handler and the store, each way. It is a time taken
         HOP "hop": TimeTaken = TIME_TAKEN, default("0"), event(|s, i| field(&mut s.consumers[i].store.hop));
     }
 
@@ -179,14 +186,14 @@ crate::keys! {
     }
 
     mod batch "batch" {
-        /// The most messages in one
+        /// The most messages in one batch
         SIZE "size": u64 = Whole(1, 1_000_000), required(),
             event(|s, i| field(&mut s.consumers[i].batch.as_mut()?.size));
-        /// For the batch to fill, from when a free thread has its first message. The thread does not count as occupied
-        /// meanwhile
+        /// How long a batch waits to fill. The wait starts when a free thread has its first message. The thread does
+        /// not count as busy meanwhile
         WAIT "wait": Time = TIME_OR_UNLIMITED, default("0"),
             event(|s, i| field(&mut s.consumers[i].batch.as_mut()?.wait));
-        /// A time taken, spent once on top of each message's `processing`
+        /// The time that a batch takes on top of its messages' `processing`. It is a time taken
         OVERHEAD "overhead": TimeTaken = TIME_TAKEN, default("0"),
             event(|s, i| field(&mut s.consumers[i].batch.as_mut()?.overhead));
     }
@@ -241,7 +248,7 @@ crate::keys! {
     mod scale_up "scale_up" {
         /// The growth in one `period`, as a percentage of the instances
         PERCENT "percent": f64 = NUMBER, default("100");
-        /// The same, as a number of instances
+        /// The growth in one `period`, as a number of instances
         PODS "pods": u64 = Whole(0, INSTANCES_MAX), default("4");
         /// The time to which both limits apply
         PERIOD "period": Time = POSITIVE_TIME, default("'15s'");

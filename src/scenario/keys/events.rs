@@ -30,16 +30,16 @@ crate::keys! {
     mod event "event" {
         /// When it starts: a time since the start of the run, or a [clock time](recorded.md#clock-time)
         AT "at": Time = MOMENT, required();
-        /// Then it is undone. Without it, a change or a crash is for good
+        /// How long it lasts. Then it is undone. Without `for`, a change or a crash stays to the end
         FOR "for": Time = TIME, aliases(&["duration"]);
-        /// It repeats at this step
+        /// Repeats the event, with this much time between its starts
         EVERY "every": Time = POSITIVE_TIME;
-        /// No repeat starts from here on
+        /// When the repeats stop
         UNTIL "until": Time = MOMENT;
-        /// `set.PATH = VALUE`, for rates, shares, times, counts, limits and states. Any other setting is refused, with
-        /// a list of those that can change
+        /// The settings that it changes: `set.PATH = VALUE`, for rates, shares, times, counts, limits and states. Any
+        /// other setting is refused, with a list of those that can change
         SET "set": () = Holds::Settings;
-        /// Makes `set` a linear ramp
+        /// Changes the values in `set` gradually, over this much time
         OVER "over": Time = TIME, off("0");
         /// Restarts the broker, which is down `for` that long. `clean` writes to disk first. `kill` loses confirms on
         /// their way, and [what a classic queue has not yet written](model.md#rabbitmq). `power-loss` also loses what a
@@ -49,13 +49,15 @@ crate::keys! {
         PURGE "purge": usize = DESTINATION;
         /// Moves what is ready in one queue at that moment to another, with fresh attempt counts. `for` stops it
         REPLAY "replay": () = Holds::Table(&replay::TABLE);
-        /// `"consumer.NAME"`, or a list of them. Work in progress is lost, and the broker takes back what was unacked
+        /// The consumers that crash: `"consumer.NAME"`, or a list of them. Work in progress is lost, and the broker
+        /// takes back what was unacked
         CRASH "crash": Vec<usize> = InContext(named_consumers);
         /// How many of each consumer crash, lowest-numbered first, or with `fail_node` those on that node. A share, such as `"33%"`, is of those that are running,
         /// rounded up. Instances that are added later are not affected
         INSTANCES "instances": Portion = Plain(|node| values::portion(node, 1)), off("'unlimited'"), default_in_words("all"),
             aliases(&["concurrency", "replicas", "consumers"]);
-        /// `"consumer.NAME"`, or a table. Replaces every instance by [Kubernetes' rolling update](model.md#deploys)
+        /// The consumer to deploy: `"consumer.NAME"`, or a table. Replaces every instance by [Kubernetes' rolling
+        /// update](model.md#deploys)
         DEPLOY "deploy": usize = OrTable(NAMED_CONSUMER, &deploy::TABLE);
     }
 

@@ -19,42 +19,44 @@ crate::keys! {
         /// [Callers that wait](model.md#callers-that-wait), in place of `rate`. Each sends a message, waits for its outcome,
         /// and thinks
         CLIENTS "clients": u64 = Whole(0, 1_000_000), event(|s, i| field(&mut s.producers[i].callers.as_mut()?.clients));
-        /// A time taken, between one call of a client and its next
+        /// How long a client pauses between two calls. It is a time taken
         THINK "think": TimeTaken = TIME_TAKEN, default("0"), event(|s, i| field(&mut s.producers[i].callers.as_mut()?.think));
         /// How long a client waits. The message stays in the system after that
         TIMEOUT "timeout": Time = POSITIVE_TIME_OR_UNLIMITED, default("'unlimited'");
         /// A client's tries at one call, the first included. Each try is a new message
         ATTEMPTS "attempts": u64 = WholeOrUnlimited(1, 65_535), default("1");
-        /// A time taken, before a client tries again
+        /// How long a client waits before it tries again. It is a time taken
         BACKOFF "backoff": TimeTaken = TIME_TAKEN, default("0");
-        /// Or `constant`, with the first at `start`
+        /// How messages are spaced. `poisson` is at random, as from many independent users. `constant` is evenly, with
+        /// the first at `start`
         ARRIVALS "arrivals": bool = OneOf(&[("poisson", true), ("constant", false)]), default("'poisson'");
-        /// Messages for each arrival, at the same overall rate
+        /// How many messages arrive together. The overall rate stays the same
         BURST "burst": u64 = Whole(1, 100_000_000), default("1");
         /// When it starts sending
         START "start": Time = MOMENT, default("0");
         /// When it stops
         STOP "stop": Time = MOMENT_OR_NEVER, off("'unlimited'");
-        /// Stops after so many. With no `rate`, all are sent at `start`
+        /// How many messages it sends in all. With no `rate`, all are sent at `start`
         COUNT "count": u64 = COUNT_OR_UNLIMITED, off("'unlimited'");
         /// The share of messages that no handler can process
         POISON "poison": f64 = SHARE, off("0"), event(|s, i| field(&mut s.producers[i].poison));
-        /// Multiplies `processing` for these messages
+        /// How heavy these messages are. At 2, each takes twice the consumer's `processing`
         COST "cost": f64 = NUMBER, default("1");
-        /// How many keys to draw from, uniformly. All producers share one key space, and a message's version is its
-        /// place in creation order
+        /// How many different keys, such as customer ids, the messages have. Each is equally likely. All producers
+        /// share the same keys, and a later message is a newer update of its key
         KEYS "keys": u64 = OrTable(KEY_COUNT, &key_space::TABLE);
-        /// Of each message
+        /// The size of each message
         SIZE "size": u64 = BYTES, default("'1KiB'");
         /// [Text, or a file](your-service.md#your-payload) with one on each line, in place of `size`. `{{id}}` becomes the
         /// message's id, and `{{key}}` its key
         BODY "body": Arc<[String]> = InContext(crate::scenario::read::external::bodies);
-        /// Of the `body`, as in `"application/json"`
+        /// The content type of the `body`, as in `"application/json"`
         CONTENT_TYPE "content_type": String = TEXT;
         /// An outbox: at this interval it sends again what was refused, returned or left unconfirmed. Needs `confirm`,
         /// where the broker has that key
         RESEND "resend": Time = POSITIVE_TIME, event(|s, i| field(s.producers[i].resend.as_mut()?));
-        /// Messages wait at the producer, and their latency runs from their creation
+        /// The most messages that it sends in a second. The others wait at the producer, and that wait counts in their
+        /// latency
         RATE_LIMIT "rate_limit": f64 = RATE_OR_UNLIMITED, off("'unlimited'"),
             event(|s, i| field(&mut s.producers[i].rate_limit));
     }
@@ -75,9 +77,10 @@ crate::keys! {
     }
 
     mod key_space "keys" {
-        /// The same, in a table
+        /// The number of keys, if you also give `zipf`
         COUNT "count": u64 = KEY_COUNT;
-        /// The exponent of a Zipf distribution; key 0 is the hottest
+        /// How uneven the keys are: the exponent of a Zipf distribution. At 1, key 0 gets twice as many messages as key
+        /// 1
         ZIPF "zipf": f64 = NUMBER, off("0");
     }
 }

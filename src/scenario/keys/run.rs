@@ -13,20 +13,20 @@ crate::keys! {
     mod top "top" {
         /// The report's title
         NAME "name": String = TEXT, off("''");
-        /// A line under it
+        /// A line under the report's title
         DESCRIPTION "description": String = TEXT, off("''");
-        /// The run covers `0 <= t < duration`
+        /// How much time is simulated, as in `"10m"`
         DURATION "duration": Time = POSITIVE_TIME, required();
-        /// Latency covers messages created from here on, and goodput and utilization the time from here on. Counts
+        /// The start of the run that latency, goodput and utilization leave out, while the queues fill. Counts still
         /// cover the whole run
         WARMUP "warmup": Time = TIME, default("0");
         /// The date and time of `t = 0`. Reports then show [clock times](recorded.md#clock-time)
         START_TIME "start_time": Stamp = Plain(crate::scenario::read::clock::stamp), default_in_words("from a recording");
-        /// Picks the random numbers
+        /// Picks the random numbers. The same seed gives the same results
         SEED "seed": u64 = Whole(0, u64::MAX), default("1");
         /// How many times to run it, with different random numbers
         RUNS "runs": u64 = Whole(1, 10_000), default("1");
-        /// The step of the series and charts
+        /// The time between two points in the charts and in `series.csv`
         INTERVAL "interval": Time = POSITIVE_TIME, default_in_words("a round step, for up to 400 rows");
         /// A list of [conditions](#conditions). If one fails, the exit status is 1
         EXPECT "expect": () = Holds::Items;
@@ -86,12 +86,12 @@ crate::keys! {
     mod variant "variant" {
         /// What the variant changes, for the report
         DESCRIPTION "description": String = TEXT;
-        /// `set.PATH = VALUE`. Tables merge, but a time taken is replaced whole. Adding a queue, exchange or service
-        /// that nothing refers to is an error
+        /// The settings that it changes: `set.PATH = VALUE`. Tables merge, but a time taken is replaced whole. Adding a
+        /// queue, exchange or service that nothing refers to is an error
         SET "set": () = Holds::Settings;
         /// A list of paths to remove first
         UNSET "unset": () = Holds::Items;
-        /// Replaces that list
+        /// The variant's own conditions, in place of those at the top of the file
         EXPECT "expect": () = Holds::Items, default_in_words("the top-level list");
     }
 
@@ -103,13 +103,13 @@ crate::keys! {
     }
 
     mod alert "alert" {
-        /// A condition on a count or a gauge, or on `increase(PATH, 5m)` or `rate(PATH, 1m)`. Before a whole window has
-        /// passed, these start from the value at time 0. `goodput` and `utilization` cover the time since the last
-        /// check, and `total.latency` the last row of the series
+        /// When the alert fires. A condition on a count or a gauge, or on `increase(PATH, 5m)` or `rate(PATH, 1m)`.
+        /// Before a whole window has passed, these start from the value at time 0. `goodput` and `utilization` cover
+        /// the time since the last check, and `total.latency` the last row of the series
         WHEN "when": (Condition, Trend) = Plain(condition_with_trend), required();
-        /// It fires once the condition has held this long
+        /// How long the condition must hold before the alert fires
         FOR "for": Time = TIME, default("0"), aliases(&["duration"]);
-        /// It is checked at 0 and at this step, last in the instant
+        /// How often the condition is checked. The first check is at time 0
         EVERY "every": Time = POSITIVE_TIME, default("'15s'");
     }
 }

@@ -10,27 +10,27 @@ use crate::scenario::variable::field;
 
 crate::keys! {
     mod service "service" {
-        /// A time taken
+        /// How long one call takes, without any wait for its turn. It is a [time taken](#values)
         LATENCY "latency": TimeTaken = TIME_TAKEN, default("0"), event(|s, i| field(&mut s.services[i].latency));
-        /// Further calls wait in one line
+        /// How many calls it works on at the same time. Further calls wait for their turn
         CONCURRENCY "concurrency": u64 = COUNT_OR_UNLIMITED, default("'unlimited'"),
             event(|s, i| field(&mut s.services[i].concurrency));
-        /// Calls beyond this fail at once
+        /// How many calls may wait for their turn. Further calls fail at once
         MAX_WAITING "max_waiting": u64 = COUNT_OR_UNLIMITED, default("'unlimited'"),
             event(|s, i| field(&mut s.services[i].max_waiting));
-        /// A token bucket. Calls above it fail at once
+        /// The most calls that it accepts in a second, as a token bucket. Further calls fail at once
         RATE_LIMIT "rate_limit": f64 = RATE_OR_UNLIMITED, off("'unlimited'"),
             event(|s, i| field(&mut s.services[i].rate_limit));
-        /// Its size
+        /// How many calls above `rate_limit` it accepts in a burst
         RATE_BURST "rate_burst": u64 = Whole(1, 1 << 40), default_in_words("one second's worth"),
             event(|s, i| field(s.services[i].rate_burst.as_mut()?));
         /// The chance that a call fails, after its latency
         FAILURE "failure": f64 = SHARE, off("0"), event(|s, i| field(&mut s.services[i].failure));
-        /// `down`: new and waiting calls fail at once. `hung`: calls are accepted, and running ones freeze until it is
-        /// up again, or fail if it goes down
+        /// Whether it works. `down`: new and waiting calls fail at once. `hung`: calls are accepted, and running ones
+        /// freeze until it is up again, or fail if it goes down
         STATE "state": ServiceState = OneOf(&[("up", Up), ("down", Down), ("hung", Hung)]), default("'up'"),
             event(|s, i| field(&mut s.services[i].state));
-        /// Otherwise a call whose caller has left still runs
+        /// Whether it stops a call when the caller has timed out. Otherwise the call still runs, for nobody
         CANCEL_ON_TIMEOUT "cancel_on_timeout": bool = FLAG, default("false");
         /// How much calls slow each other, from 0 to 1: the contention term of the Universal Scalability Law. At 0.05,
         /// ten calls at once each take about 1.45 times as long. With contention s and `knee` k, a call that starts as

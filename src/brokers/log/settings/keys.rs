@@ -12,11 +12,11 @@ crate::keys! {
     }
 
     mod topic "topic" {
-        /// RocketMQ calls them queues. An event may add some
+        /// How many partitions it has. RocketMQ calls them queues. An event may add some
         PARTITIONS "partitions": u64 = Whole(1, 10_000), required(), event(|s, i| field(&mut s.topics[i].partitions));
         /// Live mode uses [the real one](your-service.md) of this name, and never declares, reads, purges or deletes it
         EXISTING "existing": bool = FLAG, off("false"), default_in_words("false");
-        /// A record is deleted at this age, read or not
+        /// How long records are kept. A record is deleted at this age, read or not
         RETENTION "retention": Time = POSITIVE_TIME_OR_UNLIMITED, default("'7d'"),
             event(|s, i| field(&mut s.topics[i].retention));
     }

@@ -44,23 +44,24 @@ crate::keys! {
     mod broker "broker" {
         /// The release whose behaviour is simulated
         VERSION "version": Version = OpenChoice(VERSIONS, without_patch), default("'4.2'");
-        /// A queue spaces the publishes that it takes, and likewise its deliveries, at least `1 / queue_rate` apart.
-        /// Waiting publishes stay in their connections, which take turns. Dead letters are exempt. The defaults are at
-        /// the slow end of what real queues do
+        /// The most messages that one queue passes in a second. A queue spaces the publishes that it takes, and
+        /// likewise its deliveries, at least `1 / queue_rate` apart. Waiting publishes stay in their connections, which
+        /// take turns. Dead letters are exempt. The defaults are at the slow end of what real queues do
         QUEUE_RATE "queue_rate": f64 = RATE_OR_UNLIMITED, default_in_words("15000/s classic, 10000/s quorum"),
             event(|s, _| field(s.broker.queue_rate.as_mut()?)), after_change(copy_rate_to_queues);
-        /// A channel with an older unacked delivery is closed, at the next whole minute. On 4.3 only quorum queues have
-        /// it, and it fires on time
+        /// How long a consumer may hold a message without an ack. A channel with an older unacked delivery is closed,
+        /// at the next whole minute. On 4.3 only quorum queues have it, and it fires on time
         CONSUMER_TIMEOUT "consumer_timeout": Time = TIME_OR_UNLIMITED, default("'30m'"),
             event(|s, _| field(&mut s.broker.consumer_timeout));
-        /// Bytes of ready and unacked messages at which publishes stop being taken in. A consumer that publishes then
-        /// has its acks held up too
+        /// The memory alarm. The broker stops taking publishes when its ready and unacked messages reach this size. A
+        /// consumer that publishes then has its acks held up too
         MEMORY_LIMIT "memory_limit": u64 = BYTES_OR_UNLIMITED, off("'unlimited'"),
             event(|s, _| field(&mut s.broker.memory_limit));
         /// The heartbeat timeout of connections. It decides when a client gives up on a frozen node, and when the broker
         /// gives up on a consumer with `blocks_heartbeat`
         HEARTBEAT "heartbeat": Time = POSITIVE_TIME_OR_UNLIMITED, off("'60s'"), default_in_words("60s");
-        /// What a classic queue took in during this time is lost by a power loss
+        /// How long a classic queue keeps a message before it reaches the disk. What a classic queue took in during
+        /// this time is lost by a power loss
         SYNC_INTERVAL "sync_interval": Time = TIME, default("'200ms'");
     }
 
@@ -72,7 +73,8 @@ crate::keys! {
         DELAYED_TYPE "delayed_type": Option<ExchangeKind> = OneOf(EXCHANGE_TYPES.split_at(4).0), default("'direct'");
         /// The exchange for what matches no binding
         ALTERNATE "alternate": usize = NameIn("exchange"), aliases(&["alternate_exchange"]);
-        /// Otherwise a restart deletes it, until a consumer of a queue that is bound to it subscribes
+        /// Whether it survives a restart of the broker. Otherwise it is gone until a consumer of a queue that is bound
+        /// to it subscribes
         DURABLE "durable": bool = FLAG, default("true");
         /// Live mode uses [the real one](your-service.md) of this name, and never declares, reads, purges or deletes it
         EXISTING "existing": bool = FLAG, off("false"), default_in_words("false");
@@ -99,54 +101,57 @@ crate::keys! {
             aliases(&["queue_type", "kind"]);
         /// Its home, or a quorum queue's first leader, counted from 0
         NODE "node": u64 = NODE_NUMBER, default_in_words("each in turn");
-        /// Otherwise a restart deletes it, until one of its consumers subscribes. Quorum queues and 4.3 refuse `false`
+        /// Whether it survives a restart of the broker. Otherwise it is gone until one of its consumers subscribes.
+        /// Quorum queues and 4.3 refuse `false`
         DURABLE "durable": bool = FLAG, default("true");
-        /// After this long without a consumer it is deleted, in the same way. Nothing is dead-lettered
+        /// The broker deletes the queue after this long without a consumer. It is gone until a consumer subscribes, and
+        /// nothing is dead-lettered
         EXPIRES "expires": Time = POSITIVE_TIME_OR_UNLIMITED, off("'unlimited'"), aliases_in_millis(&[]);
-        /// A message expires after this long, or its own `ttl` if lower, but only once it is at the head
+        /// How long a message may wait. A message expires after this long, or its own `ttl` if lower, but only once it
+        /// is at the head
         TTL "ttl": Time = TIME_OR_UNLIMITED, off("'unlimited'"), aliases_in_millis(&["message_ttl", "expiration"]),
             event(|s, i| field(&mut s.queues[i].ttl));
-        /// A limit on ready messages
+        /// The most ready messages that it holds
         MAX_LENGTH "max_length": u64 = COUNT_OR_UNLIMITED, off("'unlimited'"),
             event(|s, i| field(&mut s.queues[i].max_length));
-        /// A limit on their sizes
+        /// The most bytes of ready messages that it holds
         MAX_BYTES "max_bytes": u64 = BYTES_OR_UNLIMITED, off("'unlimited'"), aliases(&["max_length_bytes"]),
             event(|s, i| field(&mut s.queues[i].max_bytes));
         /// What happens at a limit
         OVERFLOW "overflow": Overflow = OneOf(OVERFLOWS), default("'drop-head'");
-        /// Quorum only. A message is dead-lettered when it is returned once more than this. `-1` means what it means to
-        /// that version
+        /// How often a message may come back to a quorum queue. The next return dead-letters it. `-1` has the meaning
+        /// that the `version` of the broker gives it
         DELIVERY_LIMIT "delivery_limit": Option<u64> = InContext(delivery_limit),
             default_in_words("20; unlimited on 3.13"), event(|s, i| field(s.queues[i].delivery_limit.as_mut()?));
-        /// Classic only. Turns priorities on
+        /// The highest priority that it tells apart. It turns priorities on, and is for classic queues only
         MAX_PRIORITY "max_priority": u64 = Whole(1, 255);
         /// Only the longest-subscribed instance gets messages
         SINGLE_ACTIVE_CONSUMER "single_active_consumer": bool = FLAG, off("false");
-        /// As for an exchange: `[{ exchange = "x", key = "a.*" }]`
+        /// The exchanges that it receives from, as in `[{ exchange = "x", key = "a.*" }]`
         BIND "bind": () = Holds::Tables(&bind::TABLE);
         /// The queue for dead letters
         DEAD_LETTER "dead_letter": usize = NameIn("queue"), aliases(&["dlq", "dead_letter_queue"]);
-        /// Or the exchange for them
+        /// The exchange for dead letters, in place of `dead_letter`
         DEAD_LETTER_EXCHANGE "dead_letter_exchange": usize = NameIn("exchange"), aliases(&["dlx"]);
         /// The key with which they are routed there
         DEAD_LETTER_ROUTING_KEY "dead_letter_routing_key": String = Plain(routing_key),
             default_in_words("the message's own");
-        /// Quorum only. With `at-least-once` and `reject-publish`, it holds a dead letter whose target is full or
-        /// missing, and tries again every 180 s
+        /// Whether a dead letter can be lost on its way. On a quorum queue with `at-least-once` and `reject-publish`,
+        /// it holds a dead letter whose target is full or missing, and tries again every 180 s
         DEAD_LETTER_STRATEGY "dead_letter_strategy": bool = OneOf(&[("at-most-once", false), ("at-least-once", true)]),
             default("'at-most-once'");
-        /// 4.3 quorum only. Holds every returned message back
+        /// Makes every returned message wait before it is delivered again. For quorum queues on 4.3 only
         DELAYED_RETRY "delayed_retry": () = Holds::Table(&delayed_retry::TABLE);
         /// Live mode uses [the real one](your-service.md) of this name, and never declares, reads, purges or deletes it
         EXISTING "existing": bool = FLAG, off("false"), default_in_words("false");
-        /// N queues alike, named `NAME.0` and so on. A message goes to its key modulo N, or in turn if it has no key.
-        /// Each shard gets its own set of a consumer's `instances`
+        /// Splits it into N queues alike, named `NAME.0` and so on. A message goes to its key modulo N, or in turn if
+        /// it has no key. Each shard gets its own set of a consumer's `instances`
         SHARDS "shards": u64 = Whole(1, 10_000),
             event(|s, i| s.queues[i].shards_declared.and_then(|_| field(&mut s.queues[i].shards)));
     }
 
     mod delayed_retry "delayed_retry" {
-        /// The wait is this times the message's failures
+        /// The wait after one failure. It is multiplied by the number of the message's failures
         MIN "min": Time = POSITIVE_TIME, required();
         /// The longest wait
         MAX "max": Time = TIME, default_in_words("`min`");
@@ -164,11 +169,11 @@ crate::keys! {
             event(|s, i| field(&mut s.producers[i].ttl));
         /// How long a `delayed` exchange holds each message
         DELAY "delay": Time = TIME, off("0"), event(|s, i| field(&mut s.producers[i].delay));
-        /// 0 to 255
+        /// The priority of its messages, from 0 to 255
         PRIORITY "priority": u64 = Whole(0, 255);
-        /// A table of text, whole numbers and booleans
+        /// The headers of its messages: a table of text, whole numbers and booleans
         HEADERS "headers": Headers = Plain(values::headers);
-        /// Otherwise a classic queue loses it in any restart
+        /// Whether its messages are written to disk. Otherwise a classic queue loses them in any restart
         PERSISTENT "persistent": bool = FLAG, default("true");
         /// Whether the producer hears of a refusal, as `nacked`. Without confirms, a `kill` can lose what a classic
         /// queue has not yet written
@@ -178,7 +183,7 @@ crate::keys! {
     }
 
     mod consumer "consumer" {
-        /// Unacked deliveries for each instance; 0 is unlimited
+        /// How many unacked messages the broker gives one instance at a time. 0 is unlimited
         PREFETCH "prefetch": u64 = WholeOrUnlimited(0, PREFETCH_MAX), required(), aliases(&["prefetch_count", "qos"]),
             event(|s, i| field(&mut s.consumers[i].prefetch)), unless(prefetch_is_fixed);
         /// The exchange to which each success sends the message on, in place of `to`
@@ -193,18 +198,20 @@ crate::keys! {
         /// Whether the handler runs on the thread that sends heartbeats, as in pika's `BlockingConnection`. The broker
         /// closes the connection during a job of two to three times `broker.heartbeat`
         BLOCKS_HEARTBEAT "blocks_heartbeat": bool = FLAG, off("false"), default_in_words("false");
-        /// With a list, the queues take turns. `in-order` serves an earlier one first
+        /// Which of several queues is served next. With `fair`, the queues take turns. `in-order` serves an earlier one
+        /// first
         PICK "pick": bool = OneOf(&[("fair", false), ("in-order", true)]), default("'fair'");
         /// The broker forgets a message as it sends it, and ignores `prefetch`. A failure or a crash loses it. This is
         /// not Spring's `AUTO` mode
         AUTO_ACK "auto_ack": bool = FLAG, off("false");
         /// The share of successes whose ack is never sent
         MISSED_ACKS "missed_acks": f64 = SHARE, off("0"), event(|s, i| field(&mut s.consumers[i].missed_acks));
-        /// Or `basic.reject`. On 4.3 only the second counts towards a delivery limit
+        /// The command with which it requeues: `basic.nack` or `basic.reject`. On 4.3 only the second counts towards a
+        /// delivery limit
         REQUEUE_WITH "requeue_with": bool = OneOf(&[("basic.nack", false), ("basic.reject", true)]),
             default("'basic.nack'");
-        /// A queue. In place of a `reject`, the consumer publishes the message there and acks it. This is the way out
-        /// of a `dead-letter` retry loop
+        /// The queue for messages that have run out of retries. In place of a `reject`, the consumer publishes the
+        /// message there and acks it. This is the way out of a `dead-letter` retry loop
         PARKING_LOT "parking_lot": usize = NameIn("queue");
     }
 
