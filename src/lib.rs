@@ -30,6 +30,9 @@ pub mod report;
 pub mod results;
 #[doc(hidden)]
 pub mod scenario;
+#[cfg(feature = "serve")]
+#[doc(hidden)]
+pub mod serve;
 #[doc(hidden)]
 pub mod study;
 

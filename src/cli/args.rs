@@ -92,6 +92,15 @@ pub enum Command {
         #[command(flatten)]
         shared: Shared,
     },
+    /// Open a local page on which you change settings and watch the system respond
+    #[command(after_help = "Example:\n  queuelab serve orders.toml")]
+    Serve {
+        /// A scenario file [default: choose a built-in one on the page]
+        scenario: Option<PathBuf>,
+        /// The port on 127.0.0.1; 0 picks a free one
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        port: u16,
+    },
     /// Print a scenario made from the files of RabbitMQ, Kafka, Spring and Kubernetes
     #[command(after_help = "Example:\n  queuelab import definitions.json application.yml > orders.toml")]
     Import(super::import::Options),

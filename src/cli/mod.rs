@@ -12,6 +12,7 @@ mod run;
 mod search;
 mod shard;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -42,6 +43,7 @@ pub fn main() -> ExitCode {
         Command::Live { options, shared } => live::live(&options, &shared),
         Command::Fit { options, shared } => fit::fit(&options, &shared),
         Command::Fix { options, shared } => fix::fix(&options, &shared),
+        Command::Serve { scenario, port } => serve(scenario, port),
         Command::Check(options) => check::check(options),
         Command::Import(options) => import::import(&options),
         Command::Example { name } => example(name.as_deref()),
@@ -55,6 +57,19 @@ pub fn main() -> ExitCode {
     };
     complain(&Problem::from(failure).styled());
     ExitCode::from(status)
+}
+
+#[cfg(feature = "serve")]
+fn serve(scenario: Option<PathBuf>, port: u16) -> Result<Passed, Failure> {
+    let server = queuelab::serve::Server::bind(scenario, port)?;
+    print(&format!("{}\nOpen this address in a browser. Ctrl-C stops the workbench.\n", server.url()))?;
+    server.run()?;
+    Ok(true)
+}
+
+#[cfg(not(feature = "serve"))]
+fn serve(_: Option<PathBuf>, _: u16) -> Result<Passed, Failure> {
+    Err(Problem::new("this build has no workbench").help("build it with the Cargo feature `serve`").into())
 }
 
 fn example(name: Option<&str>) -> Result<Passed, Failure> {

@@ -123,7 +123,7 @@ fn account(fix: &Fix, tryout: &Tryout) -> String {
 }
 
 /// The key figures that differ from today's.
-fn changes(fix: &Fix, tryout: &Tryout) -> String {
+pub fn changes(fix: &Fix, tryout: &Tryout) -> String {
     let pairs = KEY_FIGURES.iter().zip(fix.today).zip(tryout.figures.unwrap_or(fix.today));
     let changed = pairs.filter(|((_, old), new)| (new - old).abs() > WORTH_TELLING * old.min(*new));
     let told = changed

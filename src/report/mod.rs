@@ -36,11 +36,13 @@ mod totals;
 mod uncertainty;
 mod verdict;
 mod words;
+pub mod workbench;
 
 use std::io;
 use std::path::Path;
 
 pub use directory::check_destination;
+pub use findings::set_options;
 pub use json::json;
 pub use placeholders::named as named_placeholders;
 pub use saved::SavedScenario;
@@ -56,14 +58,24 @@ pub fn write(study: &Study, dir: &Path) -> io::Result<()> {
     staging.commit()
 }
 
-fn write_pages(study: &Study, staging: &directory::Staging) -> io::Result<()> {
-    let told = told_one_by_one(study);
+/// `report.html` by itself.
+pub fn page(study: &Study) -> String {
     let verdict = verdict::Verdict::of(study);
-    let drawings = Drawings {
-        answer: chart::of_answer(study, &verdict),
+    html::page(study, &verdict, &drawings(study, &verdict))
+}
+
+fn drawings(study: &Study, verdict: &verdict::Verdict) -> Drawings {
+    let told = told_one_by_one(study);
+    Drawings {
+        answer: chart::of_answer(study, verdict),
         over_time: if told.is_empty() { Vec::new() } else { chart::catalogue(study).iter().map(chart::draw).collect() },
         topologies: told.iter().map(topology::draw).collect(),
-    };
+    }
+}
+
+fn write_pages(study: &Study, staging: &directory::Staging) -> io::Result<()> {
+    let verdict = verdict::Verdict::of(study);
+    let drawings = drawings(study, &verdict);
     staging.add(directory::PAGE, &html::page(study, &verdict, &drawings))?;
     staging.add(directory::MARKDOWN, &markdown::page(study, &verdict, &drawings))?;
     let mut files = drawings.answer.drawings.iter().chain(&drawings.over_time).chain(drawings.topologies.first());

@@ -16,10 +16,20 @@ type Parsed<How, T> = Mutex<BTreeMap<(String, Option<String>, How), T>>;
 
 type CounterAndWindow = (Option<bool>, Option<Time>);
 
+/// Which files a scenario may name.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Reach {
+    #[default]
+    Anywhere,
+    OwnFolder,
+    Nowhere,
+}
+
 #[derive(Debug, Default)]
 pub struct DataFiles {
     /// Where their paths start.
     pub directory: PathBuf,
+    reach: Reach,
     sources: Mutex<BTreeMap<String, Arc<Source>>>,
     samples: Parsed<Option<Time>, Noted<TimeTaken>>,
     recordings: Parsed<Option<String>, Arc<Recording>>,
@@ -28,8 +38,8 @@ pub struct DataFiles {
 }
 
 impl DataFiles {
-    pub fn new(directory: PathBuf) -> Self {
-        Self { directory, ..Self::default() }
+    pub fn new(directory: PathBuf, reach: Reach) -> Self {
+        Self { directory, reach, ..Self::default() }
     }
 
     /// The text is kept, because a pipe can be read only once.
@@ -38,8 +48,20 @@ impl DataFiles {
         if let Some(known) = sources.get(name) {
             return Ok(known.clone());
         }
+        if !self.may_read(name) {
+            let problem = Problem::new(format!("`{name}` is not a file in the scenario's folder"));
+            return Err(problem.help("the workbench reads no other files; copy it there"));
+        }
         let source = Source::read(&if name == "-" { name.into() } else { self.directory.join(name) })?;
         Ok(sources.entry(name.into()).or_insert(source).clone())
+    }
+
+    /// Links are followed first, so that none leads outside.
+    fn may_read(&self, name: &str) -> bool {
+        let real = |name: &str| std::path::Path::new(".").join(&self.directory).join(name).canonicalize().ok();
+        let is_inside =
+            || real(name).zip(real(".")).is_some_and(|(file, folder)| file.starts_with(folder) && file.is_file());
+        self.reach == Reach::Anywhere || self.reach == Reach::OwnFolder && name != "-" && is_inside()
     }
 
     /// Reads the file that a `{ samples = ... }` table names.

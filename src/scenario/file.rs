@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::data::DataFiles;
+use super::data::{DataFiles, Reach};
 use super::keys::{top, variant};
 use super::tree::{DEPTH_MAX, Node, Position};
 use super::{Dialects, Place, Scenario, read, values};
@@ -20,9 +20,9 @@ pub(super) type KeyNames = BTreeSet<&'static str>;
 
 #[derive(Clone, Debug)]
 pub struct ScenarioFile {
-    root: Node,
+    pub(super) root: Node,
     pub(super) data: Arc<DataFiles>,
-    dialects: Dialects,
+    pub(super) dialects: Dialects,
     /// The names of all keys, to tell them from the names that the user chose.
     pub(super) key_names: Arc<KeyNames>,
     /// The file's name without its folder or extension.
@@ -91,6 +91,19 @@ impl ScenarioFile {
         Self::from_source(dialects, &Source::new("scenario", text), PathBuf::new(), "scenario")
     }
 
+    /// A file that can name only the data files in `folder`, or none without one.
+    pub fn confined(
+        dialects: Dialects,
+        source: &Arc<Source>,
+        folder: Option<&std::path::Path>,
+    ) -> Result<Self, Problem> {
+        let data = folder.map_or(DataFiles::new(PathBuf::new(), Reach::Nowhere), |folder| {
+            DataFiles::new(folder.into(), Reach::OwnFolder)
+        });
+        let stem = std::path::Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
+        Ok(Self { data: Arc::new(data), ..Self::from_source(dialects, source, PathBuf::new(), &stem)? })
+    }
+
     fn from_source(dialects: Dialects, source: &Arc<Source>, directory: PathBuf, stem: &str) -> Result<Self, Problem> {
         let root = Node::parse_file(source)?;
         read::check_outline(&root, &dialects)?;
@@ -101,7 +114,13 @@ impl ScenarioFile {
                 .help("rename this variant"));
         }
         let key_names = Arc::new(dialects.key_names());
-        Ok(Self { root, data: Arc::new(DataFiles::new(directory)), dialects, key_names, stem: stem.into() })
+        Ok(Self {
+            root,
+            data: Arc::new(DataFiles::new(directory, Reach::Anywhere)),
+            dialects,
+            key_names,
+            stem: stem.into(),
+        })
     }
 
     pub(super) fn text(&self) -> &str {

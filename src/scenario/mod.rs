@@ -1,6 +1,7 @@
 //! From a scenario file to a checked [`Scenario`].
 
 pub mod condition;
+pub mod controls;
 mod data;
 pub mod dialect;
 pub mod examples;

@@ -7,8 +7,10 @@ use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::file::UNSET;
 use super::relocate::relocate;
-use super::tree::NAMED_SECTIONS;
+use super::tree::{self, NAMED_SECTIONS, Node, Position};
 use super::{BASE, Scenario, ScenarioFile};
+use crate::base::path::Path;
+use crate::base::problem::Problem;
 
 impl ScenarioFile {
     /// The text of a file, to be saved in `folder`, whose base is `scenario`, which was made from `variant`.
@@ -29,6 +31,29 @@ impl ScenarioFile {
             *self.child(document.as_item_mut(), "expect") = expect;
         }
         self.changed(document, scenario, folder)
+    }
+
+    /// A table to add at the end of the file: the variant `name`, which is `scenario`, which was made from `variant`.
+    pub fn as_variant(&self, name: &str, variant: &str, scenario: &Scenario) -> Result<String, Problem> {
+        let (origin, mut lines) = (&self.root.origin, vec![format!("[{}]", Path::new(&["variant", name]))]);
+        let (unset, set): (Vec<_>, Vec<_>) = scenario.overrides.iter().partition(|change| change.1 == UNSET);
+        if !unset.is_empty() {
+            lines.push(format!(
+                "unset = {}",
+                toml_edit::Array::from_iter(unset.iter().map(|change| change.0.to_string()))
+            ));
+        }
+        // A later change may lie inside an earlier one, which TOML cannot say on two lines.
+        let mut merged = Node::new(tree::Value::Table(Default::default()), origin);
+        for (path, value) in &set {
+            merged.set(&path.0, Node::parse_value(value, Position::Verbatim, origin)?);
+        }
+        let settings = merged.settings(&Path::default()).into_iter().filter(|(path, _)| !path.0.is_empty());
+        lines.extend(settings.map(|(path, value)| format!("set.{path} = {value}")));
+        let own =
+            self.root.at(&["variant", variant, "expect"].map(String::from)).filter(|_| merged.get("expect").is_none());
+        lines.extend(own.map(|expect| format!("expect = {expect}")));
+        Ok(lines.join("\n") + "\n")
     }
 
     fn document(&self) -> DocumentMut {

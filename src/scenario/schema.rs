@@ -63,7 +63,7 @@ fn setting(dialects: &Dialects, row: &KeyRow) -> Value {
 }
 
 /// Without the links, which lead nowhere from an editor.
-fn description(dialects: &Dialects, row: &KeyRow) -> String {
+pub(super) fn description(dialects: &Dialects, row: &KeyRow) -> String {
     static LINK: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\[([^\]]+)\]\([^)]+\)").expect("the pattern is valid"));
     let default = match reference::default_in_words(dialects, row).as_str() {

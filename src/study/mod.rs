@@ -66,7 +66,7 @@ impl Trial {
         self.run_watched(None, &|_| {}, None)
     }
 
-    fn run_watched(
+    pub fn run_watched(
         &self,
         trace: Option<TraceWriter>,
         progress: Progress,

@@ -78,7 +78,8 @@ fn links_lead_to_files_and_headings_that_exist() {
     for file in files_in("docs", "md").into_iter().chain(top) {
         for found in link.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
             let target = if found[1].is_empty() { file.clone() } else { file.with_file_name(&found[1]) };
-            let text = std::fs::read_to_string(&target).unwrap_or_else(|_| panic!("{}: {}", file.display(), &found[0]));
+            let bytes = std::fs::read(&target).unwrap_or_else(|_| panic!("{}: {}", file.display(), &found[0]));
+let text = String::from_utf8_lossy(&bytes);
             let headings = text.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
             let mut anchors = headings
                 .map(|(_, title)| title.to_lowercase().replace(['`', '.', ',', '\'', '[', ']'], "").replace(' ', "-"));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::support::*;
 
 /// Each may use only itself and those before it.
-const LAYERS: [&str; 9] =
-    ["base", "recorded", "scenario", "results", "engine", "brokers", "analysis", "study", "report"];
+const LAYERS: [&str; 10] =
+    ["base", "recorded", "scenario", "results", "engine", "brokers", "analysis", "study", "report", "serve"];
 const BROKERS: [&str; 3] = ["rabbitmq", "kafka", "rocketmq"];
 
 /// Each source file's path below `src`, with its code but not its comments or its unit tests.

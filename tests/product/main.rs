@@ -22,6 +22,8 @@ mod limits;
 mod recorded;
 mod results;
 mod schema;
+#[cfg(feature = "serve")]
+mod serve;
 mod shards;
 mod shell;
 mod support;

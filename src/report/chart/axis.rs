@@ -5,7 +5,7 @@ use std::ops::Range;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
 use crate::base::stamp::StartTime;
-use crate::base::units::Unit;
+use crate::base::units::{Unit, show_moment};
 use crate::report::sweep;
 use crate::report::text::clip;
 use crate::results::Setting;
@@ -20,7 +20,7 @@ pub struct Axis {
     /// Places that have a name of their own.
     names: Vec<(f64, String)>,
     /// Known only for an axis of clock time.
-    start: StartTime,
+    pub start: StartTime,
 }
 
 /// Spans that read as round on a clock, in seconds. Beyond both ends, steps are decimal.
@@ -31,20 +31,30 @@ const DAY: f64 = 86_400.0;
 impl Axis {
     /// From 0 to exactly `end` seconds.
     pub fn time(end: f64, start: StartTime) -> Self {
-        let step = round_step(end / if start.0.is_some() { 8.0 } else { 12.0 }, Unit::Seconds);
-        let axis = Self::stepped(end, step, Unit::Seconds);
-        let Some(time_of_day) = start.time_of_day().filter(|_| step >= 1.0) else { return axis };
-        let ticks =
-            axis.ticks.iter().map(|tick| tick.0 + (-time_of_day).rem_euclid(step.min(DAY))).filter(|tick| *tick <= end);
-        let label = |tick| {
-            if step < 60.0 {
-                start.show(tick)
+        Self::time_between(0.0, end, start)
+    }
+
+    /// With a start time, the ticks are round on the clock.
+    pub fn time_between(from: f64, to: f64, start: StartTime) -> Self {
+        let step = round_step((to - from) / if start.0.is_some() { 8.0 } else { 12.0 }, Unit::Seconds);
+        let time_of_day = start.time_of_day().filter(|_| step >= 1.0);
+        let first =
+            from + (-from - time_of_day.unwrap_or(0.0) + 1e-9).rem_euclid(if time_of_day.is_some() {
+                step.min(DAY)
             } else {
-                let text = start.show(tick);
-                format!("{}{}", &text[..5], &text[8..])
-            }
+                step
+            }) - 1e-9;
+        let ticks = (0..=((to - first) / step + 1e-6) as u32)
+            .map(|index| ((first + f64::from(index) * step) * 1e7).round() / 1e7);
+        let label = |tick: f64| match (time_of_day, start.show(tick)) {
+            (None, _) if from > 0.0 && step < 1.0 => format!("{}s", (tick * 1e3).round() / 1e3),
+            (None, _) if from > 0.0 => show_moment(tick),
+            (None, _) => Unit::Seconds.show(tick),
+            (_, clock) if step < 60.0 => clock,
+            (_, clock) => format!("{}{}", &clock[..5], &clock[8..]),
         };
-        Self { ticks: ticks.map(|tick| (tick, label(tick))).collect(), start, ..axis }
+        let ticks = ticks.map(|tick| (tick, label(tick))).collect();
+        Self { low: from, high: to, logarithmic: false, unit: Unit::Seconds, ticks, names: Vec::new(), start }
     }
 
     /// From 0 to a round figure that covers `values`. Times that span a wide range get a logarithmic scale.

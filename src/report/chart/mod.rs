@@ -21,8 +21,10 @@ use super::svg::{Drawing, Pen};
 use super::sweep::{Metric, metrics};
 use super::totals::has_several_runs;
 use super::verdict::Verdict;
+use crate::base::units::Unit;
 use crate::results::{Inquiry, Live, Study};
 use axis::Axis;
+use rayon::prelude::*;
 
 /// Heat maps are drawn, the most telling first, until they hold this many cells or are this many.
 const HEAT_CELLS: usize = 4000;
@@ -60,6 +62,16 @@ pub fn of_answer(study: &Study, verdict: &Verdict) -> Answer {
         for_a_phone: charts.first().map(draw::draw_for_a_phone),
         drawings: charts.iter().map(draw).chain(tornadoes).collect(),
     }
+}
+
+/// The first `count` charts over time, for the seconds in `zoom` if there is one.
+pub fn for_the_workbench(study: &Study, verdict: &Verdict, count: usize, zoom: Option<(f64, f64)>) -> Vec<Drawing> {
+    let charts = main::charts(study, &verdict.variants)
+        .into_iter()
+        .chain(catalogue(study))
+        .filter(|chart| chart.x.unit == Unit::Seconds);
+    let zoomed = |chart: Chart| if let Some((from, to)) = zoom { chart.between(from, to) } else { chart };
+    Vec::from_iter(charts.take(count).map(zoomed)).par_iter().map(draw).collect()
 }
 
 /// The results that change over a sweep. Those that an expectation fails on come first, and then those that it names.
@@ -106,6 +118,24 @@ struct Panel {
 }
 
 impl Chart {
+    fn between(mut self, from: f64, to: f64) -> Self {
+        let span = from..=to;
+        self.x = Axis::time_between(from, to, self.x.start);
+        for panel in &mut self.panels {
+            panel.marks.retain(|mark| mark.from <= to && from <= mark.to);
+            for line in &mut panel.lines {
+                line.points.retain(|point| span.contains(&point.0));
+                line.band.retain(|point| span.contains(&point.0));
+                line.layer.retain(|point| span.contains(&point.0));
+                line.readings.retain(|reading| span.contains(&reading.x));
+            }
+            if panel.y.unit != Unit::Share {
+                panel.y = Axis::covering(panel.lines.iter().flat_map(Line::extent), panel.y.unit);
+            }
+        }
+        self
+    }
+
     /// One panel by itself, for the first screen, and then the others. `title` is for the first.
     fn led_by(mut self, panel: usize, title: String) -> Vec<Self> {
         if self.panels.is_empty() {

@@ -4,26 +4,28 @@ const rule = document.body.appendChild(document.createElement("div"));
 readout.className = "readout";
 rule.className = "rule";
 const hide = () => { readout.hidden = rule.hidden = true; };
+/** @type {(parent: Element, tag: string, text: string) => HTMLElement} */
 const add = (parent, tag, text) => parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }));
 hide();
 addEventListener("scroll", hide, true);
 // Paper cannot be unfolded.
 addEventListener("beforeprint", () => document.querySelectorAll(".fold, .findings details").forEach(it => it.setAttribute("open", "")));
 for (const figure of document.querySelectorAll("figure[data-readings]")) {
-  const panels = JSON.parse(figure.dataset.readings);
+  /** @type {{ at: number[], labels: string[], lines: { label: string, colour: string, variant: ?number, values: string[] }[] }[]} */
+  const panels = JSON.parse(figure.getAttribute("data-readings") ?? "[]");
   figure.querySelectorAll(".plot").forEach((plot, index) => {
     const { at, labels, lines } = panels[index];
-    if (!at.length) return;
+    if (!at.length || !(plot instanceof SVGElement)) return;
     plot.onpointerleave = hide;
     plot.onpointermove = event => {
       const box = plot.getBoundingClientRect();
-      const x = stop => box.left + box.width * at[stop] / 10000;
-      const distance = stop => Math.abs(x(stop) - event.clientX);
+      const x = (/** @type {number} */ stop) => box.left + box.width * at[stop] / 10000;
+      const distance = (/** @type {number} */ stop) => Math.abs(x(stop) - event.clientX);
       const stop = at.reduce((best, _, next) => distance(next) < distance(best) ? next : best, 0);
       readout.replaceChildren();
       add(readout, "b", labels[stop]);
       for (const line of lines) {
-        if (document.getElementById("show" + line.variant)?.checked === false || !line.values[stop]) continue;
+        if (document.querySelector(`#show${line.variant}:not(:checked)`) || !line.values[stop]) continue;
         const row = add(readout, "p", "");
         add(row, "i", "").style.background = line.colour;
         add(row, "span", line.label);

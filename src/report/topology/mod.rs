@@ -60,6 +60,11 @@ pub fn draw(outcome: &Outcome) -> Drawing {
     }
 }
 
+/// The paths of the results of the parts that are drawn.
+pub fn parts(outcome: &Outcome) -> Vec<crate::base::path::Path> {
+    Graph::of(outcome).nodes.into_iter().map(|node| node.path).collect()
+}
+
 /// The middle of a slot's left side.
 fn anchor(slot: Slot) -> (i32, i32) {
     (slot.column as i32 * (NODE_WIDTH + COLUMN_GAP), (slot.row * ROW_PITCH) as i32)
@@ -81,7 +86,7 @@ fn draw_node(node: &Node, slot: Slot) -> Markup {
             text x="10" y="17" font-size="10.5" fill=(MUTED) { (clip(&node.role, 26)) }
             text x="10" y="34" font-weight="600" { (clip(&node.name, 19)) }
             @for (fact, y) in node.facts.iter().zip([52, 67, 82]) {
-                text x="10" y=(y) font-size="11.5" { (fact) }
+                text.fact x="10" y=(y) font-size="11.5" { (fact) }
             }
         }
     }

@@ -61,6 +61,15 @@ impl Verdict {
             Inquiry::Fix(fix) => search::fix(study, fix),
         }
     }
+
+    /// About the first of these variants. The second, if there is one, is shown beside it.
+    pub fn of_first(study: &Study, variants: &[usize]) -> Self {
+        Self {
+            figures: run::figures(study, variants),
+            variants: variants.into(),
+            ..run::verdict(study, &variants[..1])
+        }
+    }
 }
 
 /// How many expectations were met. A plan, a sweep and a fix say so in their own way.

@@ -50,11 +50,14 @@ impl Run {
 }
 
 /// The outcome, and the work that it took.
-fn run_within(trial: &Trial, work_max: u64, progress: Progress) -> Result<(Outcome, u64), Stopped> {
+fn run_within(fixing: &Fixing, trial: &Trial, work_max: u64, progress: Progress) -> Result<(Outcome, u64), Stopped> {
     let (work, cancel) = (AtomicU64::new(0), AtomicBool::new(false));
     let watch = |share: f64| {
         progress(share / TRIALS_MAX as f64);
-        cancel.fetch_or(work.fetch_add(1, Relaxed) >= work_max, Relaxed);
+        cancel.fetch_or(
+            work.fetch_add(1, Relaxed) >= work_max || fixing.cancel.is_some_and(|it| it.load(Relaxed)),
+            Relaxed,
+        );
     };
     match trial.run_watched(None, &watch, Some(&cancel)) {
         _ if cancel.load(Relaxed) => {
@@ -67,7 +70,7 @@ fn run_within(trial: &Trial, work_max: u64, progress: Progress) -> Result<(Outco
 impl<'a> Lab<'a> {
     /// Runs the scenario as it is today.
     pub fn open(fixing: &'a Fixing, progress: Progress<'a>) -> Result<(Self, Outcome), Stopped> {
-        let (outcome, work) = run_within(&fixing.today, u64::MAX, progress)?;
+        let (outcome, work) = run_within(fixing, &fixing.today, u64::MAX, progress)?;
         let goal = goal::of(&outcome);
         let lab = Self {
             fixing,
@@ -127,7 +130,7 @@ impl<'a> Lab<'a> {
         if let Some(number) = fresh {
             trial.scenario.seed = Draw::named(trial.scenario.seed, &["fix"]).and(number as u64).0;
         }
-        run_within(&trial, self.work_max, self.progress).map(|ran| ran.0).map_err(|stopped| stopped.cause)
+        run_within(self.fixing, &trial, self.work_max, self.progress).map(|ran| ran.0).map_err(|stopped| stopped.cause)
     }
 
     /// Its readings on the fresh seeds of these numbers, or why it is no cure on one of them.

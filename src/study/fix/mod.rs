@@ -13,6 +13,8 @@ mod lab;
 mod proposals;
 mod shrink;
 
+use std::sync::atomic::AtomicBool;
+
 use self::candidate::Candidate;
 use self::lab::Lab;
 use super::{Failure, Progress, Trial};
@@ -38,6 +40,8 @@ pub struct Fixing<'a> {
     /// The settings that no remedy may touch, with all that is below them.
     kept: Vec<Path>,
     today: Trial,
+    /// Once this is set, every further run stops at once.
+    pub cancel: Option<&'a AtomicBool>,
 }
 
 impl<'a> Fixing<'a> {
@@ -51,7 +55,14 @@ impl<'a> Fixing<'a> {
         let dialect = crate::brokers::of(&today.scenario).dialect;
         let find =
             |text| file.find_setting((variant, overrides), dialect, &Origin::whole(&Source::new("--keep", text)));
-        Ok(Self { file, variant, overrides, kept: keep.iter().map(find).collect::<Result<_, _>>()?, today })
+        Ok(Self {
+            file,
+            variant,
+            overrides,
+            kept: keep.iter().map(find).collect::<Result<_, _>>()?,
+            today,
+            cancel: None,
+        })
     }
 
     /// What was found, with the run of today and then that of the answer, or else of what helped most.
@@ -90,7 +101,7 @@ impl<'a> Fixing<'a> {
 
         // It runs again, because the series of all that was tried would take too much memory to keep.
         let settings = &fix.tried[shown].settings;
-        let mut after = self.trial(settings)?.run()?;
+        let mut after = self.trial(settings)?.run_watched(None, &|_| {}, self.cancel)?;
         fix.trials += 1;
         let paths = settings.iter().filter_map(|setting| Path::parse(&setting.path).ok());
         let replaces = self.file.values_at((self.variant, self.overrides), &before.scenario, paths)?;
