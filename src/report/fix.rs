@@ -55,6 +55,15 @@ pub fn sections(study: &Study, fix: &Fix) -> Vec<Section> {
         ("result".into(), changes(fix, tryout)),
         ("confirmed".into(), format!("It also holds on {}.", counted(cure.seeds as f64, "fresh seed"))),
     ];
+    if let [before, after] = &study.variants[..] {
+        let missed =
+            before.checks.iter().zip(&after.checks).filter(|(old, _)| !old.passed && old.path.0[0] != "finding");
+        let told = missed.take(SETTINGS_IN_PASSING).map(|(old, new)| {
+            let [from, to] = [old, new].map(|check| figure(check.actual.value, check.actual.unit));
+            format!("`{}` now holds: the result goes from {from} to {to}.", clip(&old.condition, 80))
+        });
+        facts.splice(..0, told.map(|text| ("target".into(), text)));
+    }
     if !cure.no_longer_met.is_empty() {
         let conditions = listed(&Vec::from_iter(cure.no_longer_met.iter().map(|text| format!("`{}`", clip(text, 80)))));
         let text = format!("These no longer hold: {conditions}. That is right if they describe the damage.");
@@ -129,7 +138,7 @@ pub fn changes(fix: &Fix, tryout: &Tryout) -> String {
     let told = changed
         .map(|(((_, name, unit), old), new)| format!("{name} from {} to {}", figure(old, *unit), figure(new, *unit)));
     match Vec::from_iter(told) {
-        told if told.is_empty() => "The main figures hardly change.".into(),
+        told if told.is_empty() => "Latency, backlog and losses hardly change.".into(),
         told => format!("It takes {}.", listed(&told)),
     }
 }

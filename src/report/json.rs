@@ -191,7 +191,7 @@ fn check(check: &Check) -> Value {
             "actual": number(check.actual.value, check.actual.unit),
             "judged": check.judged,
             "passed": check.passed,
-    "objection": check.objection.as_ref().map(|objection| &objection.text),
+    "objection": check.objection.as_ref().map(|objection| objection.in_full()),
     })
 }
 

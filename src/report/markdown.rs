@@ -31,7 +31,7 @@ pub fn page(study: &Study, verdict: &Verdict, drawings: &Drawings) -> String {
         charts.next().unwrap_or_default(),
         facts(figures),
         escaped(&tally(study).unwrap_or_default()),
-        facts(failures(study)),
+        facts(failures(study).into_iter().map(|(variant, text)| (format!("In {variant}"), text))),
     ];
     blocks.extend(section(&assumptions::section(study)));
     blocks.extend(answer(study).iter().flat_map(section).chain(charts));

@@ -37,7 +37,9 @@ impl Pen {
     pub fn nth(index: usize) -> Self {
         const COLOURS: [u32; 7] = [0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xd55e00, 0x222222];
         const DASHES: [Option<&str>; 3] = [None, Some("7 4"), Some("1 4")];
-        Self { colour: COLOURS[index % COLOURS.len()], dashes: DASHES[index / COLOURS.len() % DASHES.len()] }
+        // Each round starts one colour later, so that the eighth variant does not look like the first.
+        let round = index / COLOURS.len();
+        Self { colour: COLOURS[(index + round) % COLOURS.len()], dashes: DASHES[round % DASHES.len()] }
     }
 
     pub fn css(self) -> String {

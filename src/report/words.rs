@@ -18,7 +18,7 @@ pub fn caption(path: &Path) -> String {
         ["service" | "consumer" | "queue" | "producer", name, key] => {
             format!("{} {}", clip(name, 24), key.replace('_', " "))
         }
-        ["consumer" | "producer", name, "latency", figure] => format!("{} {figure} latency", clip(name, 24)),
+        ["consumer" | "producer", name, "latency", figure] => format!("{figure} latency of {}", clip(name, 24)),
         ["window", name, _, ..] => format!("{} in the window {}", caption(&Path::new(&parts[2..])), clip(name, 24)),
         _ => clip(&path.to_string(), 60),
     }
@@ -62,6 +62,14 @@ pub fn miss(check: &Check) -> String {
             format!("the number of {fate} messages")
         }
         ["total", "duplicates"] => "the number of duplicates".into(),
+        ["service" | "consumer" | "queue" | "producer", name, key] => {
+            let key = match key.rsplit_once('_') {
+                Some((what, figure @ ("max" | "mean"))) => format!("{figure} {what}"),
+                _ if unit == Unit::Count => format!("{key} count"),
+                _ => key.into(),
+            };
+            format!("the {} of `{}`", key.replace('_', " "), clip(name, 40))
+        }
         _ => format!("the {}", caption(&check.path)),
     };
     let wanted = match (low > 1e-12, high < f64::MAX) {

@@ -38,16 +38,19 @@ pub fn view(study: &Study, baseline: Option<&Outcome>, zoom: Option<(f64, f64)>)
     let verdict = Verdict::of_first(&both, &Vec::from_iter(0..both.variants.len()));
     let end = both.variants.iter().map(|it| seconds(it.scenario.duration)).fold(0.0, f64::max);
     let zoom = zoom.map(|(from, to)| (from.max(0.0), to.min(end))).filter(|(from, to)| to - from >= end / 1e4);
-    let notes = assumptions::warnings(study).into_iter().map(|warning| warning.1).chain(tally(study));
+    let notes = assumptions::warnings(study).into_iter().map(|warning| warning.1);
     let findings = notices(study);
     json!({
         "verdict": html! {
             (blocks::verdict(&verdict))
-            @for note in notes.chain(failures(study).into_iter().map(|failure| capitalised(&failure.1))) { p.note { (blocks::with_names(&note)) } }
+            @for note in notes { p.note { (blocks::with_names(&note)) } }
+        }.0,
+        "expectations": html! {
+            @for note in tally(study).into_iter().chain(failures(study).iter().map(|failure| capitalised(&failure.1))) { p { (blocks::with_names(&note)) } }
         }.0,
         "findings": html! { @if findings.is_empty() { p.note { "The run has no finding." } } @else { (blocks::findings(&findings)) } }.0,
         "charts": html! { @for chart in chart::for_the_workbench(&both, &verdict, CHARTS, zoom) { (blocks::figure(&chart)) } }.0,
-        "topology": topology::draw(now).svg.0,
+        "topology": topology::bare(now).0,
         "span": zoom.unwrap_or((0.0, end)),
         "frames": frames(now),
     })

@@ -132,6 +132,8 @@ pub struct Check {
     /// The values that meet it, ends included.
     pub allowed: (f64, f64),
     pub passed: bool,
+    /// Whether it fails because the run is better than it allows. Such a condition describes an incident.
+    pub is_too_good: bool,
     /// Why it fails although the figure meets it.
     pub objection: Option<Objection>,
 }
@@ -141,8 +143,16 @@ pub struct Check {
 pub struct Objection {
     /// A clause that follows the figure.
     pub text: String,
+    /// The result that a condition must name to allow it.
+    pub allowed_by: String,
     /// Of the messages.
     pub share: f64,
+}
+
+impl Objection {
+    pub fn in_full(&self) -> String {
+        format!("{}; to allow that, also expect `{} <= N`", self.text, self.allowed_by)
+    }
 }
 
 impl Check {
@@ -171,7 +181,7 @@ impl Check {
             (false, true) => format!("{low} to {high} over the runs"),
             (false, false) => format!("{} (95% interval {low} to {high})", self.actual),
         };
-        self.objection.iter().fold(found, |found, objection| format!("{found}, {}", objection.text))
+        self.objection.iter().fold(found, |found, objection| format!("{found}, {}", objection.in_full()))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::base::problem::{Origin, Problem, Source};
 /// The variant that is the file as written.
 pub const BASE: &str = "base";
 /// Stands for the value of a setting that a variant removes.
-pub(super) const UNSET: &str = "(unset)";
+pub const UNSET: &str = "(unset)";
 
 pub(super) type KeyNames = BTreeSet<&'static str>;
 

@@ -30,5 +30,5 @@ pub mod values;
 pub mod variable;
 
 pub use dialect::{Dialect, Dialects};
-pub use file::{BASE, Override, ScenarioFile, StoredFile};
+pub use file::{BASE, Override, ScenarioFile, StoredFile, UNSET};
 pub use model::*;

@@ -68,8 +68,9 @@ pub(super) fn description(dialects: &Dialects, row: &KeyRow) -> String {
         LazyLock::new(|| Regex::new(r"\[([^\]]+)\]\([^)]+\)").expect("the pattern is valid"));
     let default = match reference::default_in_words(dialects, row).as_str() {
         "" => String::new(),
-        "required" => "Required. ".into(),
-        default => format!("Default: {default}. "),
+        "required" => " Required.".into(),
+        default => format!(" Default: {default}."),
     };
-    LINK.replace_all(&(default + &reference::meaning(dialects, row)), "$1").into()
+    let meaning = reference::meaning(dialects, row);
+    LINK.replace_all(&format!("{}.{default}", meaning.trim_end_matches('.')), "$1").into()
 }

@@ -84,7 +84,7 @@ test("a fix is applied with one click, and saved as a variant", async context =>
   const { page, file, settled, says, shell } = await open(context);
   await page.getByRole("button", { name: "Find a fix" }).click();
   await page.getByRole("button", { name: "Apply" }).first().click();
-  await says("verdict", "1 of 1 expectation met");
+  await says("expectations", "1 of 1 expectation met");
   await page.locator("#name").fill("cured");
   await page.keyboard.press("Enter");
   await says("source", "[variant.cured]");
@@ -126,10 +126,10 @@ test("a long run shows progress, and the next change cancels it", async context 
   await page.locator("#part").selectOption("run");
   await set("duration", "4d");
   await page.locator("#progress").waitFor();
-  await set("duration", "10s");
-  await says("command", "duration=10s");
+  await set("duration", "90s");
+  await says("command", "duration=90s");
   await settled();
-  assert.equal(await page.locator("#cursor").getAttribute("max"), "10");
+  assert.equal(await page.locator("#cursor").getAttribute("max"), "90");
 });
 
 test("with no file it offers symptoms, and it fits a narrow window", async context => {

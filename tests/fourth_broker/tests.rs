@@ -64,6 +64,6 @@ fn it_gets_its_own_lints_and_the_shared_ones() {
 fn it_gets_a_terminal_report() {
     let (title, command) = ("overloaded".into(), "queuelab run".into());
     let study = Study { title, command, variants: vec![run("")], inquiry: Inquiry::Run, comparisons: Vec::new() };
-    let report = crate::report::terminal(&study);
+    let report = crate::report::terminal(&study, crate::report::Detail::All);
     assert!(report.contains("Plain FIFO") && report.contains("jobs"), "{report}");
 }

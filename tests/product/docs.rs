@@ -29,13 +29,14 @@ fn every_command_in_the_docs_works() {
                     let status = line.split_once("# exits ").map_or(0, |(_, status)| status[..1].parse().unwrap());
                     let ran = run_pipeline(&desk, line);
                     assert_eq!(ran.status, status, "{}: {line}\n{}{}", file.display(), ran.out, ran.err);
-                    commands += 1; }
-live += usize::from(line.starts_with("queuelab live"));
+                    commands += 1;
+                }
+                live += usize::from(line.starts_with("queuelab live"));
             }
         }
     }
     // A command that the lines above fail to see would otherwise drop out of this test unnoticed.
-assert_eq!((commands, live), (0, 0));
+    assert_eq!((commands, live), (0, 0));
 }
 
 fn run_pipeline(desk: &Desk, line: &str) -> Ran {
@@ -79,7 +80,7 @@ fn links_lead_to_files_and_headings_that_exist() {
         for found in link.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
             let target = if found[1].is_empty() { file.clone() } else { file.with_file_name(&found[1]) };
             let bytes = std::fs::read(&target).unwrap_or_else(|_| panic!("{}: {}", file.display(), &found[0]));
-let text = String::from_utf8_lossy(&bytes);
+            let text = String::from_utf8_lossy(&bytes);
             let headings = text.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
             let mut anchors = headings
                 .map(|(_, title)| title.to_lowercase().replace(['`', '.', ',', '\'', '[', ']'], "").replace(' ', "-"));

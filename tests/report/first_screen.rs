@@ -67,3 +67,37 @@ fn the_quiet_queue_that_a_finding_names_is_drawn_and_every_consumer_has_a_row() 
     let table = files["report.md"].split_once("### Each consumer").unwrap().1.split("###").next().unwrap();
     assert_eq!(table.matches("\n| w").count(), 12);
 }
+
+#[test]
+fn a_variant_with_less_load_or_no_fault_is_no_remedy() {
+    let troubled = format!(
+        "{JOBS}event.outage = {{ at = '2s', for = '15s', crash = 'consumer.c' }}
+variant.calm.unset = ['event.outage']
+variant.short.set.event.outage.for = '1s'
+variant.idle.set.producer.p.rate = 0.1\n"
+    );
+    let (text, _) = run("run - --runs 2 --set duration=18s", &troubled);
+    assert!(!text.contains("the variant") && !text.contains("The variant"), "{text}");
+    let (text, _) = run(
+        "run - --runs 2 --set duration=18s",
+        &(troubled + "variant.more.set.consumer.c.threads = 30\nvariant.more.set.consumer.c.prefetch = 30"),
+    );
+    assert!(text.contains("variant `more`"), "{text}");
+    assert!(text.contains("  --set consumer.c.threads=30 --set consumer.c.prefetch=30\n"), "{text}");
+}
+
+#[test]
+fn a_doubtful_pass_leads_with_its_chance_and_its_inputs() {
+    let scenario = format!("expect = ['total.latency.p99 < 1s']\nuncertain.'consumer.c.processing' = '90%'\n{JOBS}");
+    let (text, files) = run("run - --set consumer.c.processing=7ms", &scenario);
+    assert!(on_one_line(&text).contains("The target is met at the stated values, but the chance is only"), "{text}");
+    let first_chart = files["report.html"].split("data-chart=").nth(1).unwrap();
+    assert!(first_chart.starts_with("\"uncertain\""));
+}
+
+#[test]
+fn curing_a_described_incident_is_no_missed_target() {
+    let (text, _) = run("run scenarios/backlog.toml --variant base --set consumer.workers.instances=12", "");
+    assert!(text.lines().nth(1).unwrap().starts_with("The system keeps up"), "{text}");
+    assert!(on_one_line(&text).contains("describes a worse incident than this"), "{text}");
+}

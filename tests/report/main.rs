@@ -53,6 +53,7 @@ fn outcome(name: &str, rows: u32) -> Outcome {
         in_every_run: false,
         allowed: (0.0, f64::INFINITY),
         passed: true,
+        is_too_good: false,
         objection: None,
     }];
     let mut outcome = Outcome {

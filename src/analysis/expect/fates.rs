@@ -71,10 +71,8 @@ pub fn objection(gate: &Expectation, all: &[Expectation], outcome: &Outcome) -> 
     let (number, (word, result)) = (Unit::Count.show((count as f64 / runs).ceil()), fate.words());
     let messages = if number == "1" { "message was" } else { "messages were" };
     let part = if share >= 0.001 { format!(" ({})", rough_share(share)) } else { String::new() };
-    let text = format!(
-        "but only because {number} healthy {messages} {word}{part}; to allow that, also expect `total.{result} <= N`"
-    );
-    (!holds).then_some(Objection { text, share })
+    let text = format!("but only because {number} healthy {messages} {word}{part}");
+    (!holds).then_some(Objection { text, allowed_by: format!("total.{result}"), share })
 }
 
 /// A client with no timeout never gives up, so one that is stuck leaves no trace in the share of calls that were answered.

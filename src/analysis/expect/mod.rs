@@ -5,7 +5,7 @@ mod fates;
 pub use self::fates::{Conditions, Fate};
 use crate::base::path::Path;
 use crate::base::problem::Problem;
-use crate::engine::metrics::{OverRuns, Row};
+use crate::engine::metrics::{Better, OverRuns, Row};
 use crate::results::{Check, Outcome, Results, find_result};
 
 use crate::base::units::Unit;
@@ -53,6 +53,10 @@ impl Expectation {
         };
         let holds = self.bounds.hold(judged.0) && self.bounds.hold(judged.1) && !runs.iter().any(|run| run.is_nan());
         let objection = holds.then(|| fates::objection(self, all, outcome)).flatten();
+        let is_too_good = match Row::of(&self.path).map(|row| row.better) {
+            Some(Better::More) => actual.value > self.bounds.high,
+            better => (better == Some(Better::Less) || self.path.0[0] == "finding") && actual.value < self.bounds.low,
+        };
         Check {
             condition: self.text.clone(),
             path: self.path.clone(),
@@ -61,6 +65,7 @@ impl Expectation {
             in_every_run: self.in_every_run || actual.value.is_infinite(),
             allowed: (self.bounds.low, self.bounds.high),
             passed: holds && objection.is_none(),
+            is_too_good,
             objection,
         }
     }

@@ -117,7 +117,8 @@ const ORIGINAL: &[Row] = &[
         .reads(|m, _| count(originals(m, OriginalFate::Lost))),
     Row::new("parked", Count, Total, Less, "Of the others, those with a branch that is parked")
         .reads(|m, _| count(originals(m, OriginalFate::Parked))),
-    Row::new("unfinished", Count, Level, Less, "The created messages that are not yet one of these").reads(|m, _| count(originals(m, OriginalFate::Unfinished))),
+    Row::new("unfinished", Count, Level, Less, "The created messages that are not yet one of these")
+        .reads(|m, _| count(originals(m, OriginalFate::Unfinished))),
     Row::new("success_rate", Share, Ratio, More, "The share that succeeded, of those that are not unfinished").reads(
         |m, _| {
             let finished = [OriginalFate::Succeeded, OriginalFate::Lost, OriginalFate::Parked]
@@ -410,9 +411,15 @@ const CONSUMER: &[Row] = &[
     )
     .reads(|m, at| count(m.consumers[at.owner].out_of_order))
     .only_if(|s, i| s.consumers[i].sees_keys),
-    Row::new("stale_keys", Count, Level, Less, "Keys whose stored value is older than their newest success. Only with `keys`")
-        .reads(|m, at| count(m.consumers[at.owner].stale_keys))
-        .only_if(|s, i| s.consumers[i].sees_keys),
+    Row::new(
+        "stale_keys",
+        Count,
+        Level,
+        Less,
+        "Keys whose stored value is older than their newest success. Only with `keys`",
+    )
+    .reads(|m, at| count(m.consumers[at.owner].stale_keys))
+    .only_if(|s, i| s.consumers[i].sees_keys),
 ];
 
 const SERVICE: &[Row] = &[

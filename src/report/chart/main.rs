@@ -22,6 +22,11 @@ struct Subject {
 
 /// For the variants with these indices. With recorded graphs it is the first of those, and the others follow.
 pub fn charts(study: &Study, shown: &[usize]) -> Vec<Chart> {
+    charts_on(study, shown, shown[0])
+}
+
+/// The same, on the subject that tells most about the variant `chooser`.
+pub fn charts_on(study: &Study, shown: &[usize], chooser: usize) -> Vec<Chart> {
     if let Some(chart) = overlay::chart(&study.variants, shown) {
         let title = chart.title.clone();
         return chart.led_by(0, title);
@@ -32,7 +37,7 @@ pub fn charts(study: &Study, shown: &[usize]) -> Vec<Chart> {
     };
     let shown = Vec::from_iter(shown.iter().copied().chain(simulated));
     Vec::from_iter(
-        subjects(study, &study.variants[shown[0]]).into_iter().find_map(|subject| chart(study, &shown, subject)),
+        subjects(study, &study.variants[chooser]).into_iter().find_map(|subject| chart(study, &shown, subject)),
     )
 }
 

@@ -20,7 +20,7 @@ pub use stacked::{THREAD_STATES, label};
 use super::svg::{Drawing, Pen};
 use super::sweep::{Metric, metrics};
 use super::totals::has_several_runs;
-use super::verdict::Verdict;
+use super::verdict::{Verdict, doubt};
 use crate::base::units::Unit;
 use crate::results::{Inquiry, Live, Study};
 use axis::Axis;
@@ -57,16 +57,22 @@ pub fn of_answer(study: &Study, verdict: &Verdict) -> Answer {
     if charts.is_empty() && !matches!(study.inquiry, Inquiry::Sweep(_)) {
         charts = main::charts(study, shown);
     }
-    let tornadoes = study.variants.iter().filter_map(|variant| tornado::draw(study, variant));
+    // The inputs that decide a doubtful verdict are its chart.
+    let leading = shown
+        .first()
+        .filter(|&&index| matches!(study.inquiry, Inquiry::Run) && doubt(&study.variants[index]).is_some());
+    let tornado = |index: usize| tornado::draw(study, &study.variants[index]);
+    let others = (0..study.variants.len()).filter(|index| Some(index) != leading).filter_map(tornado);
     Answer {
         for_a_phone: charts.first().map(draw::draw_for_a_phone),
-        drawings: charts.iter().map(draw).chain(tornadoes).collect(),
+        drawings: leading.copied().and_then(tornado).into_iter().chain(charts.iter().map(draw)).chain(others).collect(),
     }
 }
 
 /// The first `count` charts over time, for the seconds in `zoom` if there is one.
 pub fn for_the_workbench(study: &Study, verdict: &Verdict, count: usize, zoom: Option<(f64, f64)>) -> Vec<Drawing> {
-    let charts = main::charts(study, &verdict.variants)
+    // The baseline chooses the first chart, so that it stays in place while a setting is dragged.
+    let charts = main::charts_on(study, &verdict.variants, study.variants.len() - 1)
         .into_iter()
         .chain(catalogue(study))
         .filter(|chart| chart.x.unit == Unit::Seconds);

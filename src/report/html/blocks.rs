@@ -82,7 +82,7 @@ pub fn table(table: &Table) -> Markup {
             thead { tr {
                 th { (table.key) }
                 @for column in &table.columns {
-                    th.number[column.numeric] { @for part in column.heading.split_inclusive('.') { (part) wbr; } }
+                    th.number[column.numeric].long[column.heading.split([' ', '.']).any(|word| word.len() > 14)] { @for part in column.heading.split_inclusive('.') { (part) wbr; } }
                 }
             } }
             tbody {

@@ -68,7 +68,8 @@ fn first_screen(study: &Study, verdict: &Verdict, drawings: &Drawings) -> Markup
 
 fn explanation(study: &Study, drawings: &Drawings) -> Markup {
     let (told, mut basis, notices) = (told_one_by_one(study), assumptions::section(study), notices(study));
-    basis.facts.extend(tally(study).map(|tally| ("Expectations".into(), tally)).into_iter().chain(failures(study)));
+    basis.facts.extend(tally(study).map(|tally| ("Expectations".into(), tally)));
+    basis.facts.extend(failures(study).into_iter().map(|(variant, text)| (format!("In {variant}"), text)));
     html! {
         section #basis { h2 { (basis.title) } (section(&basis)) }
         @for part in answer(study) { section { h2 { (part.title) } (section(&part)) } }

@@ -36,8 +36,16 @@ fn borderless() -> comfy_table::Table {
 }
 
 pub fn paragraph(text: &str) -> String {
+    wrapped(text, 0)
+}
+
+pub fn indented(text: &str) -> String {
+    wrapped(text, 2)
+}
+
+fn wrapped(text: &str, indent: u16) -> String {
     let mut table = borderless();
-    table.add_row([text]).column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
+    table.add_row([text]).column_iter_mut().for_each(|column| _ = column.set_padding((indent, 0)));
     table.trim_fmt()
 }
 

@@ -3,8 +3,9 @@
 mod grid;
 
 use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
 
-use self::grid::{BOLD, DIM, WIDTH, labelled, paragraph, styled, table};
+use self::grid::{BOLD, DIM, WIDTH, indented, labelled, paragraph, styled, table};
 use super::figures::{overview, tables};
 use super::findings::{Notice, notices, pointer};
 use super::section::{Section, answer, judgements, parts};
@@ -60,7 +61,13 @@ fn summary(study: &Study, room: usize) -> String {
     };
     let warnings = assumptions::warnings(study);
     let warnings = warnings.iter().map(|warning| (0, spaced(styled(YELLOW, &paragraph(&warning.1)))));
-    let heading = |notice: &Notice| clip(&format!("  {}", heading(notice)), WIDTH.into());
+    let heading = |notice: &Notice| {
+        let room = usize::from(WIDTH) - 2;
+        format!(
+            "  {}",
+            Some(heading(notice)).filter(|it| it.width() <= room).unwrap_or_else(|| clip(&notice.title, room))
+        )
+    };
     let findings = at_most(ITEMS_LISTED, notices(study).iter().map(heading).collect());
     let findings = if findings.is_empty() { findings } else { spaced(styled(BOLD, "Findings") + &findings) };
     let mut blocks = Vec::from_iter(warnings.chain([(1, figures), (0, expectations(study, ITEMS_LISTED))]));
@@ -125,7 +132,7 @@ fn heading(notice: &Notice) -> String {
 
 fn expectations(study: &Study, most: usize) -> String {
     let failed =
-        failures(study).into_iter().map(|(variant, text)| paragraph(&format!("  {}: {text}", clip(&variant, 30))));
+        failures(study).into_iter().map(|(variant, text)| indented(&format!("{}: {text}", clip(&variant, 30))));
     spaced(
         styled(Style::new(), &paragraph(&tally(study).unwrap_or_default()))
             + &styled(RED, &at_most(most, failed.collect())),

@@ -5,7 +5,7 @@ mod layout;
 
 use maud::{Markup, html};
 
-use super::svg::{Drawing, Heading, MARGIN, MUTED, Pen};
+use super::svg::{Drawing, Heading, INK, MARGIN, MUTED, Pen};
 use super::text::{clip, printable};
 use crate::base::units::Unit;
 use crate::results::Outcome;
@@ -27,17 +27,32 @@ const LINKS: [(Link, &str, Pen); 5] = [
     (Link::Replays, "replays", Pen { colour: 0xcc79a7, dashes: Some("8 3 2 3") }),
 ];
 
-pub fn draw(outcome: &Outcome) -> Drawing {
-    let graph = Graph::of(outcome);
-    let layout = Layout::of(&graph);
+/// Its width and height, and its shapes.
+fn body(graph: &Graph, layout: &Layout) -> ((i32, i32), Markup) {
     let content = layout.columns as i32 * (NODE_WIDTH + COLUMN_GAP) - COLUMN_GAP;
     let width = LEAST_WIDTH.max(content + 2 * MARGIN);
-    let body = html! {
+    let shapes = html! {
         g transform={ "translate(" ((width - content) / 2) " 0)" } {
             @for route in &layout.routes { (draw_route(route)) }
             @for (node, &slot) in graph.nodes.iter().zip(&layout.nodes) { (draw_node(node, slot)) }
         }
     };
+    ((width, (layout.rows * ROW_PITCH) as i32 + 10), shapes)
+}
+
+/// With no title or legend, for a page that has little room.
+pub fn bare(outcome: &Outcome) -> Markup {
+    let graph = Graph::of(outcome);
+    let ((width, height), shapes) = body(&graph, &Layout::of(&graph));
+    html! {
+        svg viewBox={ "0 -10 " (width) " " (height) } role="group" aria-label="Topology" font-size="13" fill=(INK) { (shapes) }
+    }
+}
+
+pub fn draw(outcome: &Outcome) -> Drawing {
+    let graph = Graph::of(outcome);
+    let layout = Layout::of(&graph);
+    let (size, body) = body(&graph, &layout);
     let mut note = String::from("Counts cover the whole run.");
     if graph.nodes.iter().any(|node| node.is_named) {
         note += " An orange border marks a part that a finding names.";
@@ -52,12 +67,7 @@ pub fn draw(outcome: &Outcome) -> Drawing {
         note: &note,
         legend: used.map(|&(_, label, pen)| (label, pen)).collect(),
     };
-    Drawing {
-        stem: "topology".into(),
-        title: heading.title.into(),
-        readings: None,
-        svg: heading.above((width, (layout.rows * ROW_PITCH) as i32 + 10), body),
-    }
+    Drawing { stem: "topology".into(), title: heading.title.into(), readings: None, svg: heading.above(size, body) }
 }
 
 /// The paths of the results of the parts that are drawn.

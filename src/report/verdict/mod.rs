@@ -1,5 +1,6 @@
 //! The first screen of every report: the answer, the reason, what to do, and the few figures that matter.
 
+mod fairness;
 mod harm;
 mod run;
 mod search;
@@ -8,6 +9,7 @@ use super::text::{clip, counted, printable};
 use crate::results::{Inquiry, Live, Study};
 
 pub use self::harm::Harm;
+pub use self::run::doubt;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
@@ -104,4 +106,8 @@ pub fn failures(study: &Study) -> Vec<(String, String)> {
 
 fn quoted(name: &str) -> String {
     format!("`{}`", clip(name, 40))
+}
+
+fn joined(sentences: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    sentences.into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
 }

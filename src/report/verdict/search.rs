@@ -2,7 +2,7 @@
 
 use super::harm::is_clearly_better;
 use super::run::{cause, figures, outcome};
-use super::{KeyFigure, Standing, Verdict, quoted};
+use super::{KeyFigure, Standing, Verdict, joined, quoted};
 use crate::base::units::{Unit, rough_share};
 use crate::report::findings::set_options;
 use crate::report::sweep::label;
@@ -13,10 +13,6 @@ use crate::results::{Assignment, Fit, Fix, FleetPlan, Goal, LoadLimit, LoadStep,
 
 fn standing(passed: bool) -> Standing {
     if passed { Standing::Good } else { Standing::Failed }
-}
-
-fn joined(sentences: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    sentences.into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
 }
 
 fn assignment(path: &str, setting: &Setting) -> Assignment {
@@ -62,7 +58,7 @@ pub fn sweep(study: &Study, sweep: &Sweep) -> Verdict {
             format!("The highest load that passes is {}. `queuelab plan --max` finds the exact limit.", place(chosen))
         }
         (true, false) => format!(
-            "Take {}, where the p99 latency is {}. No later point does clearly better.",
+            "Set {axes} to {}. The p99 latency is then {}, and no later point does clearly better.",
             place(chosen),
             p99(chosen)
         ),
@@ -71,7 +67,11 @@ pub fn sweep(study: &Study, sweep: &Sweep) -> Verdict {
     figures.iter_mut().for_each(|figure| figure.remark = format!("at {}", clip(&place(chosen), 30)));
     let options = Vec::from_iter(settings(chosen).map(|(axis, value)| assignment(&axis.path, value)));
     Verdict {
-        standing: standing(passing.len() == points.len()),
+        standing: if (1..points.len()).contains(&passing.len()) {
+            Standing::Trouble
+        } else {
+            standing(!passing.is_empty())
+        },
         headline: sentence(&headline),
         why: Some(sentence(&format!("at {}, {}", place(worst), outcome(&points[worst])))),
         advice: Some(advice),
@@ -122,10 +122,14 @@ pub fn plan(study: &Study, plan: &Plan) -> Verdict {
     verdict.figures.truncate(5);
     let edge = bolder
         .map_or("This is the end of the range that was searched, so a value beyond it may pass too.".into(), shortfall);
-    let margin = search
-        .margins
-        .as_ref()
-        .map(|it| format!("{} has no margin of its own. {}", value(answer), uncertainty::margin_in_words(it)));
+    let margin = search.margins.as_ref().map(|it| {
+        format!(
+            "Take {}, or {} for a safety margin. {}",
+            value(answer),
+            if plan.least { "more" } else { "less" },
+            uncertainty::margin_in_words(it)
+        )
+    });
     Verdict {
         headline: sentence(&match bolder {
             Some(_) => format!("{owner}{setting} {bound} {} to meet the target", value(answer)),
@@ -147,7 +151,7 @@ pub fn fleet(study: &Study, plans: &[FleetPlan]) -> Verdict {
     let mut answers = Vec::from_iter(answers);
     let bolder = plan.choices.iter().find_map(|it| Some((&it.path, it.bolder.as_ref()?)));
     let bolder = bolder
-        .map(|(path, (setting, reason))| format!("With {}: {}.", fleet::chosen(path, setting), clip(reason, 200)));
+        .map(|(path, (setting, reason))| format!("With {}, {}.", fleet::chosen(path, setting), clip(reason, 200)));
     let bottleneck = plan.bottleneck.as_ref().map(|it| format!("The bottleneck: {}", plan::bottleneck(it).1));
     let mut figures = figures(study, &[0]);
     figures.insert(0, KeyFigure::new("price an hour", Unit::Factor.show(fleet::price_an_hour(variant))));

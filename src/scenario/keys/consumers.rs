@@ -118,7 +118,7 @@ crate::keys! {
         /// How live mode sees that your program has finished a message: `"reply-to"`, `{ exchange = "x", key = "k" }` or
         /// `{ topic = "t" }`
         REPLIES "replies": Replies = Plain(crate::scenario::read::external::replies);
-        /// Changes `instances`
+        /// An [autoscaler](#autoscalers), which changes `instances` with the load
 
         AUTOSCALE "autoscale": () = Holds::Table(&autoscale::TABLE);
     }

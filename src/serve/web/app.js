@@ -70,7 +70,6 @@ function choose(part) {
 }
 
 function connectTopology() {
-  box("topology").querySelector("svg")?.setAttribute("role", "group");
   for (const node of box("topology").querySelectorAll("[data-part]")) {
     // The results of a topic are under `queue`.
     const path = node.getAttribute("data-part") ?? "";
@@ -93,7 +92,7 @@ function show(view) {
   const { span, frames } = view;
   keepingFocus(() => {
     // The server has escaped these, with the code that writes reports.
-    for (const id of /** @type {const} */ (["verdict", "topology", "charts", "findings"])) box(id).innerHTML = view[id] ?? "";
+    for (const id of /** @type {const} */ (["verdict", "topology", "charts", "findings", "expectations"])) box(id).innerHTML = view[id] ?? "";
     connectTopology();
     connect(span, frames, zoom);
   });

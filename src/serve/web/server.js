@@ -7,7 +7,7 @@
 /** @typedef {{ label: string, name: string, keys: string }} Offer */
 /** @typedef {{ duration: number, events: { name: string, path: string, at: number }[], offered: Offer[] }} Timeline */
 /** @typedef {{ time: number, label: string, parts: Record<string, { lines: string[], bar: [string, number][] }> }} Frame */
-/** @typedef {{ verdict: string, findings: string, charts: string, topology: string, span: Span, frames: Frame[] }} View */
+/** @typedef {{ verdict: string, findings: string, expectations: string, charts: string, topology: string, span: Span, frames: Frame[] }} View */
 /** @typedef {{ title: string, text: string, options: string, changes: Change[] }} Remedy */
 /**
  * @typedef {object} Answers

@@ -35,8 +35,6 @@ function moveTo(time) {
   const frame = frames.find(it => it.time >= time) ?? frames.at(-1);
   if (!frame) return;
   box("moment").textContent = cursor.ariaValueText = `At ${frame.label}`;
-  const note = box("topology").querySelectorAll("svg > text")[1];
-  if (note) note.textContent = `The state at ${frame.label}. A bar shows what a consumer's threads are doing.`;
   for (const node of box("topology").querySelectorAll("[data-part]")) {
     const part = frame.parts[node.getAttribute("data-part") ?? ""];
     if (!part?.lines.length) continue;
