@@ -104,7 +104,7 @@ fn send_part(
     let (saved, session) = (PartFile::new(shared, &format!("{}-live", file.stem), shard)?, connect()?);
     overrides.extend(session.overrides(None)?);
     let trial = whole(&overrides)?;
-    let recipe = Recipe::new(&file, &variants, [&overrides, &[]], std::slice::from_ref(&trial), command_line());
+    let recipe = Recipe::new(&file, &variants, [&overrides, &[]], command_line());
     let run = overseen(limit, |oversight| run_live_part(&*session, &own(&trial)?, options.start_at, oversight))?;
     let (cut_short, summary) = (
         run.cut_short.clone(),

@@ -31,7 +31,7 @@ pub fn sweep(path: PathBuf, vary: &[String], shard: Option<Shard>, shared: &Shar
     let (mut sweep, trials) = grid(&file, &variants, &overrides, &varied)?;
     shared.start_threads()?;
     if let Some(shard) = shard {
-        let recipe = Recipe::new(&file, &variants, [&overrides, &varied], &trials, command_line());
+        let recipe = Recipe::new(&file, &variants, [&overrides, &varied], command_line());
         let (saved, all) = (PartFile::new(shared, &file.stem, shard)?, trials.len());
         let outcomes = with_progress(|progress| {
             run_grid(&mut sweep, trials, Some(shard), None, progress, &AtomicBool::new(false))

@@ -110,7 +110,9 @@ fn metrics(source: &Arc<Source>) -> Result<Option<Vec<Metric>>, Problem> {
     let sheet = Sheet::read(source)?;
     let is_header = |row: &Row| row.cells.iter().any(|cell| cell.to_lowercase().contains("+inf"));
     let Some(index) = sheet.rows.iter().position(is_header) else { return Ok(None) };
-    let buckets = Vec::from_iter(sheet.rows[index].filled().filter(|(_, heading)| labels(heading).contains_key("le")));
+    let is_wanted =
+        |labels: Labels| labels.contains_key("le") || labels.get(NAME).is_some_and(|name| name.ends_with("_sum"));
+    let buckets = Vec::from_iter(sheet.rows[index].filled().filter(|(_, heading)| is_wanted(labels(heading))));
     let mut rows = sheet.body(Some(index), index + 1)?;
     // A row that lacks one bucket would make that one look too small.
     rows.retain(|row| !buckets.iter().any(|(column, _)| is_gap(row.cell(*column))));
@@ -135,7 +137,8 @@ fn grouped(metrics: Vec<Metric>) -> IndexMap<Labels, Histogram> {
     // `rate()` and `increase()` drop the name, and so does `sum()`, after which only the shape tells.
     let is_top = |metric: &&Metric| metric.0.get("le").is_some_and(|bound| bound.parse() == Ok(f64::INFINITY));
     let are_counters = metrics.iter().filter(is_top).any(|(labels, values)| {
-        labels.get(NAME).is_some_and(|name| name.ends_with("_bucket")) || super::counter::has_its_shape(values)
+        labels.get(NAME).is_some_and(|name| name.ends_with("_bucket"))
+            || values.iter().all(|value| value.fract() == 0.0) && super::counter::has_its_shape(values)
     });
     let mut histograms = IndexMap::<Labels, Histogram>::new();
     for (mut labels, mut values) in metrics {

@@ -9,6 +9,12 @@ use crate::base::time::{LONGEST, Time};
 static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(rate|irate|increase|delta|deriv)\s*\((?:[^\[]*\[([^\]:]*)[^\]]*\])?").unwrap()
 });
+/// The usual name of a recording rule, as in `job:orders:rate5m`.
+static RULE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)[:_](rate|irate|increase)(\d+[smhd])\b").unwrap());
+static LABELS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[^}]*\}").unwrap());
+static ARITHMETIC: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)\)\s*[*/]\s*[\d(.]|\d\s*\*|\bidelta\s*\(").unwrap());
+static COUNTER_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\w+_total\b").unwrap());
 static COUNTER_IN_A_QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\w_total\s*[{)]").unwrap());
 static RATE_WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)(^|[^a-z])(rates?|[rqt]ps|throughput)([^a-z]|$)").unwrap());
@@ -19,6 +25,8 @@ pub enum Query {
     Rate(Window),
     /// Each row is the count in the window before it.
     Increase(Window),
+    /// A rate or a count that the query scales, so that its unit is unknown.
+    Scaled,
     /// A counter itself, or a sum of several.
     Counter,
     /// A name such as `orders_total`, which may be a counter or the sum of several rates.
@@ -39,7 +47,12 @@ pub enum Window {
 
 impl Query {
     pub fn of(heading: &str) -> Self {
-        if let Some(call) = FUNCTION.captures(heading).filter(|call| call.get(2).is_some()) {
+        let bare = LABELS.replace_all(heading, "");
+        if bare.contains('[') && ARITHMETIC.is_match(&bare) {
+            return Self::Scaled;
+        }
+        let call = FUNCTION.captures(&bare).filter(|call| call.get(2).is_some());
+        if let Some(call) = call.or_else(|| RULE.captures(&bare)) {
             let span = humantime::parse_duration(&call[2].trim().to_lowercase()).ok().map(|span| span.as_nanos());
             let span = span.filter(|span| (1..=LONGEST.into()).contains(span));
             let window = span.map_or(Window::Unstated, |span| Window::Stated(span as Time));
@@ -50,7 +63,7 @@ impl Query {
             };
         }
         match () {
-            () if RATE_WORD.is_match(heading.split('{').next().unwrap_or_default()) => Self::NamedRate,
+            () if RATE_WORD.is_match(&COUNTER_NAME.replace_all(&bare, "")) => Self::NamedRate,
             () if COUNTER_IN_A_QUERY.is_match(heading) => Self::Counter,
             () if heading.to_lowercase().ends_with("_total") => Self::Total,
             () => Self::Unknown,

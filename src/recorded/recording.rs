@@ -141,7 +141,7 @@ impl Recording {
             Query::Total => only_rises || counter::has_its_shape(values),
             // Rows that someone typed have no timestamps, and a ramp is common among them.
             Query::Unknown => self.start.is_some() && values.len() >= ROWS_TO_SUSPECT && counter::has_its_shape(values),
-            Query::Rate(_) | Query::Increase(_) | Query::NamedRate => false,
+            Query::Rate(_) | Query::Increase(_) | Query::Scaled | Query::NamedRate => false,
         };
         let problem = || self.values.problem(0, "starts a rising series, which may be a counter or a growing rate");
         let help = "add counter = true beside `trace`, or counter = false if these are rates";
@@ -172,6 +172,13 @@ impl Recording {
                 let problem =
                     self.values.problem(0, "is a mean over a window, and the heading does not say how long that is");
                 return Err(problem.help(format!("{how}, with the window of your dashboard")));
+            }
+            (_, Query::Scaled) => {
+                let problem =
+                    self.values.problem(0, "comes from a query that scales its values, so their unit is unknown");
+                return Err(problem
+                    .help(format!("if they are per second, {how}, with the window of the query"))
+                    .help("otherwise export a plain rate(NAME[1m])"));
             }
             _ => None,
         };

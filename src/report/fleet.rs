@@ -143,12 +143,19 @@ fn offers(plan: &FleetPlan) -> Table {
         )
     });
     let row = |offer: &Offer| Row {
-        label: Unit::Factor.show(offer.price_an_hour) + if offer.is_answer { " (the answer)" } else { "" },
+        label: Unit::Factor.show(offer.price_an_hour)
+            + if offer.is_answer {
+                " (the answer)"
+            } else if offer.falls_short {
+                " (not enough)"
+            } else {
+                ""
+            },
         pen: None,
     };
     Table {
-        title: "What more or less money buys".into(),
-        note: "Each row is one run at the stated values. A cheaper row that looks good enough failed the full test."
+        title: "What each price an hour buys".into(),
+        note: "Each row is one run at the stated values. So a row can look good, and still be not enough in the full test."
             .into(),
         key: "price an hour".into(),
         rows: plan.offers.iter().map(row).collect(),

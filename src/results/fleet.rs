@@ -40,4 +40,6 @@ pub struct Offer {
     pub price_an_hour: f64,
     pub figure: f64,
     pub is_answer: bool,
+    /// Whether it is cheaper than the answer, and fails the full test.
+    pub falls_short: bool,
 }

@@ -17,7 +17,7 @@ const SECTIONS: [&str; 9] =
 pub const RUN: &str = "run";
 
 #[derive(Serialize)]
-pub struct Control {
+pub struct FormField {
     pub path: String,
     /// The path within its table.
     pub label: String,
@@ -33,7 +33,7 @@ struct Form<'a> {
     dialect: &'static Dialect,
     /// The number of parts in the table's own path.
     depth: usize,
-    controls: Vec<Control>,
+    controls: Vec<FormField>,
 }
 
 impl ScenarioFile {
@@ -43,7 +43,7 @@ impl ScenarioFile {
         variant: &str,
         overrides: &[Override],
         chosen: &str,
-    ) -> Result<(Vec<String>, Vec<Control>), Problem> {
+    ) -> Result<(Vec<String>, Vec<FormField>), Problem> {
         let root = self.edited(variant, overrides)?;
         let kind = root.get(top::BROKER.name).and_then(|table| table.get(broker::KIND.name));
         let dialect = kind.and_then(|kind| self.dialects.named(kind).ok()).unwrap_or(self.dialects.default_dialect());
@@ -101,7 +101,7 @@ impl Form<'_> {
             _ => node.to_string(),
         };
         let dialects = &self.file.dialects;
-        let control = |path: &Path, node: Option<&Node>| Control {
+        let control = |path: &Path, node: Option<&Node>| FormField {
             path: path.to_string(),
             label: path.0[self.depth..].join("."),
             help: schema::description(dialects, row),
@@ -113,7 +113,7 @@ impl Form<'_> {
         // The parts of a distribution, so that each can be dragged.
         let parts =
             node.and_then(Node::entries).into_iter().flatten().filter(|(_, part)| matches!(part.value, Value::Text(_)));
-        self.controls.extend(parts.map(|(key, part)| Control {
+        self.controls.extend(parts.map(|(key, part)| FormField {
             help: String::new(),
             default: None,
             ..control(&path.child(key), Some(part))

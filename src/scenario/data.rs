@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::tree::{Node, Value};
 use super::values;
 use crate::base::problem::{Problem, Source};
-use crate::base::random::TimeTaken;
+use crate::base::random::{Draw, TimeTaken};
 use crate::base::time::Time;
 use crate::recorded::{self, Curve, Noted, Recording};
 
@@ -54,6 +54,12 @@ impl DataFiles {
         }
         let source = Source::read(&if name == "-" { name.into() } else { self.directory.join(name) })?;
         Ok(sources.entry(name.into()).or_insert(source).clone())
+    }
+
+    pub fn digests(&self) -> BTreeMap<String, u64> {
+        let digest = |source: &Source| Draw::named(0, &Vec::from_iter(source.text.lines())).0;
+        let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        sources.iter().map(|(name, source)| (name.clone(), digest(source))).collect()
     }
 
     /// Links are followed first, so that none leads outside.

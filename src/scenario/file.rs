@@ -73,6 +73,11 @@ impl ScenarioFile {
         StoredFile { name: source.name.clone(), text: source.text.clone(), directory, stem: self.stem.clone() }
     }
 
+    /// Of the data files that its scenarios have read so far.
+    pub fn data_digests(&self) -> std::collections::BTreeMap<String, u64> {
+        self.data.digests()
+    }
+
     pub fn restore_in(dialects: Dialects, stored: &StoredFile) -> Result<Self, Problem> {
         Self::from_source(dialects, &Source::new(&stored.name, &stored.text), stored.directory.clone(), &stored.stem)
     }

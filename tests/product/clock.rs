@@ -33,7 +33,9 @@ fn recordings_line_up_by_their_timestamps() {
 fn a_file_with_no_zone_is_in_that_of_the_start() {
     let in_utc = "Time,b\n2026-03-01T13:00:45Z,10\n2026-03-01T13:01:45Z,10\n";
     assert_eq!(in_the_first_minute(run(in_utc, &["--set", "start_time=2026-03-01T14:00:00+01:00"])), 150.0);
-    run(in_utc, &["--set", "duration=2h"]).assert_refused(&["time zone", "start_time"]);
+    for duration in ["duration=2h", "duration=3m"] {
+        run(in_utc, &["--set", duration]).assert_refused(&["time zone", "start_time"]);
+    }
 }
 
 #[test]

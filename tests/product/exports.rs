@@ -107,3 +107,43 @@ fn a_histogram_gives_handler_times() {
         assert!(mean_of(data, "").unwrap_err().contains(complaint), "{data}");
     }
 }
+
+/// Rows 15 s apart.
+fn graph(heading: &str, value: impl Fn(u32) -> f64) -> String {
+    let rows = (0..21).map(|row| format!("{},{}\n", 1_772_373_600 + 15 * row, value(row)));
+    format!("Time,{heading}\n{}", String::from_iter(rows))
+}
+
+#[test]
+fn every_shape_of_a_counter_is_asked_about() {
+    let shapes: [fn(u32) -> f64; 4] = [
+        |row| f64::from(5000 + 600 * (row / 4)),
+        |row| f64::from(5000 + 150 * row.clamp(5, 10)),
+        |row| 5000.5 + f64::from(150 * row),
+        |row| f64::from(500_000 + 150 * row - if row > 10 { 20_000 } else { 0 }),
+    ];
+    for shape in shapes {
+        play_text(&graph("Value", shape), "").assert_refused(&["counter = true"]);
+    }
+}
+
+#[test]
+fn headings_and_dips_that_mean_ten_a_second_give_that() {
+    let steady = created(play_text(&graph("sum(orders_total)", |row| f64::from(150 * row)), ""));
+    let dipping = |row| f64::from(500_000 + 150 * row - if (8..10).contains(&row) { 250_000 } else { 0 });
+    assert_eq!(created(play_text(&graph("sum(orders_total)", dipping), "")), steady);
+    assert_eq!(created(play_text(&graph("rate_limited_total{}", |row| f64::from(150 * row)), "")), steady);
+    let rate = created(play_text(&graph("rate(orders_total[1m])", |_| 10.0), ""));
+    assert_eq!(created(play_text(&graph("job:orders:increase1m", |_| 600.0), "")), rate);
+    let divided = graph("sum(increase(orders_total[1m])) / 60", |_| 10.0);
+    play_text(&divided, "").assert_refused(&["unit is unknown", "window"]);
+    assert_eq!(created(play_text(&divided, ", window = '1m'")), rate);
+}
+
+#[test]
+fn a_table_of_buckets_keeps_its_sum() {
+    let bucket = |bound| format!("\"h_seconds_bucket{{le=\"\"{bound}\"\"}}\"");
+    let table =
+        format!("Time,{},h_seconds_sum\n0,0,0,0,0\n60,0,1000,1000,20\n", ["0.01", "1", "+Inf"].map(bucket).join(","));
+    assert_eq!(mean_of(&table, ""), Ok(20.0));
+}

@@ -51,7 +51,7 @@ fn it_finds_the_smallest_size_and_says_it_in_the_users_terms() {
     let json = fix(&desk, &expecting("total.latency.p99 < 2s", OVERLOADED), &["--keep", "consumer.worker.threads"]);
     assert_eq!(json["answer"], json!({ "consumer.worker.instances": 3 }));
     for page in ["out/report.html", "out/report.md"].map(|name| desk.read(name)) {
-        for words in ["To meet the expectations, add instances", "--set consumer.worker.instances=3", "replicas"] {
+        for words in ["To meet the target, add instances", "--set consumer.worker.instances=3", "replicas"] {
             assert!(page.contains(words), "{words}");
         }
     }
@@ -171,7 +171,7 @@ fn threads_do_not_change_the_answer_and_names_stay_text() {
     assert_eq!(fix(&desk, &scenario, &["--jobs", "1"]), fix(&desk, &scenario, &[]));
     assert!(!desk.read("out/report.html").contains("<b>a.b"));
     let summary = desk.run(&["fix", "s.toml"]).out;
-    let options = shlex::split(summary.lines().find(|line| line.starts_with("  --set")).unwrap()).unwrap();
+    let options = shlex::split(summary.lines().find(|line| line.trim_start().starts_with("--set")).unwrap()).unwrap();
     let command = Vec::from_iter(["run", "s.toml", "--json"].into_iter().chain(options.iter().map(String::as_str)));
     assert_eq!(desk.run(&command).json()["variants"][0]["findings"], json!([]));
 }

@@ -64,3 +64,18 @@ fn the_most_specific_property_wins() {
         (&json!(32768), &json!("batch"))
     );
 }
+
+#[test]
+fn two_bindings_on_one_topic_are_two_groups() {
+    let settings = "spring.cloud.stream:\n  kafka.binder.brokers: b\n  bindings:
+    bill-in-0: { destination: orders, group: billing, consumer.concurrency: 2 }
+    ship-in-0: { destination: orders, group: shipping, consumer.concurrency: 5 }";
+    let made = imported(&import_files(&[("application.yml", settings)]));
+    assert_eq!(["billing", "shipping"].map(|name| made["consumer"][name]["instances"].clone()), [2, 5]);
+}
+
+#[test]
+fn a_profile_that_the_environment_chooses_is_asked_for() {
+    let settings = "spring.profiles.active: ${PROFILE}\n---\nspring.config.activate.on-profile: prod\nspring.kafka.listener.concurrency: 8";
+    import_files(&[("application.yml", settings)]).assert_refused(&["--profile"]);
+}

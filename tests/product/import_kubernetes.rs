@@ -43,7 +43,8 @@ fn pods_multiply_the_consumers_in_each() {
     let consumer = &made["consumer"]["orders"];
     assert_eq!(json!([consumer["instances"], consumer["grace"]]), json!([6, "1m 30s"]));
     assert_eq!(consumer["autoscale"], json!({ "min": 0, "max": 10, "target": 25, "polling": "30s", "cooldown": "1m" }));
-    let deploy = json!({ "consumer": "orders", "surge": 2, "unavailable": "50%" });
+    // Half of 3 pods rounds down to 1, which has 2 instances.
+    let deploy = json!({ "consumer": "orders", "surge": 2, "unavailable": 2 });
     assert_eq!(made["variant"]["deploy"]["set"]["event"]["deploy-orders"]["deploy"], deploy);
     assert!(made["placeholders"]["consumer.orders.startup"].is_string());
     assert!(ran.out.contains("# - the Secret `login`") && !ran.out.contains("hunter2"), "{}", ran.out);
@@ -93,4 +94,41 @@ fn an_hpa_of_either_version_follows_the_cpu() {
 fn a_template_is_refused() {
     import_files(&[("pods.yaml", &DEPLOYMENT.replace("replicas: 3", "replicas: {{ .Values.count }}"))])
         .assert_refused(&["helm template"]);
+}
+
+#[test]
+fn arguments_beat_java_options_and_a_sidecar_sets_nothing() {
+    let pods = "apiVersion: apps/v1\nkind: Deployment\nmetadata: { name: billing }\nspec:\n  template:\n    spec:\n      containers:
+        - name: billing
+          args: [--spring.kafka.consumer.max-poll-records=7]
+          env:
+            - { name: EACH, value: '2' }
+            - { name: JAVA_TOOL_OPTIONS, value: -Dspring.kafka.consumer.max-poll-records=8 -Dspring.kafka.listener.ack-mode=record }
+        - { name: logs, env: [{ name: EACH, value: '900' }] }\n";
+    let settings = ("application.yml", "spring.kafka.listener.concurrency: ${EACH:1}");
+    let consumer = imported(&import_files(&[("pods.yaml", pods), settings]))["consumer"]["events"].take();
+    assert_eq!(
+        json!([consumer["instances"], consumer["max_poll_records"], consumer["commit"]]),
+        json!([2, 7, "record"])
+    );
+    let beside =
+        import_files(&[("pods.yaml", pods), ("other.yaml", &DEPLOYMENT.replace("billing", "redis")), settings]);
+    assert!(beside.out.contains("# - the variables and arguments of `billing`"), "{}", beside.out);
+}
+
+#[test]
+fn each_group_and_each_listed_topic_gets_its_autoscaler() {
+    let keda = |group: &str, topics: &str, most: u32| {
+        let trigger = format!("{{ type: apache-kafka, metadata: {{ topic: '{topics}', consumerGroup: {group} }} }}");
+        scaled(&format!("maxReplicaCount: {most}\n  triggers: [{trigger}]")).replace("billing", group)
+    };
+    let made = imported(&import_files(&[
+        ("a.yaml", &keda("bill", "orders", 4)),
+        ("b.yaml", &keda("ship", "orders, audit", 9)),
+    ]));
+    let read = |name: &str| json!([made["consumer"][name]["from"], made["consumer"][name]["autoscale"]["max"]]);
+    assert_eq!(
+        ["bill", "ship-orders", "audit"].map(read),
+        [json!(["orders", 4]), json!(["orders", 9]), json!(["audit", 9])]
+    );
 }

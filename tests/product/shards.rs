@@ -60,10 +60,27 @@ fn missing_repeated_and_mismatched_parts_are_refused() {
     refused(&["a", "none"], "holds no part");
     desk.write("cut/part.bin", &std::fs::read(desk.path("b/part.bin")).unwrap()[..999]);
     refused(&["a", "cut"], "damaged");
+    let mut flipped = std::fs::read(desk.path("b/part.bin")).unwrap();
+    flipped[2000] ^= 1;
+    desk.write("flipped/part.bin", flipped);
+    refused(&["a", "flipped"], "damaged");
     desk.write("times.csv", "ms\n10\n31\n");
     refused(&["a", "b"], "has changed since");
     part("data", "1/2", &[]);
     refused(&["a", "data"], "differ in a data file");
     desk.write("mine/part.bin", "mine");
     part("mine", "0/2", &[]).assert_refused(&["not written by queuelab"]);
+}
+
+#[test]
+fn a_data_file_of_a_middle_point_must_match_too() {
+    let desk = desk();
+    let part = |out, shard| {
+        sweep(&desk, out, &["--vary", "consumer.worker.processing.samples=times.csv,b.csv,c.csv", "--shard", shard])
+    };
+    desk.write("b.csv", "ms\n1\n2\n").write("c.csv", "ms\n1\n2\n");
+    assert_eq!(part("a", "0/2").status, 0);
+    desk.write("b.csv", "ms\n5\n6\n");
+    part("b", "1/2");
+    desk.run(&["merge", "a", "b"]).assert_refused(&["differ in a data file"]);
 }

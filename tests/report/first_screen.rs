@@ -99,5 +99,5 @@ fn a_doubtful_pass_leads_with_its_chance_and_its_inputs() {
 fn curing_a_described_incident_is_no_missed_target() {
     let (text, _) = run("run scenarios/backlog.toml --variant base --set consumer.workers.instances=12", "");
     assert!(text.lines().nth(1).unwrap().starts_with("The system keeps up"), "{text}");
-    assert!(on_one_line(&text).contains("describes a worse incident than this"), "{text}");
+    assert!(on_one_line(&text).contains("describes another incident"), "{text}");
 }

@@ -23,7 +23,7 @@ pub struct Importer {
     /// Writes the broker, its queues or topics, and producers and consumers for one copy of the application.
     pub write: fn(&mut Files, &Options, &mut Draft) -> Result<(), Problem>,
     /// Reads a trigger of a KEDA ScaledObject, if it is for this broker.
-    pub trigger: fn(&serde_json::Value) -> Option<Trigger>,
+    pub trigger: fn(&serde_json::Value) -> Vec<Trigger>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +63,7 @@ pub struct Files {
 impl Files {
     /// The queues or topics that the autoscalers follow.
     pub fn followed(&self, importer: &Importer) -> Vec<Trigger> {
-        self.workloads.iter().flat_map(Workload::triggers).filter_map(importer.trigger).collect()
+        self.workloads.iter().flat_map(Workload::triggers).flat_map(importer.trigger).collect()
     }
 }
 

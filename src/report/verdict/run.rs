@@ -51,9 +51,11 @@ pub fn verdict(study: &Study, among: &[usize]) -> Verdict {
             )
         },
     );
-    let milder = variant.checks.iter().find(|check| check.is_too_good).map(|check| {
-        format!("`expect` describes a worse incident than this, so `{}` fails.", clip(&check.condition, 80))
-    });
+    let milder = variant
+        .checks
+        .iter()
+        .find(|check| check.is_too_good)
+        .map(|check| format!("`expect` describes another incident, so `{}` fails.", clip(&check.condition, 80)));
     Verdict {
         standing: match missed(variant) {
             Some(_) => Standing::Failed,

@@ -10,6 +10,8 @@ use crate::scenario::values;
 
 /// No two time zones are closer than this.
 const LEAST_ZONE_STEP: Time = 15 * MINUTE;
+/// The furthest zone from UTC, and an hour more for recordings that start at different times.
+const MOST_ZONE_OFFSET: Time = 15 * 60 * MINUTE;
 
 pub fn stamp(node: &Node) -> Read<Stamp> {
     recorded::stamp(&values::text(node)?).ok_or_else(|| {
@@ -69,7 +71,18 @@ pub(super) fn place(recording: &Recording, setting: &Node, context: &Context) ->
     let (Some(own), Some(start)) = (recording.start, context.start_time()?.0) else { return Ok(0) };
     let (name, since) = (recording.name(), own.since(start));
     let is_stated = context.root.get(top::START_TIME.name).is_some();
-    if since >= duration(context).into() || since + i128::from(recording.end()) <= 0 {
+    let is_outside = since >= duration(context).into() || since + i128::from(recording.end()) <= 0;
+    if !is_stated
+        && own.zone.is_some() != start.zone.is_some()
+        && since.abs() >= LEAST_ZONE_STEP.into()
+        && (!is_outside || since.abs() <= MOST_ZONE_OFFSET.into())
+    {
+        return Err(setting
+            .problem(format!("{name} starts at {own} and the run at {start}, but only one of them names a time zone"))
+            .help("set `start_time` with the zone of the file that names none, as in \"2026-03-01T14:00:00+01:00\"")
+            .help("or add align = false, to play this file from time 0"));
+    }
+    if is_outside {
         let apart = format!("{name} starts at {own}, and has no rows within the run, which starts at {start}");
         if is_stated {
             return Err(setting
@@ -78,12 +91,6 @@ pub(super) fn place(recording: &Recording, setting: &Node, context: &Context) ->
         }
         context.note(format!("{apart}. So its first row counts as time 0."));
         return Ok(0);
-    }
-    if !is_stated && own.zone.is_some() != start.zone.is_some() && since.abs() >= LEAST_ZONE_STEP.into() {
-        return Err(setting
-            .problem(format!("{name} starts at {own} and the run at {start}, but only one of them names a time zone"))
-            .help("set `start_time` with the zone of the file that names none, as in \"2026-03-01T14:00:00+01:00\"")
-            .help("or add align = false, to play this file from time 0"));
     }
     Ok(since)
 }

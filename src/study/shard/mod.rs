@@ -2,6 +2,8 @@
 
 mod live;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::live::{LivePart, run_live_part};
@@ -9,7 +11,7 @@ use super::{Trial, grid};
 use crate::base::problem::Problem;
 use crate::base::random::Draw;
 use crate::results::{Check, Inquiry, Measured, Outcome, Study};
-use crate::scenario::{Override, Scenario, ScenarioFile, Shard, StoredFile};
+use crate::scenario::{Override, ScenarioFile, Shard, StoredFile};
 
 /// A part is read only by the version that wrote it, because another may simulate differently.
 pub const SIGNATURE: &str = "queuelab part, version ";
@@ -23,8 +25,8 @@ pub struct Recipe {
     /// Each is a path and a value.
     overrides: Vec<(String, String)>,
     varied: Vec<(String, String)>,
-    /// Of what the data files gave.
-    data: u64,
+    /// A digest of each data file, by its name.
+    data: BTreeMap<String, u64>,
     /// The command without `--shard`.
     command: String,
 }
@@ -43,23 +45,16 @@ pub enum Work {
     Live(Box<LivePart>),
 }
 
-fn digest<'a>(scenarios: impl Iterator<Item = &'a Scenario>) -> u64 {
-    let parts =
-        scenarios.map(|it| format!("{:?}", (&it.producers, &it.consumers, &it.services, &it.broker.round_trip)));
-    parts.fold(0, |digest, text| Draw::named(digest, &[&text]).0)
-}
-
-/// The first and the last are enough to notice another data file, and a large sweep has too many to print.
-fn ends(trials: &[Trial]) -> impl Iterator<Item = &Scenario> {
-    trials.first().into_iter().chain(trials.last()).map(|trial| &trial.scenario)
+fn checksum(bytes: &[u8]) -> [u8; 8] {
+    bytes.iter().fold(Draw(0), |hash, &byte| hash.and(byte.into())).0.to_le_bytes()
 }
 
 impl Recipe {
+    /// The trials must have been made, so that the file has read their data.
     pub fn new(
         file: &ScenarioFile,
         variants: &[String],
         [overrides, varied]: [&[Override]; 2],
-        trials: &[Trial],
         command: String,
     ) -> Self {
         let pairs = |options: &[Override]| options.iter().map(|it| (it.path.clone(), it.value.clone())).collect();
@@ -68,7 +63,7 @@ impl Recipe {
             variants: variants.into(),
             overrides: pairs(overrides),
             varied: pairs(varied),
-            data: digest(ends(trials)),
+            data: file.data_digests(),
             command,
         }
     }
@@ -94,7 +89,8 @@ impl Work {
 
 impl Part {
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_extend(self, format!("{SIGNATURE}{VERSION}\n").into_bytes()).expect("memory can be written")
+        let body = postcard::to_extend(self, Vec::new()).expect("memory can be written");
+        [format!("{SIGNATURE}{VERSION}\n").as_bytes(), &checksum(&body), &body].concat()
     }
 
     /// `name` says where the bytes are from.
@@ -103,8 +99,10 @@ impl Part {
             Problem::new(format!("{name} is not a part from queuelab {VERSION}"))
                 .help("merge with the version that made the parts")
         })?;
-        postcard::from_bytes(body)
-            .map_err(|_| Problem::new(format!("{name} is damaged or cut off")).help("run that part again"))
+        let whole = body.split_first_chunk().filter(|(sum, body)| **sum == checksum(body));
+        whole
+            .and_then(|(_, body)| postcard::from_bytes(body).ok())
+            .ok_or_else(|| Problem::new(format!("{name} is damaged or cut off")).help("run that part again"))
     }
 }
 
@@ -119,7 +117,7 @@ pub fn merge(mut parts: Vec<(String, Part)>) -> Result<Study, Problem> {
     };
     let (sweep, trials) =
         grid(&file, &recipe.variants, &options("--set", &recipe.overrides)?, &options("--vary", &recipe.varied)?)?;
-    if digest(ends(&trials)) != recipe.data {
+    if file.data_digests().iter().any(|(name, digest)| recipe.data.get(name) != Some(digest)) {
         return Err(
             Problem::new("a data file of the scenario has changed since the parts ran").help("put the old one back")
         );

@@ -88,6 +88,9 @@ pub fn apply(workload: &Workload, consumer: &str, each: i64, importer: &Importer
     }
     let unmodelled = [("idleReplicaCount", spec), ("fallback", spec), ("scalingModifiers", &spec["advanced"])];
     ignored.extend(unmodelled.iter().filter(|(key, table)| !table[key].is_null()).map(|(key, _)| format!("`{key}`")));
+    let mut annotations = workload.scaler["metadata"]["annotations"].as_object().into_iter().flatten();
+    ignored
+        .extend(annotations.find(|(key, _)| key.starts_with("autoscaling.keda.sh/paused")).map(|_| "the pause".into()));
     ignored.into_iter().for_each(|what| draft.ignore(format!("{what}, of the autoscaler of `{}`", workload.name)));
 }
 
@@ -103,8 +106,10 @@ fn triggers(
         let is_average = ["metricType", "type"]
             .iter()
             .all(|key| trigger[key] != "AverageValue" && trigger["metadata"][key] != "AverageValue");
-        match (importer.trigger)(trigger) {
-            Some(own) if own.source.is_some() && own.source.as_deref() != from => {}
+        let read = (importer.trigger)(trigger);
+        let is_understood = !read.is_empty();
+        match read.into_iter().find(|own| own.source.is_none() || own.source.as_deref() == from) {
+            None if is_understood => {}
             Some(mut own) if backlog.is_none() => {
                 if trigger["metricType"] == "Value" {
                     own.target.1 = true;

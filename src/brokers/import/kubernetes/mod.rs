@@ -80,9 +80,20 @@ impl Workload {
         items(&self.scaler["spec"]["triggers"])
     }
 
-    /// The variables of its containers. One that comes from a Secret or a ConfigMap has no known value.
-    pub fn environment(&self) -> Properties {
+    /// The container that has Spring's settings or the workload's name, or else the first.
+    fn application(&self) -> &Value {
         let containers = items(&self.pods["spec"]["template"]["spec"]["containers"]);
+        let has_settings = |container: &&Value| {
+            items(&container["env"]).iter().any(|variable| text(&variable["name"]).starts_with("SPRING_"))
+        };
+        let by_name = || containers.iter().find(|container| container["name"] == *self.name);
+        containers.iter().find(has_settings).or_else(by_name).or(containers.first()).unwrap_or(&Value::Null)
+    }
+
+    /// The application's variables, overridden by `-DKEY=VALUE` and then by `--KEY=VALUE`, as in Spring Boot.
+    /// A variable from a Secret or a ConfigMap has no known value.
+    pub fn environment(&self) -> Properties {
+        let container = self.application();
         let variable = |variable: &Value| {
             let value = match &variable["value"] {
                 Value::Null => "${}".into(),
@@ -90,24 +101,35 @@ impl Workload {
             };
             (text(&variable["name"]).to_string(), value)
         };
-        Properties::new(
-            &format!("the environment of `{}`", self.name),
-            containers.iter().flat_map(|it| items(&it["env"])).map(variable),
-        )
+        let variables = Vec::from_iter(items(&container["env"]).iter().map(variable));
+        let for_java = variables.iter().filter(|(name, _)| name.contains("JAVA")).map(|(_, value)| value.as_str());
+        let arguments = ["command", "args"].iter().flat_map(|key| items(&container[key])).map(text);
+        let words = Vec::from_iter(for_java.chain(arguments).flat_map(str::split_whitespace));
+        let options = ["-D", "--"].iter().flat_map(|prefix| {
+            let pairs = words.iter().filter_map(move |word| word.strip_prefix(prefix)?.split_once('='));
+            pairs.map(|(key, value)| (key.to_string(), value.replace("$(", "${").replace(')', "}")))
+        });
+        Properties::new(&format!("the environment of `{}`", self.name), variables.iter().cloned().chain(options))
     }
 }
 
 pub fn apply(workloads: &[Workload], importer: &Importer, draft: &mut Draft) {
-    let mut free = Vec::from_iter(draft.names("consumer").map(String::from));
+    let names = Vec::from_iter(draft.names("consumer").map(String::from));
+    let source = |name: &String| draft.table("consumer", name).get("from")?.as_str().map(String::from);
+    let all = Vec::from_iter(names.iter().cloned().zip(names.iter().map(source)));
+    let mut free = all.clone();
     for workload in workloads {
-        let followed = Vec::from_iter(workload.triggers().iter().filter_map(importer.trigger));
-        let is_its = |name: &mut String| {
-            let from = draft.table("consumer", name).get("from").and_then(|from| from.as_str());
+        let followed = Vec::from_iter(workload.triggers().iter().flat_map(importer.trigger));
+        let is_its = |(name, from): &mut (String, Option<String>)| {
+            // Where several groups read one topic, each consumer is named after its group.
+            let is_shared = all.iter().filter(|other| other.1 == *from).count() > 1;
+            let is_of = |group: &String| *name == *group || from.iter().any(|from| *name == format!("{group}-{from}"));
             match &followed[..] {
-                [] => workloads.len() == 1 || *name == workload.name || from == Some(&workload.name),
-                triggers => {
-                    triggers.iter().any(|trigger| trigger.source.is_none() || trigger.source.as_deref() == from)
-                }
+                [] => workloads.len() == 1 || *name == workload.name || from.as_ref() == Some(&workload.name),
+                triggers => triggers.iter().any(|trigger| {
+                    (trigger.source.is_none() || trigger.source == *from)
+                        && (!is_shared || trigger.group.as_ref().is_none_or(is_of))
+                }),
             }
         };
         let consumers = Vec::from_iter(free.extract_if(.., is_its));
@@ -117,7 +139,7 @@ pub fn apply(workloads: &[Workload], importer: &Importer, draft: &mut Draft) {
                 workload.name
             ));
         }
-        for consumer in &consumers {
+        for (consumer, _) in &consumers {
             let each = pods::apply(workload, consumer, draft);
             autoscaler::apply(workload, consumer, each, importer, draft);
         }

@@ -41,7 +41,7 @@ pub fn apply(workload: &Workload, consumer: &str, draft: &mut Draft) -> i64 {
     }
     let (grace, is_unknown) = number_or(&pod["terminationGracePeriodSeconds"], 30.0);
     table.set("grace", seconds(grace)).because("terminationGracePeriodSeconds").placeholder(is_unknown);
-    rolling_update(&workload.pods, consumer, each, draft);
+    rolling_update(&workload.pods, consumer, (pods, each), draft);
     let containers = items(&pod["containers"]);
     let left_out = [
         ("`minReadySeconds`", number(&spec["minReadySeconds"]).is_some_and(|seconds| seconds > 0.0)),
@@ -55,21 +55,29 @@ pub fn apply(workload: &Workload, consumer: &str, draft: &mut Draft) -> i64 {
     each
 }
 
-fn rolling_update(object: &Value, consumer: &str, each: i64, draft: &mut Draft) {
+fn rolling_update(object: &Value, consumer: &str, (pods, each): (i64, i64), draft: &mut Draft) {
     let strategy = &object["spec"]["strategy"];
-    let limit = |key: &str| -> (toml_edit::Value, bool) {
+    // Kubernetes rounds a share to whole pods, and the simulation would round it to instances.
+    let limit = |key: &str, round: fn(f64) -> f64| -> (toml_edit::Value, bool) {
         let value = &strategy["rollingUpdate"][key];
-        match (text(value), number(value)) {
-            (share, _) if share.ends_with('%') => (share.into(), false),
-            (_, Some(pods)) => ((pods as i64).saturating_mul(each).into(), false),
-            _ => ("25%".into(), !value.is_null()),
+        let instances = |pods: f64| (pods as i64).saturating_mul(each).into();
+        let share = |percent: f64| {
+            if each == 1 { format!("{percent}%").into() } else { instances(round(percent * pods as f64 / 100.0)) }
+        };
+        match (text(value).strip_suffix('%').and_then(|percent| number(&percent.into())), number(value)) {
+            (Some(percent), _) => (share(percent), false),
+            (_, Some(pods)) => (instances(pods), false),
+            _ => (share(25.0), !value.is_null()),
         }
     };
     let (surge, unavailable, why) = match (text(&object["kind"]), text(&strategy["type"])) {
         ("StatefulSet", _) => ((0.into(), false), (each.into(), false), "a StatefulSet replaces one pod at a time"),
         (_, "Recreate") => ((0.into(), false), ("100%".into(), false), "Recreate stops all pods first"),
-        _ => (limit("maxSurge"), limit("maxUnavailable"), "maxSurge and maxUnavailable"),
+        _ => (limit("maxSurge", f64::ceil), limit("maxUnavailable", f64::floor), "maxSurge and maxUnavailable"),
     };
+    // Kubernetes takes one pod down if both round to 0.
+    let is_stuck = [&surge, &unavailable].iter().all(|limit| limit.0.as_integer() == Some(0));
+    let unavailable = if is_stuck { (each.into(), unavailable.1) } else { unavailable };
     draft.table("variant", "deploy").set("description", "A new version is deployed, by the manifest's strategy");
     let event = draft.event_in("deploy", &format!("deploy-{consumer}"));
     event.set("at", "10s").placeholder(true).set("deploy.consumer", consumer);

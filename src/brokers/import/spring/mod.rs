@@ -23,6 +23,19 @@ pub fn read(
     draft: &mut Draft,
 ) -> Result<Option<Properties>, Problem> {
     let environment = if let [only] = workloads { only.environment() } else { Properties::default() };
+    for workload in workloads {
+        let own = workload.environment();
+        if workloads.len() > 1
+            && (own.under("spring.").next().is_some() || !sources.is_empty() && own.under("").next().is_some())
+        {
+            draft.ignore(format!("the variables and arguments of `{}`: import it alone to apply them", workload.name));
+        } else if own.has("SPRING_APPLICATION_JSON") {
+            draft.ignore(format!(
+                "`SPRING_APPLICATION_JSON` of `{}`, which overrides the application's settings",
+                workload.name
+            ));
+        }
+    }
     if sources.is_empty() && environment.under("spring.").next().is_none() {
         let idle = [("--boot", options.boot.is_some()), ("--profile", !options.profiles.is_empty())];
         return match idle.into_iter().find(|option| option.1) {

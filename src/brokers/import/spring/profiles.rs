@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::types::TEXT;
 use super::{Properties, syntax};
 use crate::base::problem::{Problem, Source};
 use crate::brokers::import::draft::Draft;
@@ -104,6 +105,15 @@ fn active_profiles(common: &Properties, chosen: &[String], files: &[File]) -> Re
             .help("choose with --profile NAME, or --profile default for none of them"));
     }
     named = named.or((of_files.len() == 1).then(|| Vec::from_iter(of_files.clone())));
+    let has_choices = files.iter().flat_map(|file| &file.documents).any(|document| !conditions(document).is_empty());
+    if chosen.is_empty()
+        && has_choices
+        && of_files.len() != 1
+        && common.clone().take("spring.profiles.active", TEXT)?.is_unknown
+    {
+        return Err(Problem::new("the environment chooses the active Spring profile, and the settings depend on it")
+            .help("choose with --profile NAME, or --profile default for none"));
+    }
     let mentions = |name: &&String| {
         let mut documents = files.iter().flat_map(|file| &file.documents);
         *name == "default"

@@ -3,7 +3,7 @@
 mod client;
 mod topics;
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use self::client::Client;
@@ -18,6 +18,13 @@ pub static IMPORTER: Importer = Importer { claim, write, trigger };
 
 /// Enough for a group of some size, where nothing says how many there are.
 const PARTITIONS: i64 = 12;
+
+/// A consumer, with the name of its group if that is known.
+struct Reader {
+    topic: String,
+    group: Option<String>,
+    table: DraftTable,
+}
 
 fn claim(files: &Files) -> Claim {
     match () {
@@ -41,8 +48,7 @@ fn write(files: &mut Files, options: &Options, draft: &mut Draft) -> Result<(), 
     let mut client = Client::new(properties.as_mut(), draft);
     let (group, usual, producer) = (client.group()?, client.consumer()?, client.producer()?);
 
-    // For each topic, the name of its group if that is known, and the settings of its consumer.
-    let mut read: IndexMap<String, (Option<String>, DraftTable)> = IndexMap::new();
+    let mut read = Vec::<Reader>::new();
     let mut sent_to = None;
     if let Some(properties) = &mut properties {
         for binding in stream::inputs(properties)? {
@@ -56,22 +62,28 @@ fn write(files: &mut Files, options: &Options, draft: &mut Draft) -> Result<(), 
                     .because("the binding's own settings for Kafka are not read");
             }
             table.extend(&binding.consumer(properties)?);
-            read.insert(binding.destination, (binding.group, table));
+            // A binding with no group gets one of its own.
+            let is_shared = read.iter().any(|it| it.topic == binding.destination);
+            let group = binding.group.or(is_shared.then_some(binding.name));
+            read.push(Reader { topic: binding.destination, group, table });
         }
         sent_to = properties.take("spring.kafka.template.default-topic", TEXT)?.value;
         client::list_unused(properties, draft);
     }
     for Trigger { source, group, .. } in followed {
-        read.extend(source.filter(|topic| !read.contains_key(topic)).map(|topic| (topic, (group, usual.clone()))));
+        let is_known = |topic: &String| {
+            read.iter().any(|it| it.topic == *topic && (it.group == group || it.group.is_none() || group.is_none()))
+        };
+        read.extend(source.filter(|topic| !is_known(topic)).map(|topic| Reader { topic, group, table: usual.clone() }));
     }
     if read.is_empty() {
         if described.is_empty() && sent_to.is_none() {
             draft.table("producer", "events").remark("The files name no topic, so `events` is invented.");
         }
         let topics = if described.is_empty() { vec![sent_to.unwrap_or("events".into())] } else { described };
-        read.extend(topics.into_iter().map(|topic| (topic, (None, usual.clone()))));
+        read.extend(topics.into_iter().map(|topic| Reader { topic, group: None, table: usual.clone() }));
     }
-    for (topic, (_, table)) in &read {
+    for Reader { topic, table, .. } in &read {
         if !draft.has("topic", topic) {
             let members = table.get("instances").and_then(|count| count.as_integer()).unwrap_or(1);
             draft
@@ -81,7 +93,7 @@ fn write(files: &mut Files, options: &Options, draft: &mut Draft) -> Result<(), 
                 .because("`kafka-topics --describe` shows it");
         }
     }
-    for topic in read.keys() {
+    for topic in IndexSet::<_>::from_iter(read.iter().map(|it| &it.topic)) {
         draft
             .table("producer", topic)
             .set("to", topic)
@@ -91,16 +103,25 @@ fn write(files: &mut Files, options: &Options, draft: &mut Draft) -> Result<(), 
             .placeholder(true)
             .extend(&producer);
     }
-    for (topic, (own_group, table)) in &read {
-        let name = own_group.as_ref().or(group.as_ref()).filter(|_| read.len() == 1).unwrap_or(topic);
-        draft.table("consumer", name).set("from", topic).set("processing", "10ms").placeholder(true).extend(table);
+    for Reader { topic, group: own, table } in &read {
+        let shares_topic = read.iter().filter(|it| it.topic == *topic).count() > 1;
+        let shares_group = read.iter().filter(|it| it.group == *own).count() > 1;
+        let name = match own.as_ref().or(group.as_ref()) {
+            Some(group) if shares_topic && shares_group => format!("{group}-{topic}"),
+            Some(group) if shares_topic || read.len() == 1 => group.clone(),
+            _ => topic.clone(),
+        };
+        draft.table("consumer", &name).set("from", topic).set("processing", "10ms").placeholder(true).extend(table);
     }
     Ok(())
 }
 
-fn trigger(trigger: &Value) -> Option<Trigger> {
-    let metadata =
-        Some(&trigger["metadata"]).filter(|_| trigger["type"] == "kafka" || trigger["type"] == "apache-kafka")?;
+/// One for each topic that it names.
+fn trigger(trigger: &Value) -> Vec<Trigger> {
+    if trigger["type"] != "kafka" && trigger["type"] != "apache-kafka" {
+        return Vec::new();
+    }
+    let metadata = &trigger["metadata"];
     let is_on = |key: &&str| metadata[key] == "true" || metadata[key] == true;
     let mut settings = DraftTable::default();
     if is_on(&"allowIdleConsumers") {
@@ -110,12 +131,13 @@ fn trigger(trigger: &Value) -> Option<Trigger> {
         .into_iter()
         .filter(is_on);
     let left_out = left_out.chain(metadata.get("partitionLimitation").map(|_| "partitionLimitation"));
-    Some(Trigger {
-        source: metadata["topic"].as_str().filter(|topic| !topic.is_empty()).map(String::from),
+    let of_topic = |topic: &str| Trigger {
+        source: Some(topic.trim()).filter(|topic| !topic.is_empty()).map(String::from),
         group: metadata["consumerGroup"].as_str().map(String::from),
         target: number_or(&metadata["lagThreshold"], 10.0),
         activation: number_or(&metadata["activationLagThreshold"], 0.0),
-        settings,
-        ignored: left_out.map(|key| format!("`{key}`")).collect(),
-    })
+        settings: settings.clone(),
+        ignored: left_out.clone().map(|key| format!("`{key}`")).collect(),
+    };
+    metadata["topic"].as_str().unwrap_or_default().split(',').map(of_topic).collect()
 }

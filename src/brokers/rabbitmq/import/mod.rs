@@ -31,7 +31,7 @@ fn write(files: &mut Files, options: &Options, draft: &mut Draft) -> Result<(), 
         [export] => Definitions::read(export, options.vhost.as_deref())?,
         [] if !files.workloads.is_empty() && options.vhost.is_none() => {
             let queues = files.workloads.iter().flat_map(|workload| {
-                let named = Vec::from_iter(workload.triggers().iter().filter_map(trigger).filter_map(|it| it.source));
+                let named = Vec::from_iter(workload.triggers().iter().flat_map(trigger).filter_map(|it| it.source));
                 if named.is_empty() { vec![workload.name.clone()] } else { named }
             });
             if files.followed(&IMPORTER).is_empty() {
@@ -83,8 +83,11 @@ fn unknown_consumer() -> DraftTable {
     table
 }
 
-fn trigger(trigger: &Value) -> Option<Trigger> {
-    let metadata = Some(&trigger["metadata"]).filter(|_| trigger["type"] == "rabbitmq")?;
+fn trigger(trigger: &Value) -> Vec<Trigger> {
+    if trigger["type"] != "rabbitmq" {
+        return Vec::new();
+    }
+    let metadata = &trigger["metadata"];
     let is_on = |key: &str| metadata[key] == "true" || metadata[key] == true;
     let scheme = text(&metadata["host"]).split_once("://").map_or("", |parts| parts.0);
     let protocol = Some(text(&metadata["protocol"])).filter(|it| !matches!(*it, "" | "auto")).unwrap_or(scheme);
@@ -106,5 +109,5 @@ fn trigger(trigger: &Value) -> Option<Trigger> {
         (read.target, read.activation) = ((20.0, true), (0.0, false));
         read.ignored.push(format!("the mode `{}`", text(&metadata["mode"])));
     }
-    Some(read)
+    vec![read]
 }

@@ -92,14 +92,16 @@ fn offers(lab: &mut Lab, answer: &Point, deciding: usize) -> Result<Vec<Offer>, 
         improves || *point == answer
     });
     let place = points.iter().position(|point| *point == answer).expect("the answer stays");
-    let offer = |point: &&Point| Offer {
-        settings: lab.settings(point),
-        price_an_hour: price(point),
-        figure: lab.first_runs[*point].glimpse.figure(deciding),
-        is_answer: *point == answer,
+    let shown = &points[place.saturating_sub(OFFERS_BESIDE)..points.len().min(place + OFFERS_BESIDE + 1)];
+    let shown = Vec::from_iter(shown.iter().map(|&point| (point.clone(), price(point))));
+    let offer = |(point, price_an_hour): (Point, f64)| {
+        Ok(Offer {
+            settings: lab.settings(&point),
+            price_an_hour,
+            figure: lab.first_runs[&point].glimpse.figure(deciding),
+            is_answer: point == *answer,
+            falls_short: price_an_hour < own && !lab.passes(&point, None)?,
+        })
     };
-    Ok(points[place.saturating_sub(OFFERS_BESIDE)..points.len().min(place + OFFERS_BESIDE + 1)]
-        .iter()
-        .map(offer)
-        .collect())
+    shown.into_iter().map(offer).collect()
 }

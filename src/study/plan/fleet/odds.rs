@@ -107,13 +107,13 @@ impl Lab<'_> {
         while let Some(odds) = &self.odds {
             let failing = odds.failing(point);
             if failing.len() > odds.allowed {
-                let glimpses = failing.iter().filter_map(|&index| odds.known(index, point));
-                let nearest = glimpses.min_by(|a, b| a.strain().total_cmp(&b.strain())).expect("one fails");
-                let (wanted, size) = (Unit::Share.show(odds.confidence), odds.sample.size());
+                // A failure that is inferred from a safer point has that point's figures, so it is not quoted.
+                let glimpses = failing.iter().filter_map(|&index| odds.seen[index].get(point));
+                let example = glimpses.max_by(|a, b| a.strain().total_cmp(&b.strain()));
+                let example = example.map(|it| format!(" (in one, {})", it.failures[0])).unwrap_or_default();
+                let (wanted, size, count) = (Unit::Share.show(odds.confidence), odds.sample.size(), failing.len());
                 return Ok(vec![format!(
-                    "the chance is below {wanted}: {} or more of {size} combinations fail, the nearest with: {}",
-                    failing.len(),
-                    nearest.failures[0]
+                    "the chance is below {wanted}, as at least {count} of {size} combinations fail{example}"
                 )]);
             }
             let mut unknown = odds.hardest[lowered.unwrap_or(0)].clone();
