@@ -14,7 +14,10 @@ const COUNT_MAX: u64 = 100_000;
 pub fn remedies(case: &Case) -> Vec<Remedy> {
     use Cause::*;
     let own = |cause| (brokers::of(case.scenario).remedies)(&Case { cause, ..*case });
-    let scale = || [own(TooFewThreads), vec![case.higher_floor()]].concat();
+    let scale = || match case.scales_late {
+        true => [vec![case.higher_floor()], own(TooFewThreads)].concat(),
+        false => [own(TooFewThreads), vec![case.higher_floor()]].concat(),
+    };
     let is_throttled = case.service.is_some_and(|service| case.scenario.services[service].max_waiting != UNLIMITED);
     let index = case.scenario.consumers.iter().position(|consumer| consumer.name == case.consumer.name);
     let only_poison_fails =

@@ -27,6 +27,8 @@ pub struct Case<'a> {
     pub shortfall: f64,
     /// How long it went on.
     pub seconds: f64,
+    /// Whether its autoscaler was still below `max` halfway through, so that a higher `max` would not have helped.
+    pub scales_late: bool,
 }
 
 pub fn set(owner: &[&str], key: &str, value: impl ToString) -> Assignment {

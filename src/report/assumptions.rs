@@ -55,12 +55,15 @@ pub fn section(study: &Study) -> Section {
     Section { title: "What this rests on".into(), facts, ..Section::default() }
 }
 
-pub fn luck(study: &Study) -> String {
+fn luck(study: &Study) -> String {
     match has_several_runs(study) {
         true => format!(
             "Latencies cover all {}, and other figures are means. Each band and ± is a 95% interval. It covers luck only, and not errors in the inputs.",
             runs(study)
         ),
+        false if matches!(&study.inquiry, Inquiry::Fix(fix) if fix.answer.is_some()) => {
+            "The figures are from one run. The remedy was also tried on fresh seeds.".into()
+        }
         false => "It ran once, so a small difference may be chance. `--runs 10` shows how much.".into(),
     }
 }

@@ -23,13 +23,30 @@ const CALIBRATE: &str =
 
 pub fn cautions(study: &Study) -> Vec<String> {
     let on_data = indexmap::IndexSet::<_>::from_iter(study.variants.iter().flat_map(on_data));
-    let on_the_run = [interrupted(study), too_short(study), broker_load(study).or_else(|| broker_latency(study))];
+    let on_the_run = [
+        interrupted(study),
+        too_short(study),
+        unmodelled_service(study),
+        broker_load(study).or_else(|| broker_latency(study)),
+    ];
     on_the_run.into_iter().flatten().chain(on_data.into_iter().map(|note| clip(note, 400))).collect()
 }
 
 /// How its data files were read.
 pub fn on_data(variant: &Outcome) -> impl Iterator<Item = &String> {
     variant.scenario.notes.iter().chain(variant.overlays.iter().flat_map(|overlay| &overlay.notes))
+}
+
+fn unmodelled_service(study: &Study) -> Option<String> {
+    let is_simulated = !matches!(&study.inquiry, Inquiry::Live(live) if live.agreements.is_empty());
+    let mut consumers = study.variants.iter().flat_map(|variant| &variant.scenario.consumers);
+    let blank = consumers.find(|it| {
+        is_simulated && it.external.is_some() && it.processing.mean_seconds() == 0.0 && it.calls.is_empty()
+    })?;
+    Some(format!(
+        "`{}` has no `processing`, so in the simulation it takes no time. `live --max` writes a model of it to `fitted.toml`.",
+        clip(&blank.name, 40)
+    ))
 }
 
 fn interrupted(study: &Study) -> Option<String> {

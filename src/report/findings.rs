@@ -86,6 +86,9 @@ pub fn notices(study: &Study) -> Vec<Notice> {
 }
 
 fn name(finding: &Finding) -> String {
+    if finding.cause == format!("{:?}", crate::brokers::Cause::LostInstances) {
+        return "Lost instances".into();
+    }
     capitalised(
         &finding.kind.replace('-', " ").replace("dead lettered", "messages dead-lettered").replace("ttl", "TTL"),
     )

@@ -138,7 +138,7 @@ pub fn changes(fix: &Fix, tryout: &Tryout) -> String {
     let told = changed
         .map(|(((_, name, unit), old), new)| format!("{name} from {} to {}", figure(old, *unit), figure(new, *unit)));
     match Vec::from_iter(told) {
-        told if told.is_empty() => "Latency, backlog and losses hardly change.".into(),
+        told if told.is_empty() => "The p99, the backlog and the losses hardly change.".into(),
         told => format!("It takes {}.", listed(&told)),
     }
 }

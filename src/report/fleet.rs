@@ -30,6 +30,11 @@ pub fn price_an_hour(variant: &Outcome) -> f64 {
     variant.measured.results.value("total.price") * 3600.0 / seconds(variant.scenario.duration)
 }
 
+/// The same, if the scenario gives any consumer a price.
+pub fn stated_price(variant: &Outcome) -> Option<f64> {
+    variant.scenario.consumers.iter().any(|consumer| consumer.price != 1.0).then(|| price_an_hour(variant))
+}
+
 /// As a clause.
 pub fn answer(variant: &Outcome, plan: &FleetPlan) -> String {
     let confidence =

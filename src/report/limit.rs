@@ -64,7 +64,7 @@ pub fn sections(limit: &LoadLimit) -> Vec<Section> {
         sections.push(Section {
             title: "The fitted model".into(),
             facts: limit.model.iter().map(|setting| ("set".into(), printable(setting))).collect(),
-            tables: vec![table(errors.collect())],
+            tables: vec![Table { title: "The model, and its error at each load".into(), ..table(errors.collect()) }],
             note:
                 "What the model gives at each step, and how far that is from the measurement. Near the limit, a small \
                    error in capacity makes a large one in latency."

@@ -102,7 +102,7 @@ pub fn sections(study: &Study) -> Vec<Section> {
 }
 
 pub fn margins(margins: &Margins) -> (String, String) {
-    ("Margin".into(), format!("{} Each step had one run.", margin_in_words(margins)))
+    ("Margin".into(), margin_in_words(margins))
 }
 
 pub fn margin_in_words(margins: &Margins) -> String {

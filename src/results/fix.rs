@@ -5,9 +5,10 @@ use crate::base::path::Path;
 use crate::base::units::Unit;
 
 /// The results that are kept of every change that was tried, with what a sentence calls them.
-pub const KEY_FIGURES: [(&str, &str, Unit); 7] = [
+pub const KEY_FIGURES: [(&str, &str, Unit); 8] = [
     ("total.latency.p99", "p99 latency", Unit::Seconds),
     ("total.backlog_max", "max backlog", Unit::Count),
+    ("total.recovery_time", "the recovery time", Unit::Seconds),
     ("total.goodput", "goodput", Unit::PerSecond),
     ("total.healthy.lost", "healthy messages lost", Unit::Count),
     ("total.healthy.parked", "healthy messages parked", Unit::Count),

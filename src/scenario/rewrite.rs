@@ -80,6 +80,10 @@ impl ScenarioFile {
             *slot = value.parse::<Value>().ok().filter(|_| value != UNSET).map_or(Item::None, Item::Value);
             slot.as_value_mut().zip(decor).into_iter().for_each(|(new, decor)| *new.decor_mut() = decor);
         }
+        // Reports would otherwise take their title from the new file's name.
+        if scenario.name.is_empty() && !self.stem.is_empty() {
+            *self.child(document.as_item_mut(), "name") = toml_edit::value(&self.stem);
+        }
         relocate(&mut document, &self.data, folder)?;
         Ok(document.to_string())
     }

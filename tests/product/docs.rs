@@ -36,7 +36,7 @@ fn every_command_in_the_docs_works() {
         }
     }
     // A command that the lines above fail to see would otherwise drop out of this test unnoticed.
-    assert_eq!((commands, live), (61, 6));
+    assert_eq!((commands, live), (62, 6));
 }
 
 fn run_pipeline(desk: &Desk, line: &str) -> Ran {

@@ -108,3 +108,12 @@ fn bad_questions_are_refused() {
     refused("", &["--confidence", "100%"], "from 50% to 99%");
     refused("uncertain.'consumer.a.instances' = '1..3'", &[], "cannot also be uncertain");
 }
+
+#[test]
+fn the_greatest_load_has_no_margin_for_more_load() {
+    // At 102/s a short run stays under the limit, but the backlog grows for ever.
+    let scenario = "duration = '20s'\nexpect = ['total.latency.p99 < 1s']\nbroker.rtt = 0\nqueue.q = {}
+producer.p = { to = 'q', rate = 30 }\nconsumer.c = { from = 'q', prefetch = 2, processing = '10ms' }";
+    let json = on_text("plan", scenario, &["--max", "producer.p.rate=30/s..300/s"]).json();
+    assert_eq!(json["variants"][0]["margins"]["more_load"]["passes_at"], 1.0);
+}

@@ -101,3 +101,14 @@ fn curing_a_described_incident_is_no_missed_target() {
     assert!(text.lines().nth(1).unwrap().starts_with("The system keeps up"), "{text}");
     assert!(on_one_line(&text).contains("describes another incident"), "{text}");
 }
+
+#[test]
+fn an_autoscaler_that_is_late_needs_a_higher_floor_and_one_that_is_full_a_higher_ceiling() {
+    let scenario = "duration = '3m'\nqueue.q = {}\nproducer.p = { to = 'q', rate = 20 }
+consumer.c = { from = 'q', prefetch = 1, processing = '30ms', autoscale = { max = 30, target = 20, startup = '40s' } }
+event.surge = { at = '30s', set.producer.p.rate = 100 }";
+    let (late, _) = run("run -", scenario);
+    assert!(late.contains("Keep more instances running"), "{late}");
+    let (full, _) = run("run - --set consumer.c.autoscale.max=2 --set consumer.c.autoscale.startup=1s", scenario);
+    assert!(full.contains("Let the autoscaler add more instances"), "{full}");
+}

@@ -23,7 +23,7 @@ impl Fate {
         match self {
             Self::Lost => ("lost", "lost"),
             Self::Parked => ("parked", "parked"),
-            Self::Stuck => ("left stuck", "unfinished"),
+            Self::Stuck => ("stuck in a backlog", "unfinished"),
         }
     }
 }
@@ -69,9 +69,9 @@ pub fn objection(gate: &Expectation, all: &[Expectation], outcome: &Outcome) -> 
     };
     let share = count as f64 / (sample.latencies.count() + sample.lost + sample.parked) as f64;
     let (number, (word, result)) = (Unit::Count.show((count as f64 / runs).ceil()), fate.words());
-    let messages = if number == "1" { "message was" } else { "messages were" };
+    let messages = if number == "1" { "message that was" } else { "messages that were" };
     let part = if share >= 0.001 { format!(" ({})", rough_share(share)) } else { String::new() };
-    let text = format!("but only because {number} healthy {messages} {word}{part}");
+    let text = format!("but that leaves out {number} healthy {messages} {word}{part}");
     (!holds).then_some(Objection { text, allowed_by: format!("total.{result}"), share })
 }
 

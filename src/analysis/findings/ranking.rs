@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::incident::Incident;
 use super::run::Run;
 use crate::analysis::remedies::{remedies, usual_remedies};
+use crate::base::time::seconds;
 use crate::brokers::Cause;
 use crate::brokers::remedy::Case;
 use crate::results::{Citation, Finding, Remedy};
@@ -105,6 +106,9 @@ fn cures(run: &Run, group: &[Incident], propose: fn(&Case) -> Vec<Remedy>) -> Ve
     let at = |incident: &Incident| {
         let Some((consumer, queue)) = incident.consumer.zip(incident.queue) else { return Vec::new() };
         let (scenario, &Incident { cause, service, shortfall, since, until, .. }) = (run.scenario, incident);
+        let instances = run.consumer(consumer).column("instances");
+        let halfway = (0..instances.len()).find(|&row| seconds(run.start_of(row)) >= (since + until) / 2.0);
+        let limits = scenario.consumers[consumer].autoscale;
         propose(&Case {
             scenario,
             cause,
@@ -113,6 +117,7 @@ fn cures(run: &Run, group: &[Incident], propose: fn(&Case) -> Vec<Remedy>) -> Ve
             service,
             shortfall,
             seconds: until - since,
+            scales_late: limits.zip(halfway).is_some_and(|(limits, row)| instances[row] < limits.max as f64),
         })
     };
     let mut remedies = at(&group[0]);

@@ -6,10 +6,11 @@ use super::{KeyFigure, Standing, Verdict, joined, quoted};
 use crate::base::path::Path;
 use crate::base::units::{Unit, whole};
 use crate::report::findings::{options, set_options};
+use crate::report::fleet::stated_price;
 use crate::report::text::{clip, counted, first_few, printable, prose, sentence};
 use crate::report::totals::{overall, unfinished_share};
 use crate::report::{uncertainty, words};
-use crate::results::{Assignment, Check, Finding, Outcome, Performance, Study};
+use crate::results::{Assignment, Check, Finding, Inquiry, Outcome, Performance, Study};
 use crate::scenario::variable::Owner;
 use crate::scenario::{BASE, UNSET};
 
@@ -39,7 +40,7 @@ pub fn verdict(study: &Study, among: &[usize]) -> Verdict {
         [] if doubt(variant).is_some() => {
             ("`queuelab plan --confidence 90%` sizes the system for these inputs.".into(), None)
         }
-        [] => remedy(variant, is_troubled, rivals.len() > 1),
+        [] => remedy(study, variant, is_troubled, rivals.len() > 1),
         best => (recommendation(study, best), changes(variant, &study.variants[best[0]])),
     };
     let headline = doubt(variant).map_or_else(
@@ -206,7 +207,7 @@ fn changes(from: &Outcome, to: &Outcome) -> Option<String> {
 }
 
 /// What to do if no variant is better, with its options.
-fn remedy(variant: &Outcome, is_troubled: bool, has_rivals: bool) -> (String, Option<String>) {
+fn remedy(study: &Study, variant: &Outcome, is_troubled: bool, has_rivals: bool) -> (String, Option<String>) {
     let lead = if has_rivals { "No other variant does clearly better. " } else { "" };
     let mut findings = main_finding(variant).into_iter().chain(&variant.measured.findings);
     let advice = match findings.find_map(|finding| finding.advised().first()) {
@@ -217,7 +218,7 @@ fn remedy(variant: &Outcome, is_troubled: bool, has_rivals: bool) -> (String, Op
             );
             return (text, Some(options(remedy)));
         }
-        None if variant.scenario.is_external() => {
+        None if variant.scenario.is_external() && matches!(study.inquiry, Inquiry::Live(_)) => {
             "`queuelab live --max` finds the greatest load that your service takes."
         }
         None if is_troubled || missed(variant).is_some() => "`queuelab fix` tries remedies, and shows which one works.",
@@ -261,6 +262,7 @@ pub fn figures(study: &Study, variants: &[usize]) -> Vec<KeyFigure> {
     add("dead-lettered", Unit::Count, &of("parked"), is_some);
     add("stale keys", Unit::Count, &|it| it.measured.results.sum_over("consumer", "stale_keys"), is_some);
     add("unfinished", Unit::Count, &of("unfinished"), if is_stuck { is_some } else { |_| false });
+    add("price an hour", Unit::Factor, &|it| stated_price(it).unwrap_or(f64::NAN), is_known);
     add("p99 latency", Unit::Seconds, &of("latency.p99"), is_known);
     add("max backlog", Unit::Count, &of("backlog_max"), is_known);
     add("throughput", Unit::PerSecond, &|it| Performance::of(&it.measured.results).throughput, is_known);

@@ -122,6 +122,8 @@ pub fn plan(study: &Study, plan: &Plan) -> Verdict {
     verdict.figures.truncate(5);
     let edge = bolder
         .map_or("This is the end of the range that was searched, so a value beyond it may pass too.".into(), shortfall);
+    let price =
+        fleet::stated_price(&study.variants[0]).map(|price| format!("It costs {} an hour.", Unit::Factor.show(price)));
     let margin = search.margins.as_ref().map(|it| {
         format!(
             "Take {}, or {} for a safety margin. {}",
@@ -136,7 +138,7 @@ pub fn plan(study: &Study, plan: &Plan) -> Verdict {
             None => format!("{owner}the target is met even when {setting} is {}", value(answer)),
         }),
         why: joined([Some(edge), bottleneck]),
-        advice: joined([margin, plan::others(study, plan)]),
+        advice: joined([margin, price, plan::others(study, plan)]),
         options: Some(set_options(&[assignment(&plan.path, &search.tried[answer].setting)])),
         ..verdict
     }
@@ -154,6 +156,7 @@ pub fn fleet(study: &Study, plans: &[FleetPlan]) -> Verdict {
         .map(|(path, (setting, reason))| format!("With {}, {}.", fleet::chosen(path, setting), clip(reason, 200)));
     let bottleneck = plan.bottleneck.as_ref().map(|it| format!("The bottleneck: {}", plan::bottleneck(it).1));
     let mut figures = figures(study, &[0]);
+    figures.retain(|figure| figure.label != "price an hour");
     figures.insert(0, KeyFigure::new("price an hour", Unit::Factor.show(fleet::price_an_hour(variant))));
     figures.truncate(5);
     let advice = match passed {

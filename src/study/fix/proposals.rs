@@ -42,6 +42,7 @@ fn more_capacity(outcome: &Outcome) -> Vec<Remedy> {
     consumers.sort_by(|a, b| load("consumer", &b.name).max(0.0).total_cmp(&load("consumer", &a.name).max(0.0)));
     let propose = |consumer: &Consumer| {
         let case = Case {
+            scales_late: false,
             scenario,
             cause: Cause::TooFewThreads,
             consumer,

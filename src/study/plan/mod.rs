@@ -135,7 +135,8 @@ impl Question<'_> {
             formulas: formulas::formulas(&outcome),
             steadiness,
             fleets: fleets(&outcome),
-            margins: steadiness.map(|_| margins::margins(&trial)),
+            // A lucky run must not claim room beyond the greatest value that was found to pass.
+            margins: steadiness.map(|_| margins::margins(&trial, if self.least { 1 } else { trial.scenario.runs })),
         };
         Ok((search, outcome))
     }

@@ -183,7 +183,7 @@ crate::keys! {
     }
 
     mod consumer "consumer" {
-        /// How many unacked messages the broker gives one instance at a time. 0 is unlimited
+        /// How many unacked messages the broker gives one instance at a time. 0 is unlimited. An `external` consumer needs none, and is then simulated with twice its `threads`
         PREFETCH "prefetch": u64 = WholeOrUnlimited(0, PREFETCH_MAX), required(), aliases(&["prefetch_count", "qos"]),
             event(|s, i| field(&mut s.consumers[i].prefetch)), unless(prefetch_is_fixed);
         /// The exchange to which each success sends the message on, in place of `to`

@@ -62,7 +62,11 @@ impl Question<'_> {
             deciding: outcome.checks[deciding].clone(),
             bottleneck: bottleneck::bottleneck(&outcome),
             steadiness: steadiness.filter(|_| has_answer),
-            margins: has_answer.then(|| lab.trial(&point, &[])).transpose()?.as_ref().map(margins::margins),
+            margins: has_answer
+                .then(|| lab.trial(&point, &[]))
+                .transpose()?
+                .as_ref()
+                .map(|trial| margins::margins(trial, 1)),
             tried: std::collections::BTreeSet::from_iter(lab.first_runs.keys().chain(sampled)).len(),
             combinations: lab.values.iter().map(|values| values.len() as f64).product(),
             runs: lab.runs,
