@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::section::Section;
 use super::sweep::label;
 use super::table::{Cell, Column, Row, Table, Tone};
-use super::text::{clip, counted};
+use super::text::{clip, counted, first_few};
 use crate::base::units::Unit;
 use crate::results::{Driver, DriverEnd, Margin, Margins, Outcome, Study, Uncertainty};
 
@@ -36,6 +36,19 @@ fn flip(driver: &Driver) -> String {
         (Some(value), false) => format!("from {} down", label(value)),
         (None, true) => "at neither end".into(),
         (None, false) => "at both ends".into(),
+    }
+}
+
+/// Why the chance is not higher.
+pub fn reason(uncertainty: &Uncertainty) -> String {
+    let flipping = uncertainty.drivers.iter().filter(|driver| driver.flips_at.is_some());
+    match Vec::from_iter(
+        flipping.map(|driver| format!("with {} {}", super::words::setting(&driver.path), flip(driver))),
+    ) {
+        inputs if inputs.is_empty() => {
+            "It fails when several inputs are at the bad end of their ranges together.".into()
+        }
+        inputs => format!("It fails {}.", first_few(inputs)),
     }
 }
 
@@ -110,9 +123,9 @@ pub fn margin_in_words(margins: &Margins) -> String {
         percent(passes_at - 1.0),
         fails_at.map(|factor| percent(factor - 1.0)),
     ) {
-        (_, Some(fails)) if passes_at == 1.0 => format!("It fails with {fails} {what}."),
-        (passes, Some(fails)) => format!("It passes with {passes} {what}, and fails with {fails}."),
-        (passes, None) => format!("It passes even with {passes} {what}."),
+        (_, Some(fails)) if passes_at == 1.0 => format!("With {fails} {what}, it misses the target."),
+        (passes, Some(fails)) => format!("It has room for {passes} {what}, but not for {fails} more."),
+        (passes, None) => format!("It has room for at least {passes} {what}."),
     };
     let (slower, more) =
         (told(margins.slower_handlers, "more time in handlers and services"), told(margins.more_load, "more load"));

@@ -37,7 +37,7 @@ pub fn view(study: &Study, baseline: Option<&Outcome>, zoom: Option<(f64, f64)>)
     };
     let verdict = Verdict::of_first(&both, &Vec::from_iter(0..both.variants.len()));
     let end = both.variants.iter().map(|it| seconds(it.scenario.duration)).fold(0.0, f64::max);
-    let zoom = zoom.map(|(from, to)| (from.max(0.0), to.min(end))).filter(|(from, to)| to - from >= end / 1e4);
+    let zoom = zoom.map(|(from, to)| (from.max(0.0), to.max(from + end / 1e4).min(end))).filter(|(from, to)| from < to);
     let notes = assumptions::warnings(study).into_iter().map(|warning| warning.1);
     let findings = notices(study);
     json!({

@@ -132,7 +132,7 @@ impl ScenarioFile {
         &self.root.origin.source.text
     }
 
-    pub(super) fn directory(&self) -> &std::path::Path {
+    pub fn directory(&self) -> &std::path::Path {
         &self.data.directory
     }
 

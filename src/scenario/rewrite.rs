@@ -5,7 +5,7 @@ use std::path::Path as FilePath;
 
 use toml_edit::{DocumentMut, Item, Table, Value};
 
-use super::file::UNSET;
+use super::file::{Override, UNSET};
 use super::relocate::relocate;
 use super::tree::{self, NAMED_SECTIONS, Node, Position};
 use super::{BASE, Scenario, ScenarioFile};
@@ -33,8 +33,9 @@ impl ScenarioFile {
         self.changed(document, scenario, folder)
     }
 
-    /// A table to add at the end of the file: the variant `name`, which is `scenario`, which was made from `variant`.
-    pub fn as_variant(&self, name: &str, variant: &str, scenario: &Scenario) -> Result<String, Problem> {
+    /// A table to add at the end of the file: the variant `name`, which is `variant` with `overrides`.
+    pub fn as_variant(&self, name: &str, variant: &str, overrides: &[Override]) -> Result<String, Problem> {
+        let (scenario, edited) = (self.scenario(variant, overrides)?, self.edited(variant, overrides)?);
         let (origin, mut lines) = (&self.root.origin, vec![format!("[{}]", Path::new(&["variant", name]))]);
         let (unset, set): (Vec<_>, Vec<_>) = scenario.overrides.iter().partition(|change| change.1 == UNSET);
         if !unset.is_empty() {
@@ -49,7 +50,8 @@ impl ScenarioFile {
             merged.set(&path.0, Node::parse_value(value, Position::Verbatim, origin)?);
         }
         let settings = merged.settings(&Path::default()).into_iter().filter(|(path, _)| !path.0.is_empty());
-        lines.extend(settings.map(|(path, value)| format!("set.{path} = {value}")));
+        // A distribution replaces the whole old one, so it needs its unchanged parts too.
+        lines.extend(settings.map(|(path, value)| format!("set.{path} = {}", edited.at(&path.0).unwrap_or(value))));
         let own =
             self.root.at(&["variant", variant, "expect"].map(String::from)).filter(|_| merged.get("expect").is_none());
         lines.extend(own.map(|expect| format!("expect = {expect}")));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::problem::{Problem, Source};
-use crate::base::random::Draw;
+
 use crate::brokers;
 use crate::scenario::{ScenarioFile, examples};
 
@@ -22,11 +22,6 @@ impl Document {
             None => examples::find(example).map(|example| Source::new(example.name, example.text))?,
         };
         Ok(Self { source, path: file.map(PathBuf::from) })
-    }
-
-    /// It changes when the text does.
-    pub fn version(&self) -> String {
-        format!("{:016x}", Draw::named(0, &[&self.source.text]).0)
     }
 
     pub fn parse(&self) -> Result<ScenarioFile, Problem> {
@@ -51,7 +46,12 @@ impl Document {
         let addition = format!("{}\n{table}", if text.ends_with('\n') { "" } else { "\n" });
         let addition = if text.contains("\r\n") { addition.replace('\n', "\r\n") } else { addition };
         let whole = Source::new(&self.source.name, format!("{text}{addition}"));
-        self.parse_text(&whole).and_then(|file| file.scenario(name, &[])).map_err(|problem| {
+        let file = self.parse_text(&whole).map_err(|_| {
+            Problem::new("nothing was saved, because a table cannot be added to this file's `variant`").help(format!(
+                "write each variant as a [variant.NAME] table, and save again, or add this by hand:\n{table}"
+            ))
+        })?;
+        file.scenario(name, &[]).map_err(|problem| {
             Problem::new(format!("nothing was saved, because the new variant would not work: {}", problem.message))
         })?;
         let Some(path) = &self.path else { return Ok(whole.text.clone()) };

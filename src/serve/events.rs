@@ -38,6 +38,6 @@ pub fn offered(scenario: &Scenario) -> Value {
         (format!("{} goes down", it.name), "outage", format!("{} = \"down\"", set("service", &it.name, "state")))
     });
     let restart = ("The broker restarts".into(), "restart", format!("{lasts}, restart = \"clean\""));
-    let all = surges.chain(consumers).chain(services).chain([restart]);
+    let all = surges.chain(consumers).chain(services).chain((!scenario.fails_nodes()).then_some(restart));
     all.map(|(label, name, keys)| json!({ "label": label, "name": name, "keys": keys })).collect()
 }

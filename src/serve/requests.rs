@@ -1,5 +1,6 @@
 //! What the page can ask for. `web/server.js` has the shapes of the answers.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -11,6 +12,7 @@ use super::document::Document;
 use super::events;
 use super::page::{Page, lock};
 use crate::base::problem::Problem;
+use crate::base::random::Draw;
 use crate::base::time::seconds;
 use crate::report::{self, workbench};
 use crate::results::{Assignment, Inquiry, Outcome, Study};
@@ -44,6 +46,8 @@ pub struct Workbench {
     pages: Mutex<IndexMap<u32, Arc<Mutex<Page>>>>,
     /// Held while saving, so that two pages cannot add the same name.
     saving: Mutex<()>,
+    /// Those that the scenario has named so far.
+    data_files: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Request {
@@ -73,7 +77,7 @@ impl Request {
 
 impl Workbench {
     pub fn new(file: Option<PathBuf>) -> Self {
-        Self { file, pages: Mutex::default(), saving: Mutex::default() }
+        Self { file, pages: Mutex::default(), saving: Mutex::default(), data_files: Mutex::default() }
     }
 
     pub fn answer(&self, action: &str, request: &Request) -> Value {
@@ -83,7 +87,7 @@ impl Workbench {
             "status" => {
                 let progress = lock(page).job.progress();
                 Ok(
-                    json!({ "version": self.document(request).map(|it| it.version()).unwrap_or_default(), "progress": progress }),
+                    json!({ "version": self.document(request).map(|it| self.version(&it)).unwrap_or_default(), "progress": progress }),
                 )
             }
             "open" => self.open(request),
@@ -121,6 +125,13 @@ impl Workbench {
         Document::read(self.file.as_deref(), &request.example)
     }
 
+    /// It changes when the text does, or a data file that a page has read.
+    fn version(&self, document: &Document) -> String {
+        let stamp = |path: &PathBuf| path.metadata().ok().map(|it| (it.len(), it.modified().ok()));
+        let stamps = format!("{:?}", Vec::from_iter(lock(&self.data_files).iter().map(stamp)));
+        format!("{:016x}", Draw::named(0, &[&document.source.text, &stamps]).0)
+    }
+
     /// With its line, if that is in the scenario's file.
     fn describe(&self, problem: &Problem) -> Value {
         let is_in_file = |name: &str| {
@@ -139,14 +150,16 @@ impl Workbench {
     fn open(&self, request: &Request) -> Result<Value, Problem> {
         let document = self.document(request)?;
         let mut answer = json!({
-            "title": document.source.name, "text": document.source.text, "version": document.version(), "command": request.command(&document),
+            "title": document.source.name, "text": document.source.text, "command": request.command(&document),
         });
         let mut read = || {
             let (file, overrides) = (document.parse()?, request.overrides()?);
             answer["variants"] = json!(file.variants());
             let (parts, controls) = file.controls(request.variant(), &overrides, &request.part)?;
             (answer["parts"], answer["controls"]) = (json!(parts), json!(controls));
-            let scenario = Trial::new(BASE, file.scenario(request.variant(), &overrides)?)?.scenario;
+            let scenario = file.scenario(request.variant(), &overrides);
+            lock(&self.data_files).extend(file.data_digests().keys().map(|name| file.directory().join(name)));
+            let scenario = Trial::new(BASE, scenario?)?.scenario;
             answer["title"] = json!(title(&file, &scenario.name));
             answer["timeline"] = json!({ "duration": seconds(scenario.duration), "events": events::existing(&scenario), "offered": events::offered(&scenario) });
             Ok(())
@@ -154,6 +167,7 @@ impl Workbench {
         if let Err(problem) = read() {
             answer["problem"] = self.describe(&problem);
         }
+        answer["version"] = json!(self.version(&document));
         Ok(answer)
     }
 
@@ -189,7 +203,7 @@ impl Workbench {
 
     fn save(&self, request: &Request) -> Result<Value, Problem> {
         let (_turn, document, name) = (lock(&self.saving), self.document(request)?, request.name.trim());
-        if document.version() != request.version {
+        if self.version(&document) != request.version {
             let problem = Problem::new("nothing was saved, because the file has changed on disk");
             return Err(problem.help("the page now shows the new file with your changes; check it, and save again"));
         }
@@ -197,8 +211,8 @@ impl Workbench {
         if name.is_empty() || file.variants().iter().any(|taken| taken == name) {
             return Err(Problem::new("the variant needs a name that the file does not have yet"));
         }
-        let scenario = file.scenario(request.variant(), &request.overrides()?)?;
-        Ok(json!({ "text": document.add_variant(name, &file.as_variant(name, request.variant(), &scenario)?)? }))
+        let table = file.as_variant(name, request.variant(), &request.overrides()?)?;
+        Ok(json!({ "text": document.add_variant(name, &table)? }))
     }
 }
 

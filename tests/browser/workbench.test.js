@@ -132,6 +132,23 @@ test("a long run shows progress, and the next change cancels it", async context 
   assert.equal(await page.locator("#cursor").getAttribute("max"), "90");
 });
 
+test("a refused run stays marked, and typing survives a rerun", async context => {
+  const { page, settled, set, says } = await open(context);
+  await page.getByLabel("instances", { exact: true }).fill("3");
+  await page.getByLabel("prefetch", { exact: true }).selectText();
+  await says("command", "instances=3");
+  await settled();
+  await page.keyboard.type("20");
+  await page.keyboard.press("Enter");
+  await says("changes", "prefetch = 20Undo");
+  await page.locator("#part").selectOption("run");
+  await set("duration", "5000h");
+  await says("problem", "5 minutes");
+  await page.locator("#part").selectOption("consumer.workers");
+  await page.getByLabel("instances", { exact: true }).waitFor();
+  assert.ok(await page.locator("#problem").isVisible());
+});
+
 test("with no file it offers symptoms, and it fits a narrow window", async context => {
   const { page, settled, says } = await open(context, { text: "", width: 390 });
   await page.getByRole("link", { name: "Deliveries soar" }).click();

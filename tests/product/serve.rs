@@ -130,3 +130,25 @@ fn controls_come_from_the_keys_of_the_scenarios_broker() {
         (&json!("10ms"), &json!("1"))
     );
 }
+
+#[test]
+fn a_saved_distribution_keeps_the_parts_that_did_not_change() {
+    let workbench = Workbench::start(&SMALL.replace("\"10ms\"", "{ p50 = '5ms', p90 = '90ms', p99 = '100ms' }"));
+    let version = workbench.ask("status", json!({}))["version"].take();
+    let changes = json!([["consumer.worker.processing.p50", "6ms"]]);
+    assert!(workbench.ask("save", json!({ "name": "v", "changes": changes, "version": version }))["problem"].is_null());
+    let run = |options: [&str; 2]| {
+        workbench.desk.run(&[&["run", "in/s.toml", "--json", "--variant"][..], &options].concat()).results()
+    };
+    assert_eq!(run(["v", "--seed=1"]), run(["base", "--set=consumer.worker.processing.p50=6ms"]));
+}
+
+#[test]
+fn an_edited_data_file_is_a_new_version() {
+    let workbench = Workbench::start(&SMALL.replace("\"10/s\"", "{ trace = 'r.csv' }"));
+    workbench.desk.write("in/r.csv", "0,1\n5,2\n");
+    let opened = workbench.ask("open", json!({}))["version"].take();
+    assert_eq!(workbench.ask("status", json!({}))["version"], opened);
+    workbench.desk.write("in/r.csv", "0,10\n5,20\n");
+    assert_ne!(workbench.ask("status", json!({}))["version"], opened);
+}

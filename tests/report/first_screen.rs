@@ -24,10 +24,7 @@ fn five_variants_fit_one_screen_that_leads_with_the_damage() {
     let said = on_one_line(&text);
     assert!(said.contains("88.3% of the messages are dead-lettered, because the retries of `workers`"), "{text}");
     // The budget is fastest, but only because it parks messages.
-    assert!(
-        said.contains("Use the variant `full_jitter`") && said.contains("cannot tell it from `jitter_30`"),
-        "{text}"
-    );
+    assert!(said.contains("Use the variant `full_jitter`") && said.contains("in this one run: `jitter_30`"), "{text}");
     let markdown = &files["report.md"];
     assert_eq!(markdown.matches("answered no call. In the whole run").count(), 1);
     assert!(markdown.contains("8.64%") && !markdown.contains("8.35%"));

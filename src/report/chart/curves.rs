@@ -121,7 +121,10 @@ pub fn offers(study: &Study, plans: &[FleetPlan]) -> Vec<Chart> {
             } else {
                 "What the money buys".into()
             },
-            note: "Each dot is one run of a fleet at the stated values.".into(),
+            note: match plan.confidence {
+                Some(_) => "Each dot is one run at the stated values. A cheaper fleet may pass there, but not often enough with the uncertain inputs.",
+                None => "Each dot is one run of a fleet at the stated values.",
+            }.into(),
             panels: vec![against_setting(
                 clip(&plan.deciding.condition, 70),
                 plan.deciding.actual.unit,

@@ -1,6 +1,8 @@
 //! The first screen of every report: the answer, the reason, what to do, and the few figures that matter.
 
+mod advice;
 mod fairness;
+mod figures;
 mod harm;
 mod run;
 mod search;
@@ -67,7 +69,7 @@ impl Verdict {
     /// About the first of these variants. The second, if there is one, is shown beside it.
     pub fn of_first(study: &Study, variants: &[usize]) -> Self {
         Self {
-            figures: run::figures(study, variants),
+            figures: figures::figures(study, variants),
             variants: variants.into(),
             ..run::verdict(study, &variants[..1])
         }

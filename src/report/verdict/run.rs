@@ -1,26 +1,22 @@
-//! The verdict on a run: what happens, why, and which variant or remedy to take.
+//! The verdict on a run: what happens, and why.
 
+use super::advice::{best, changes, recommendation, remedy};
 use super::fairness::face_the_same;
-use super::harm::{Harm, is_clearly_better};
-use super::{KeyFigure, Standing, Verdict, joined, quoted};
+use super::figures::figures;
+use super::harm::Harm;
+use super::{Standing, Verdict, joined, quoted};
 use crate::base::path::Path;
 use crate::base::units::{Unit, whole};
-use crate::report::findings::{options, set_options};
-use crate::report::fleet::stated_price;
-use crate::report::text::{clip, counted, first_few, printable, prose, sentence};
-use crate::report::totals::{overall, unfinished_share};
+use crate::report::text::{clip, counted, printable, sentence};
+use crate::report::totals::overall;
 use crate::report::{uncertainty, words};
-use crate::results::{Assignment, Check, Finding, Inquiry, Outcome, Performance, Study};
-use crate::scenario::variable::Owner;
-use crate::scenario::{BASE, UNSET};
+use crate::results::{Check, Finding, Outcome, Performance, Study};
+use crate::scenario::BASE;
 
 /// With a lower chance than this over the uncertain inputs, a target that is met is still in doubt.
 const SURE: f64 = 0.95;
 /// A backlog from this size on is worth the headline.
 const LARGE_BACKLOG: f64 = 100.0;
-/// A variant with more changes than this is not spelt out as options.
-const OPTIONS_MAX: usize = 4;
-const USUAL_FIGURES: [&str; 6] = ["success_rate", "lost", "parked", "unfinished", "latency.p99", "backlog_max"];
 
 /// About the first of these variants that misses an expectation, or else the first of all.
 pub fn verdict(study: &Study, among: &[usize]) -> Verdict {
@@ -64,7 +60,14 @@ pub fn verdict(study: &Study, among: &[usize]) -> Verdict {
             None => Standing::Good,
         },
         headline: sentence(&(opening + &headline)),
-        why: joined([cause(variant).or_else(|| busiest(variant)), milder]),
+        why: joined([
+            doubt(variant)
+                .and(variant.uncertainty.as_ref())
+                .map(uncertainty::reason)
+                .or_else(|| cause(variant))
+                .or_else(|| busiest(variant)),
+            milder,
+        ]),
         advice: Some(
             variant.uncertainty.iter().fold(advice, |advice, it| format!("{} {advice}", uncertainty::advice(it))),
         ),
@@ -80,13 +83,13 @@ pub fn doubt(variant: &Outcome) -> Option<f64> {
 }
 
 /// The condition by which the target is missed. Conditions that describe an incident are no target.
-fn missed(variant: &Outcome) -> Option<&Check> {
+pub fn missed(variant: &Outcome) -> Option<&Check> {
     let check = &variant.checks[words::deciding(&variant.checks)?];
     (!check.passed && variant.checks.iter().all(|check| !check.is_too_good)).then_some(check)
 }
 
 /// The first finding, unless the harm is one that waiting does not explain and that has a finding of its own.
-fn main_finding(variant: &Outcome) -> Option<&Finding> {
+pub fn main_finding(variant: &Outcome) -> Option<&Finding> {
     let findings = &variant.measured.findings;
     let kind = match missed(variant).map(|check| check.path.last()).or(Harm::of(variant).map(|harm| harm.result)) {
         Some("stale_keys" | "stale_writes") => "stale-writes",
@@ -158,114 +161,4 @@ fn busiest(variant: &Outcome) -> Option<String> {
     let name = names.clone().filter(|name| busy(name) > 0.0).max_by(|a, b| busy(a).total_cmp(&busy(b)))?;
     let subject = if names.count() > 1 { format!("The busiest consumer, {},", quoted(name)) } else { quoted(name) };
     Some(format!("{subject} is busy {} of the time, and the run shows no fault.", Unit::Share.show(busy(name))))
-}
-
-/// The variants that clearly beat `subject` and that no other clearly beats, the fastest first.
-fn best(study: &Study, among: &[usize], subject: usize) -> Vec<usize> {
-    let beats = |one: usize, other: usize| is_clearly_better(&study.variants[one], &study.variants[other]);
-    let is_best = |&index: &usize| beats(index, subject) && !among.iter().any(|&other| beats(other, index));
-    let p99 = |index: usize| study.variants[index].measured.results.at(&overall(&study.variants[index], "latency.p99"));
-    let mut best = Vec::from_iter(among.iter().copied().filter(is_best));
-    best.sort_by(|&a, &b| p99(a).total_cmp(&p99(b)));
-    best
-}
-
-fn recommendation(study: &Study, best: &[usize]) -> String {
-    let variant = &study.variants[best[0]];
-    let rivals = Vec::from_iter(best[1..].iter().map(|&index| quoted(&study.variants[index].name)));
-    let description = prose(&variant.scenario.variant_description);
-    let change = if description.is_empty() {
-        description
-    } else {
-        format!(" {}.", clip(description.trim_end_matches('.'), 200))
-    };
-    let mut text = match Harm::of(variant) {
-        Some(harm) => format!("The variant {} does best, but {}.{change}", quoted(&variant.name), harm.clause),
-        None => format!("Use the variant {}.{change}", quoted(&variant.name)),
-    };
-    if !rivals.is_empty() {
-        text += &format!(
-            " {} cannot tell it from {}.",
-            if variant.runs() > 1 { "These runs" } else { "One run" },
-            first_few(rivals)
-        );
-    }
-    text
-}
-
-/// The options that turn `from` into `to`, if a few `--set` can do that.
-fn changes(from: &Outcome, to: &Outcome) -> Option<String> {
-    let (from, to) = (&from.scenario.overrides, &to.scenario.overrides);
-    let is_undone = from.iter().any(|(path, _)| to.iter().all(|change| change.0 != *path));
-    let is_of_the_system = |path: &Path| {
-        Owner::ALL.iter().map(|owner| owner.section()).chain(["exchange", "event"]).any(|it| it == path.0[0])
-    };
-    let added = to.iter().filter(|change| !from.contains(change) && is_of_the_system(&change.0));
-    let added = Vec::from_iter(added.map(|(path, value)| Assignment { path: path.to_string(), value: value.clone() }));
-    let is_plain = added.iter().all(|it| it.value != UNSET && it.value.len() <= 60);
-    (!is_undone && is_plain && (1..=OPTIONS_MAX).contains(&added.len())).then(|| set_options(&added))
-}
-
-/// What to do if no variant is better, with its options.
-fn remedy(study: &Study, variant: &Outcome, is_troubled: bool, has_rivals: bool) -> (String, Option<String>) {
-    let lead = if has_rivals { "No other variant does clearly better. " } else { "" };
-    let mut findings = main_finding(variant).into_iter().chain(&variant.measured.findings);
-    let advice = match findings.find_map(|finding| finding.advised().first()) {
-        Some(remedy) => {
-            let text = format!(
-                "{lead}{} This has not been tried: `queuelab fix` tries each remedy and sizes it.",
-                sentence(&remedy.title)
-            );
-            return (text, Some(options(remedy)));
-        }
-        None if variant.scenario.is_external() && matches!(study.inquiry, Inquiry::Live(_)) => {
-            "`queuelab live --max` finds the greatest load that your service takes."
-        }
-        None if is_troubled || missed(variant).is_some() => "`queuelab fix` tries remedies, and shows which one works.",
-        None => "No change is needed at this load. `queuelab plan` finds how much room there is.",
-    };
-    (format!("{lead}{advice}"), None)
-}
-
-/// Those of the first variant, each with that of the second beside it.
-pub fn figures(study: &Study, variants: &[usize]) -> Vec<KeyFigure> {
-    let shown = Vec::from_iter(variants.iter().take(2).map(|&index| &study.variants[index]));
-    let mut figures = Vec::new();
-    let mut add = |label: &str, unit, read: &dyn Fn(&Outcome) -> f64, is_wanted: fn(f64) -> bool| {
-        if shown.iter().any(|variant| is_wanted(read(variant))) {
-            let beside =
-                shown.get(1).map(|other| format!("{}: {}", clip(&other.name, 24), words::figure(read(other), unit)));
-            figures.push(KeyFigure {
-                remark: beside.unwrap_or_default(),
-                ..KeyFigure::new(label, words::figure(read(shown[0]), unit))
-            });
-        }
-    };
-    let of = |key: &'static str| move |variant: &Outcome| variant.measured.results.at(&overall(variant, key));
-    let (is_known, is_some): (fn(f64) -> bool, fn(f64) -> bool) = (|value| !value.is_nan(), |value| value > 0.0);
-    let is_stuck = shown.iter().any(|variant| unfinished_share(&variant.measured.results).is_some());
-    add(
-        "chance to meet the target",
-        Unit::Share,
-        &|it| it.uncertainty.as_ref().map_or(f64::NAN, |it| it.chance),
-        is_known,
-    );
-    // The figure that the target turns on, unless it is one of the usual ones below.
-    if let Some(check) = missed(shown[0])
-        && USUAL_FIGURES.iter().all(|key| check.path != overall(shown[0], key))
-        && !["finding", "stale_keys"].iter().any(|part| check.path.0.contains(&part.to_string()))
-    {
-        add(&words::caption(&check.path), check.actual.unit, &|it| it.measured.results.at(&check.path), is_known);
-    }
-    add(if is_stuck { "success of finished" } else { "success" }, Unit::Share, &of("success_rate"), is_known);
-    add("lost", Unit::Count, &of("lost"), is_some);
-    add("dead-lettered", Unit::Count, &of("parked"), is_some);
-    add("stale keys", Unit::Count, &|it| it.measured.results.sum_over("consumer", "stale_keys"), is_some);
-    add("unfinished", Unit::Count, &of("unfinished"), if is_stuck { is_some } else { |_| false });
-    add("price an hour", Unit::Factor, &|it| stated_price(it).unwrap_or(f64::NAN), is_known);
-    add("p99 latency", Unit::Seconds, &of("latency.p99"), is_known);
-    add("max backlog", Unit::Count, &of("backlog_max"), is_known);
-    add("throughput", Unit::PerSecond, &|it| Performance::of(&it.measured.results).throughput, is_known);
-    figures.truncate(5);
-    figures
 }

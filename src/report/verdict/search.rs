@@ -1,7 +1,8 @@
 //! The verdicts of the commands that search: `sweep`, `plan`, `fit`, `fix` and `live --max`.
 
+use super::figures::figures;
 use super::harm::is_clearly_better;
-use super::run::{cause, figures, outcome};
+use super::run::{cause, outcome};
 use super::{KeyFigure, Standing, Verdict, joined, quoted};
 use crate::base::units::{Unit, rough_share};
 use crate::report::findings::set_options;
@@ -58,7 +59,7 @@ pub fn sweep(study: &Study, sweep: &Sweep) -> Verdict {
             format!("The highest load that passes is {}. `queuelab plan --max` finds the exact limit.", place(chosen))
         }
         (true, false) => format!(
-            "Set {axes} to {}. The p99 latency is then {}, and no later point does clearly better.",
+            "Set {axes} to {}. The p99 latency is then {}, and no other value does clearly better.",
             place(chosen),
             p99(chosen)
         ),
@@ -228,12 +229,17 @@ pub fn fix(study: &Study, found: &Fix) -> Verdict {
         }
         (Some(cure), _) => {
             let tryout = &found.tried[cure.tryout];
-            let proof = format!("It was tried, and also holds on {}.", counted(cure.seeds as f64, "fresh seed"));
+            let proof = format!(
+                "It worked in the simulation, and in {} with other random numbers.",
+                counted(cure.seeds as f64, "more run")
+            );
             let narrow = cure.is_narrow.then(|| "It passes narrowly, so bad luck can still make it miss.".into());
-            let changes = tryout
-                .settings
-                .iter()
-                .map(|it| format!("{} to {}", words::setting(&it.path), clip(it.value.trim_matches('"'), 40)));
+            let changes = tryout.settings.iter().map(|it| {
+                let today = cure.replaces.iter().find(|old| old.0.to_string() == it.path && old.1 != it.value);
+                let today =
+                    today.map(|old| format!(" (today {})", clip(old.1.trim_matches('"'), 30))).unwrap_or_default();
+                format!("{} to {}{today}", words::setting(&it.path), clip(it.value.trim_matches('"'), 40))
+            });
             (
                 format!("To {aim}, {}.", fix::order(tryout)),
                 joined([Some(format!("Set {}.", first_few(changes.collect()))), Some(proof), narrow]),

@@ -3,7 +3,7 @@
 import { showControls } from "./controls.js";
 import { box, download, fillSelect, find, keepingFocus, make } from "./dom.js";
 import { ask, state } from "./server.js";
-import { connect, here, narrower, showEvents, written } from "./time.js";
+import { connect, forgetMoment, here, narrower, showEvents, written } from "./time.js";
 
 /** @import { Change, Offer, Problem, Span, View } from "./server.js" */
 
@@ -18,8 +18,11 @@ let opened = 0;
 /** A control that is replaced under the pointer would end the drag. */
 let isDragging = false;
 
+/** Why the results are from before the last change. Only a new run clears it. @type {Problem | undefined} */
+let failure;
+
 /** @param {Problem | undefined} problem */
-function showProblem(problem) {
+function showProblem(problem = failure) {
   box("problem").hidden = !problem;
   box("problem").textContent = problem?.text ?? "";
   for (const line of box("source").querySelectorAll(".wrong")) line.className = "";
@@ -101,7 +104,8 @@ function show(view) {
 /** @param {?Span} span */
 async function zoom(span) {
   state.zoom = span;
-  if (!awaited) show(await ask("view"));
+  const view = await ask("view");
+  if (view.span && span === state.zoom) show(view);
 }
 
 /**
@@ -131,9 +135,14 @@ async function refresh() {
     const undo = make("button", { id: `undo ${index}`, ariaLabel: `Undo ${path}`, onclick: () => change([[path, ""]]) }, "Undo");
     return make("li", {}, make("code", {}, `${path} = ${value}`), undo);
   })));
+  failure = undefined;
+  const span = state.zoom;
   const [view] = await Promise.all([work("run"), open()]);
-  if (view?.span) box("results").className = "";
-  if (view) show(view);
+  if (!view) return;
+  failure = view.problem;
+  if (view.span) box("results").className = "";
+  show(view);
+  if (span !== state.zoom) zoom(state.zoom);
 }
 
 /** An empty value takes a change back. @param {Change[]} changes */
@@ -156,7 +165,10 @@ async function findFix() {
   showProblem(answer.problem);
   box("remedies").hidden = !answer.remedies;
   box("remedies").replaceChildren(make("p", {}, make("b", {}, answer.summary ?? "")), ...(answer.remedies ?? []).map(remedy => {
-    const apply = make("button", { ariaLabel: `Apply: ${remedy.title}`, onclick: () => change(remedy.changes) }, "Apply");
+    const apply = make("button", { ariaLabel: `Apply: ${remedy.title}`, onclick: () => {
+      box("verdict").focus();
+      change(remedy.changes);
+    } }, "Apply");
     return make("p", {}, apply, make("b", {}, `${remedy.title}. `), remedy.text, make("br"), make("code", {}, remedy.options));
   }));
 }
@@ -167,18 +179,19 @@ function addEvent() {
   let path = `event.${offer.name}`;
   for (let number = 2; parts.includes(path); number++) path = `event.${offer.name}${number}`;
   state.part = path;
-  change([[path, `{ at = "${written(Number(here().toPrecision(3)))}", ${offer.keys} }`]]);
+  change([[path, `{ at = "${written(here())}", ${offer.keys} }`]]);
 }
 
 /** @param {Event} event */
 async function save(event) {
   event.preventDefault();
   state.name = find("name", HTMLInputElement).value.trim();
+  const sent = [...state.changes];
   const { text, problem } = await ask("save");
   box("saved").textContent = problem?.text ?? (state.example ? "The scenario was downloaded, with your variant." : `Saved as the variant ${state.name}.`);
   if (text === undefined) return;
   if (state.example) return download(`${state.example}.toml`, text);
-  Object.assign(state, { variant: state.name, changes: [] });
+  Object.assign(state, { variant: state.name, changes: state.changes.filter(it => !sent.includes(it)) });
   refresh();
 }
 
@@ -215,10 +228,14 @@ function start() {
     ask("cancel");
     finishWork();
     box("remedies").hidden = true;
-    if (box("results").className) showProblem({ text: "The run was stopped, so the results below are from before your last change." });
+    if (box("results").className) failure = { text: "The run was stopped, so the results below are from before your last change." };
+    showProblem(failure);
   };
   box("zoom-in").onclick = () => zoom(narrower());
-  box("zoom-out").onclick = () => zoom(null);
+  box("zoom-out").onclick = () => {
+    forgetMoment();
+    zoom(null);
+  };
   box("add").onclick = addEvent;
   box("save").onsubmit = save;
   addEventListener("pointerdown", event => { isDragging = event.target instanceof HTMLInputElement && event.target.type === "range"; });
@@ -228,6 +245,7 @@ function start() {
       isDragging = false;
     });
   }
+  addEventListener("beforeunload", event => { if (state.changes.length) event.preventDefault(); });
   addEventListener("pagehide", () => navigator.sendBeacon("cancel", new Blob([JSON.stringify(state)], { type: "application/json" })));
   refresh();
   poll();

@@ -10,6 +10,8 @@ const QUANTITY = /^(\d+(?:\.\d+)?)\s*([a-zA-Z%/]*)$/;
 /** Each slider keeps its range, or it would grow whenever it is dragged to its end. @type {Map<string, number>} */
 const ranges = new Map();
 let isUnfolded = false;
+/** New controls would lose the text that is not yet entered. */
+let isTyping = false;
 
 /**
  * A round step that gives a slider about a hundred places.
@@ -27,6 +29,8 @@ function slider(control, field, set) {
   const value = Number(digits);
   const key = `${control.path} ${unit}`;
   if (!digits || control.label === "seed" || (value === 0 && !unit && !ranges.has(key))) return [];
+  // After a typo such as 20000, the range would be too coarse for the value.
+  if (value > 0 && value < stepFor(ranges.get(key) ?? 0)) ranges.delete(key);
   const range = Math.max(value, ranges.get(key) ?? (unit === "%" ? 100 : Math.max(4 * value, unit ? 0 : 10) || 10));
   ranges.set(key, range);
   const step = unit || digits.includes(".") ? stepFor(range) : Math.max(1, stepFor(range));
@@ -49,7 +53,12 @@ function row(control, changes, set) {
   // A key with choices may also take other values, such as a share for `jitter`.
   const list = make("datalist", { id: `choices ${control.path}` }, ...choices.map(choice => new Option(choice)));
   if (choices.length) text.setAttribute("list", list.id);
-  text.onchange = () => set(control.path, text.value.trim());
+  text.oninput = () => { isTyping = true; };
+  text.onblur = () => { isTyping = false; };
+  text.onchange = () => {
+    isTyping = false;
+    set(control.path, text.value.trim());
+  };
   const className = changes.some(([path]) => path === control.path) ? "control changed" : "control";
   const help = control.help ? [make("p", { className: "note", title: control.help }, control.help.replaceAll("`", ""))] : [];
   return make("div", { className }, make("label", { htmlFor: id }, control.label), text, list, ...slider(control, text, set), ...help);
@@ -62,6 +71,7 @@ function row(control, changes, set) {
  * @param {Setter} set
  */
 export function showControls(controls, changes, set) {
+  if (isTyping) return;
   /** @param {boolean} isWritten */
   const rows = isWritten => controls.filter(it => (it.value !== null) === isWritten).map(it => row(it, changes, set));
   const written = rows(true);

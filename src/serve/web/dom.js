@@ -52,9 +52,14 @@ export function fillSelect(id, labels, chosen) {
  * @param {() => void} change
  */
 export function keepingFocus(change) {
-  const id = document.activeElement?.id;
+  const old = document.activeElement;
   change();
-  if (id) document.getElementById(id)?.focus({ preventScroll: true });
+  const now = old?.id ? document.getElementById(old.id) : null;
+  if (now === old) return;
+  now?.focus({ preventScroll: true });
+  if (old instanceof HTMLInputElement && now instanceof HTMLInputElement && now.type === "text") {
+    now.setSelectionRange(old.selectionStart, old.selectionEnd);
+  }
 }
 
 /**

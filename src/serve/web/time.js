@@ -18,7 +18,15 @@ let moment = null;
 let followers = [];
 
 /** The time for a new event or a zoom. */
-export const here = () => moment ?? (span[0] + span[1]) / 2;
+export const here = () => Number((moment ?? (span[0] + span[1]) / 2).toPrecision(4));
+
+const labelAdd = () => { box("add").textContent = `Add event at ${written(here())}`; };
+
+/** The next topology then shows the totals of the run again. */
+export function forgetMoment() {
+  moment = null;
+  box("moment").textContent = "The whole run";
+}
 
 /** A span half as long, around the cursor. @returns {Span} */
 export function narrower() {
@@ -31,6 +39,7 @@ export function narrower() {
 function moveTo(time) {
   moment = time;
   cursor.value = String(time);
+  labelAdd();
   for (const follow of followers) follow((time - span[0]) / (span[1] - span[0]));
   const frame = frames.find(it => it.time >= time) ?? frames.at(-1);
   if (!frame) return;
@@ -116,6 +125,7 @@ export function connect(shown, states, zoomTo) {
   cursor.value = String(moment ?? span[0]);
   for (const plot of box("charts").querySelectorAll(".plot")) if (plot instanceof SVGRectElement) connectPlot(plot, zoomTo);
   box("charts").querySelectorAll("figure").forEach(connectCaption);
+  labelAdd();
   if (moment !== null) moveTo(moment);
 }
 
