@@ -1,5 +1,7 @@
 //! Timers that fire in order of time, and at one instant in the order in which they were set.
 
+use std::collections::VecDeque;
+
 use crate::base::time::{NEVER, Time};
 
 /// Identifies one timer. Nothing is ever cancelled: an owner keeps the ticket that it awaits and ignores the others.
@@ -13,7 +15,10 @@ pub const NO_TICKET: Ticket = Ticket::MAX;
 pub struct Timers<T> {
     heap: Vec<Entry<T>>,
     root_fired: bool,
-    next_due: Time,
+    heap_due: Time,
+    /// Timers that were set in the order of their times. They are many in a long wait, and would slow the heap.
+    in_order: VecDeque<Entry<T>>,
+    in_order_due: Time,
     issued: Ticket,
 }
 
@@ -33,7 +38,14 @@ impl<T> Entry<T> {
 
 impl<T> Default for Timers<T> {
     fn default() -> Self {
-        Self { heap: Vec::new(), root_fired: false, next_due: NEVER, issued: 0 }
+        Self {
+            heap: Vec::new(),
+            root_fired: false,
+            heap_due: NEVER,
+            in_order: VecDeque::new(),
+            in_order_due: NEVER,
+            issued: 0,
+        }
     }
 }
 
@@ -45,6 +57,18 @@ impl<T: Copy> Timers<T> {
         self.issued
     }
 
+    /// The same, but faster if most such timers have one length, as timeouts do.
+    #[inline(always)]
+    pub fn set_in_order(&mut self, due: Time, timer: T) -> Ticket {
+        if due == NEVER || self.in_order.back().is_some_and(|last| due < last.due) {
+            return self.set(due, timer);
+        }
+        self.issued += 1;
+        self.in_order.push_back(Entry { due, ticket: self.issued, timer });
+        self.in_order_due = self.in_order_due.min(due);
+        self.issued
+    }
+
     /// What the next [`Self::set`] will return.
     pub fn next_ticket(&self) -> Ticket {
         self.issued + 1
@@ -52,15 +76,19 @@ impl<T: Copy> Timers<T> {
 
     /// The ticket or rank of the timer that fires next.
     pub fn next_rank(&self) -> Ticket {
-        let candidates = self.heap.iter().take(5).skip(self.root_fired.into());
+        let candidates = self.first_in_heap().into_iter().chain(self.in_order.front());
         candidates.min_by_key(|entry| entry.key()).map_or(NO_TICKET, |entry| entry.ticket)
+    }
+
+    fn first_in_heap(&self) -> Option<&Entry<T>> {
+        self.heap.iter().take(5).skip(self.root_fired.into()).min_by_key(|entry| entry.key())
     }
 
     /// For owners with a tie rule of their own: the lower `rank` fires first.
     #[inline(always)]
     pub fn set_ranked(&mut self, due: Time, rank: u64, timer: T) {
         let entry = Entry { due, ticket: rank, timer };
-        self.next_due = self.next_due.min(due);
+        self.heap_due = self.heap_due.min(due);
         let hole = if std::mem::take(&mut self.root_fired) {
             if let [only] = &mut self.heap[..] {
                 return *only = entry;
@@ -74,16 +102,24 @@ impl<T: Copy> Timers<T> {
     }
 
     pub fn next_due(&self) -> Time {
-        self.next_due
+        self.heap_due.min(self.in_order_due)
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<(Ticket, T)> {
+        if self.in_order_due <= self.heap_due
+            && let Some(&first) = self.in_order.front()
+            && (first.due < self.heap_due || self.first_in_heap().is_none_or(|other| first.key() < other.key()))
+        {
+            self.in_order.pop_front();
+            self.in_order_due = self.in_order.front().map_or(NEVER, |entry| entry.due);
+            return Some((first.ticket, first.timer));
+        }
         if self.root_fired {
             self.close_hole();
         }
         let Entry { ticket, timer, .. } = *self.heap.first()?;
-        self.next_due = match &self.heap[1..] {
+        self.heap_due = match &self.heap[1..] {
             [a, b, c, d, ..] => a.due.min(b.due).min(c.due.min(d.due)),
             few => few.iter().fold(NEVER, |due, entry| due.min(entry.due)),
         };
@@ -96,7 +132,7 @@ impl<T: Copy> Timers<T> {
     }
 
     pub fn len(&self) -> usize {
-        self.heap.len() - usize::from(self.root_fired)
+        self.heap.len() - usize::from(self.root_fired) + self.in_order.len()
     }
 
     pub fn retain(&mut self, wanted: impl Fn(Ticket, T) -> bool) {
@@ -108,7 +144,9 @@ impl<T: Copy> Timers<T> {
             let entry = self.heap[position];
             raise(&mut self.heap, position, entry);
         }
-        self.next_due = self.heap.first().map_or(NEVER, |entry| entry.due);
+        self.heap_due = self.heap.first().map_or(NEVER, |entry| entry.due);
+        self.in_order.retain(|entry| wanted(entry.ticket, entry.timer));
+        self.in_order_due = self.in_order.front().map_or(NEVER, |entry| entry.due);
     }
 
     fn close_hole(&mut self) {
@@ -163,7 +201,11 @@ mod tests {
             let draw = Draw(3).and(step);
             if draw.below(100) < 45 + step / 5000 % 2 * 10 {
                 let due = draw.and(0).below(50);
-                sorted.insert((due, timers.set(due, due)));
+                let set = if draw.and(1).below(2) == 0 { Timers::set } else { Timers::set_in_order };
+                sorted.insert((due, set(&mut timers, due, due)));
+            } else if step % 1000 == 0 {
+                timers.retain(|ticket, _| ticket % 3 > 0);
+                sorted.retain(|(_, ticket)| ticket % 3 > 0);
             } else {
                 assert_eq!(timers.pop(), sorted.pop_first().map(|(due, ticket)| (ticket, due)));
             }

@@ -159,7 +159,7 @@ pub struct DelayLine<T> {
     rest: VecDeque<(Time, T)>,
 }
 
-impl<T> DelayLine<T> {
+impl<T: Copy> DelayLine<T> {
     pub fn new() -> Self {
         Self { delay: 0, jitter: None, next_due: NEVER, first: None, rest: VecDeque::new() }
     }
@@ -208,7 +208,7 @@ impl<T> DelayLine<T> {
 
     #[inline(always)]
     pub fn receive(&mut self) -> Option<T> {
-        let item = self.first.take();
+        let item = self.first;
         self.drop_first();
         item
     }
@@ -233,7 +233,7 @@ impl<T> DelayLine<T> {
     }
 }
 
-impl<T> Default for DelayLine<T> {
+impl<T: Copy> Default for DelayLine<T> {
     fn default() -> Self {
         Self::new()
     }

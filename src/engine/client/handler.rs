@@ -269,8 +269,11 @@ impl Clients {
 
     pub(super) fn wait(&mut self, ctx: &mut RunContext, index: usize, phase: Phase, span: Time) {
         self.set_phase(ctx, index, phase);
-        self.jobs[index].ticket =
-            if span == NEVER { NO_TICKET } else { self.timers.set(ctx.now() + span, Timer::Job(index as u32)) };
+        self.jobs[index].ticket = match phase {
+            _ if span == NEVER => NO_TICKET,
+            Phase::Calling { .. } => self.timers.set_in_order(ctx.now() + span, Timer::Job(index as u32)),
+            _ => self.timers.set(ctx.now() + span, Timer::Job(index as u32)),
+        };
     }
 
     #[inline(always)]
