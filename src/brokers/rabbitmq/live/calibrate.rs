@@ -204,7 +204,9 @@ impl AmqpSession {
         let producer = format!("rate = {}", traffic.rate / (traffic.producers() * traffic.fan_out) as f64);
         let text =
             |duration| traffic.scenario(&format!("duration = '{duration}'"), &producer, &traffic.consumer(scenario));
-        let real = self.probe(&text("15s"), limit)?;
+        // One stall decides the p99 of a probe, so each percentile is the median of three.
+        let probe = || self.probe(&text("10s"), limit);
+        let real = [probe()?, probe()?, probe()?];
         let latencies = |run: &Measured| PERCENTILES.map(|name| run.results.value(&format!("total.latency.{name}")));
         let simulate = |rtt: &str| -> Result<_, Failure> {
             let model = ScenarioFile::parse(&format!("{}{table}rtt = {rtt}", text("1m")))?.scenario(BASE, &[])?;
@@ -212,14 +214,19 @@ impl AmqpSession {
         };
         let base = simulate("0")?;
         let added = |latencies: [f64; 3]| [0, 1, 2].map(|index| (latencies[index] - base[index]).max(1e-5));
-        let wanted = added(latencies(&real.measured));
+        let median = |index: usize| {
+            let mut seconds = real.each_ref().map(|run| latencies(&run.measured)[index]);
+            seconds.sort_by(f64::total_cmp);
+            seconds[1]
+        };
+        let wanted = added([0, 1, 2].map(median));
         // A slow trip also holds up the acks that free the window, so it adds more to the latency than its own length.
         let mut rtt = wanted;
         for _ in 0..FIT_ROUNDS {
             let found = added(simulate(&distribution(rtt))?);
             rtt = [0, 1, 2].map(|index| wanted[index].min(rtt[index] * libm::sqrt(wanted[index] / found[index])));
         }
-        let own = real.generator_delay.map(|delay| format!("# {delay}\n")).unwrap_or_default();
+        let own = real[1].generator_delay.as_ref().map(|delay| format!("# {delay}\n")).unwrap_or_default();
         Ok(format!(
             "# At {:.0} messages a second, so it holds only near that load.\n{own}rtt = {}\n",
             traffic.rate,
