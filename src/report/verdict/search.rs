@@ -155,7 +155,10 @@ pub fn fleet(study: &Study, plans: &[FleetPlan]) -> Verdict {
     let bolder = plan.choices.iter().find_map(|it| Some((&it.path, it.bolder.as_ref()?)));
     let bolder = bolder
         .map(|(path, (setting, reason))| format!("With {}, {}.", fleet::chosen(path, setting), clip(reason, 200)));
-    let bottleneck = plan.bottleneck.as_ref().map(|it| format!("The bottleneck: {}", plan::bottleneck(it).1));
+    let bottleneck = plan.bottleneck.as_ref().map(|it| {
+        let (resource, busy) = (printable(&it.resource), Unit::Share.show(it.utilization));
+        format!("The busiest part of the chosen fleet is {resource}, at {busy}.")
+    });
     let mut figures = figures(study, &[0]);
     figures.retain(|figure| figure.label != "price an hour");
     figures.insert(0, KeyFigure::new("price an hour", Unit::Factor.show(fleet::price_an_hour(variant))));
