@@ -3,11 +3,11 @@
 //! None changes what happens to the team: traffic, poison, events, or the time that a handler or a service takes.
 
 use crate::base::time::{NEVER, SECOND};
-use crate::brokers::lint::{fails_transiently, meets_poison};
+
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten, sized};
 use crate::brokers::{self, Cause};
 use crate::results::Remedy;
-use crate::scenario::{Jitter, ScalingMetric, ScalingRule, UNLIMITED, Via, Write};
+use crate::scenario::{Jitter, Restart, ScalingMetric, ScalingRule, UNLIMITED, Via, Write};
 
 const COUNT_MAX: u64 = 100_000;
 
@@ -19,13 +19,10 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
         false => [own(TooFewThreads), vec![case.higher_floor()]].concat(),
     };
     let is_throttled = case.service.is_some_and(|service| case.scenario.services[service].max_waiting != UNLIMITED);
-    let index = case.scenario.consumers.iter().position(|consumer| consumer.name == case.consumer.name);
-    let only_poison_fails =
-        index.is_some_and(|index| meets_poison(case.scenario, index) && !fails_transiently(case.scenario, index));
+    let events = || case.scenario.events.iter();
     let remedies = match case.cause {
-        // No retry of poison can succeed, however long it waits.
-        RetryStorm if only_poison_fails => own(SpinOnPoison),
-        Retries | Sleeping if only_poison_fails => [own(SpinOnPoison), own(case.cause), scale()].concat(),
+        RetryStorm if case.only_poison_fails() => own(SpinOnPoison),
+        Retries | Sleeping if case.only_poison_fails() => [own(SpinOnPoison), own(case.cause), scale()].concat(),
 
         Surge | TooFewThreads | SlowerHandler | LostInstances => scale(),
         Retries | Sleeping | Starvation | MemoryAlarm | AcksBlocked => [own(case.cause), scale()].concat(),
@@ -37,17 +34,22 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
         CallerTimeouts => [scale(), longer_waits(case)].concat(),
         ServiceOut => Vec::new(),
         ServiceDegraded => {
-            [vec![longer_timeout(case), larger_service(case).filter(|_| can_fill_service(case))], scale()].concat()
+            let relief = vec![longer_timeout(case), larger_service(case).filter(|_| can_fill_service(case))];
+            match case.service_limit {
+                Some(ServicePastKnee) => [vec![pool_at_the_knee(case), fewer_callers(case)], relief].concat(),
+                Some(ServiceFull) => relief,
+                _ => [relief, scale()].concat(),
+            }
         }
         ServiceFull => vec![larger_service(case), longer_timeout(case)],
         ServicePastKnee => vec![pool_at_the_knee(case), fewer_callers(case)],
         ServiceRefuses => [
             vec![
+                own_limit(case),
                 fewer_callers(case),
                 waiting_line(case),
                 higher_rate_limit(case),
                 larger_service(case),
-                own_limit(case),
             ],
             own(Retries),
         ]
@@ -62,12 +64,21 @@ pub fn remedies(case: &Case) -> Vec<Remedy> {
             })
         })],
         FillingBatches => [vec![shorter_batch_wait(case)], own(FillingBatches)].concat(),
+        // No ack or commit prevents what someone sends round again on purpose.
+        RepeatedWork if events().any(|event| event.rewind.is_some() || event.replay.is_some()) => {
+            let has_faults = events().any(|event| event.acts() && event.rewind.is_none() && event.replay.is_none());
+            [vec![dedup(case)], if has_faults { own(RepeatedWork) } else { Vec::new() }, longer_resends(case)].concat()
+        }
         RepeatedWork => [own(RepeatedWork), longer_resends(case), vec![dedup(case)]].concat(),
         Parked(_) if is_throttled => [vec![fewer_callers(case), waiting_line(case)], own(case.cause)].concat(),
         Lost("restart") => {
             let guards = [own(case.cause), vec![resends(case)]].concat();
             let all = together("guard every hop", &[own(Lost("auto_ack")), guards.clone()].concat());
-            [guards, vec![all]].concat()
+            // In a power loss, even a persistent message may not have reached the disk.
+            match events().any(|event| event.restart == Some(Restart::PowerLoss)) {
+                true => [vec![all], guards].concat(),
+                false => [guards, vec![all]].concat(),
+            }
         }
         Lost("refused") => [vec![resends(case)], own(case.cause)].concat(),
         Lost("expired" | "maxlen" | "retention") | Parked("expired" | "maxlen") => [scale(), own(case.cause)].concat(),
@@ -256,8 +267,13 @@ fn shorter_batch_wait(case: &Case) -> Option<Remedy> {
 }
 
 fn dedup(case: &Case) -> Option<Remedy> {
-    one("skip messages that have already succeeded", [case.own("dedup.window", "1h")])
-        .filter(|_| case.consumer.dedup.is_none())
+    match case.consumer.dedup {
+        None => one("skip messages that have already succeeded", [case.own("dedup.window", "1h")]),
+        Some(window) => {
+            lengthen("remember finished messages for longer", window, 5.0, |time| case.own("dedup.window", time))
+                .filter(|_| window < case.scenario.duration)
+        }
+    }
 }
 
 fn resends(case: &Case) -> Option<Remedy> {

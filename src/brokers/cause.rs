@@ -167,6 +167,34 @@ impl Cause {
         matches!(self, Self::Lost(_) | Self::Parked(_) | Self::StaleWrites | Self::CallerTimeouts | Self::Growth)
     }
 
+    /// Whether it can lead to this loss or parking. Messages that only wait do not fail, for example.
+    pub fn can_lead_to(self, effect: Self) -> bool {
+        use Cause::*;
+        let (Lost(reason) | Parked(reason)) = effect else { return false };
+
+        let fails_attempts = matches!(
+            self,
+            ServiceOut
+                | ServiceDegraded
+                | ServiceFull
+                | ServicePastKnee
+                | ServiceRefuses
+                | RetryStorm
+                | BreakerOpen
+                | SpinOnPoison
+                | SpinOnFailures
+        );
+        match reason {
+            "expired" | "maxlen" | "refused" | "retention" | "cycle" => !self.is_effect(),
+            "rejected" | "swallowed" => fails_attempts,
+            "auto_ack" | "delivery_limit" => {
+                fails_attempts || matches!(self, BrokerDown | NodeLost | Crashes | LostInstances)
+            }
+            // A loss in a restart names its own cause, and has its own remedies.
+            _ => false,
+        }
+    }
+
     /// Whether it is something that happens to a system, and can set off other causes.
     pub fn is_trigger(self) -> bool {
         use Cause::*;

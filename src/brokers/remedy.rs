@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Cause;
+use super::lint::{fails_transiently, meets_poison};
 use crate::base::path::Path;
 use crate::base::time::{LONGEST, MILLISECOND, NEVER, Time};
 use crate::results::{Assignment, Remedy};
@@ -29,6 +30,8 @@ pub struct Case<'a> {
     pub seconds: f64,
     /// Whether its autoscaler was still below `max` halfway through, so that a higher `max` would not have helped.
     pub scales_late: bool,
+    /// The limit of its own that the service was at, if any. More callers would then only wait for it.
+    pub service_limit: Option<Cause>,
 }
 
 pub fn set(owner: &[&str], key: &str, value: impl ToString) -> Assignment {
@@ -126,21 +129,35 @@ impl Case<'_> {
         raise("keep more instances running", limits.min, (self.need(), limits.max), floor)
     }
 
+    /// No retry can then succeed, however long it waits.
+    pub fn only_poison_fails(&self) -> bool {
+        let index = self.scenario.consumers.iter().position(|consumer| consumer.name == self.consumer.name);
+        index.is_some_and(|index| meets_poison(self.scenario, index) && !fails_transiently(self.scenario, index))
+    }
+
     /// Retries with a growing wait, in enough attempts to outlast the trouble.
     pub fn patient_retries(&self, via: &str) -> Option<Remedy> {
         let lists_waits = self.consumer.retry.as_ref().is_some_and(|retry| !retry.delays.is_empty());
+        // A budget would end the retries early, so it gets more tokens than any run spends.
+        let has_budget = self.consumer.retry.as_ref().is_some_and(|retry| retry.budget.is_some());
         let settings = |attempts: u64| {
             let waits = match lists_waits {
                 true => vec![("delays", "[\"1s\", \"2s\", \"4s\", \"8s\", \"16s\", \"32s\", \"1m\"]")],
                 false => vec![("base", "1s"), ("multiplier", "2")],
             };
             let keys = [("via", via), ("cap", "1m"), ("jitter", "equal")].into_iter().chain(waits);
+            let keys = keys.chain(has_budget.then_some(("budget.tokens", "1000000")));
             let mut settings = vec![self.own("retry.attempts", attempts)];
             settings.extend(keys.map(|(key, value)| self.own(&format!("retry.{key}"), value)));
             settings
         };
         let outlasts = |attempts: u64| attempts.saturating_sub(6) as f64 * 30.0 >= self.seconds;
-        sized("retry for longer, with a growing wait", PATIENT_ATTEMPTS, outlasts, settings)
+        let title = if has_budget {
+            "retry for longer, with a growing wait in place of the budget"
+        } else {
+            "retry for longer, with a growing wait"
+        };
+        sized(title, PATIENT_ATTEMPTS, outlasts, settings).filter(|_| !self.only_poison_fails())
     }
 
     /// The consumer's deploys, with these limits.

@@ -57,7 +57,7 @@ pub struct Finding {
     pub start_time: StartTime,
     /// Its share of the waiting that all causes led to. An effect has none.
     pub explains: Option<f64>,
-    /// The kind of finding that set it off, and when that began.
+    /// The kind of finding that set it off or led to it, and when that began.
     pub follows: Option<(String, f64)>,
     /// Whether it only names something that happened to the system, and that no setting can prevent.
     pub is_fault: bool,

@@ -194,6 +194,18 @@ fn downstream_saturated() {
     finds("downstream-saturated", &[CALLS_DB, INCIDENT, "event.e.set.service.db.latency = 50ms"]);
 }
 
+/// In a live run the real broker can fail, while the scenario has no such event.
+#[test]
+fn an_outage_that_the_scenario_does_not_name_is_not_repeated_work() {
+    let scenario = |text: &str| ScenarioFile::parse(text).unwrap().scenario("base", &[]).unwrap();
+    let restarted = scenario(&format!("{HALF_LOADED}event.e = {{ at = '30s', for = '1s', restart = 'kill' }}"));
+    let run = simulate(&restarted, Watch::default()).unwrap();
+    let evidence =
+        queuelab::engine::metrics::Evidence { results: &run.results, even: &run.series, detailed: &run.series };
+    let found = queuelab::analysis::findings::findings(&scenario(HALF_LOADED), &evidence);
+    assert_eq!(found[0].summary, "the broker is down", "{}", told(&found));
+}
+
 #[test]
 fn retry_storm() {
     let stall = "consumer.c = { threads = 500, prefetch = 500, calls = [{ service = 'db', timeout = '200ms' }] };

@@ -109,3 +109,56 @@ event.surge = { at = '30s', set.producer.p.rate = 100 }";
     let (full, _) = run("run - --set consumer.c.autoscale.max=2 --set consumer.c.autoscale.startup=1s", scenario);
     assert!(full.contains("Let the autoscaler add more instances"), "{full}");
 }
+
+#[test]
+fn a_loss_is_blamed_only_on_what_led_to_it() {
+    let rejects = "consumer.c = { from = 'q', prefetch = 1, processing = '5ms', on_failure = 'reject', calls = [{ service = 'db' }] }
+        duration = '2m'\nqueue.q = {}\nproducer.p = { to = 'q', rate = 100 }\nservice.db.latency = '1ms'
+        event.e = { at = '60s', for = '20s' }\n";
+    let (steady, slow) = ("service.db.failure=20%", "event.e.set.consumer.c.processing=50ms");
+    let rejected = "lost, because failed messages are rejected";
+    for (settings, cause) in [
+        (vec![steady, slow], rejected),
+        (vec![steady, "event.e.set.service.db.latency=50ms"], rejected),
+        (vec!["service.db.failure=0.1%", "event.e.set.service.db.state=down"], "lost, because the service `db` stops"),
+        (vec![slow, "queue.q.ttl=2s"], "lost, because the handler of `c` becomes slower"),
+        (vec![steady, slow, "queue.dlq={}", "queue.q.dead_letter=dlq"], "dead-lettered, because healthy messages fail"),
+    ] {
+        let (text, _) = run(&format!("run - --set {}", settings.join(" --set ")), rejects);
+        assert!(on_one_line(&text).contains(cause), "{settings:?}\n{text}");
+    }
+}
+
+#[test]
+fn the_first_advice_lessens_what_the_verdict_is_about() {
+    for (scenario, variant, result) in [
+        ("backlog", "slow_db_scaled", "backlog_max"),
+        ("bad-release", "already_done", "duplicates"),
+        ("every-hop", "base", "lost"),
+        ("every-hop", "manual_ack", "lost"),
+        ("every-hop", "and_quorum", "lost"),
+        ("kafka-format-change", "spring_default", "lost"),
+        ("kafka-rewind", "rewind", "duplicates"),
+        ("kafka-rewind", "short_memory", "duplicates"),
+        ("kafka-rolling-deploy", "cooperative", "backlog_max"),
+        ("replay-flood", "base", "parked"),
+        ("retry-policies", "base", "parked"),
+        ("retry-policies", "budget", "parked"),
+    ] {
+        let measure = |options: Vec<String>| {
+            let (dir, file) = (tempdir().unwrap(), format!("scenarios/{scenario}.toml"));
+            let mut command = cargo_bin_cmd!("queuelab");
+            let output =
+                command.args(["run", &file, "--variant", variant, "--out"]).arg(dir.path()).args(options).output();
+            let json: serde_json::Value = serde_json::from_str(&files(dir.path())["results.json"]).unwrap();
+            (
+                String::from_utf8(output.unwrap().stdout).unwrap(),
+                json["variants"][0]["results"]["total"][result].as_f64().unwrap(),
+            )
+        };
+        let (text, before) = measure(Vec::new());
+        let options = text.lines().find(|line| line.trim_start().starts_with("--set")).expect(&text);
+        let after = measure(shlex::split(options).unwrap()).1;
+        assert!(after < before / 2.0, "{scenario}, {variant}: {result} went from {before} to {after}\n{text}");
+    }
+}

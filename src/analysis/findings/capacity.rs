@@ -222,8 +222,8 @@ impl<'a> Stretch<'a> {
             .or(storm)
             .or(earlier.filter(|_| is_retrying))
             .or(refusing.map(|index| (ServiceRefuses, Subject::Service(index))));
-        let again =
-            if self.pool.gain("duplicates", rows) > self.pool.gain("failed", rows) { RepeatedWork } else { Retries };
+        let seen_again = self.pool.gain("duplicates", rows) + self.pool.gain("deduplicated", rows);
+        let again = if seen_again > self.pool.gain("failed", rows) { RepeatedWork } else { Retries };
         incidents.push(loss(failing.unwrap_or((again, own)), repeats * self.work()));
         // A retry that sleeps also waits for its turn.
         let allowed = run.settings_in(rows).consumers[self.consumer].rate_limit
@@ -289,7 +289,11 @@ impl<'a> Stretch<'a> {
             }
             _ if was_cut_off && crashes => (Crashes, Subject::Consumer(self.consumer)),
             _ if was_cut_off && self.missing() == 0.0 && !is_crashed => {
-                (RepeatedWork, Subject::Consumer(self.consumer))
+                let repeats = consumer.gain("attempts", &self.run.all()) - consumer.gain("tried", &self.run.all());
+                match repeats > 0.0 && self.run.can_time_out(self.consumer, self.rows) {
+                    true => (RepeatedWork, Subject::Consumer(self.consumer)),
+                    false => (BrokerDown, Subject::Run),
+                }
             }
             _ => (LostInstances, Subject::Consumer(self.pool.most("down", self.rows))),
         }

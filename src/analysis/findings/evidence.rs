@@ -56,10 +56,13 @@ pub fn of_pile_up(pool: &Pool, cause: Cause, subject: Subject, rows: &Rows, usua
             "Failures crashed the instances of {consumer}, which were down {} of the time",
             of_threads(&["down"])
         ),
+        (RepeatedWork, _) if pool.time("down", rows) > pool.gain("thread_time", rows) / 2.0 => {
+            spent(&["down"], "without a connection, which the broker closed after a timeout")
+        }
         (Retries | RetryStorm | SpinOnPoison | SpinOnFailures | RepeatedWork | RebalanceLoop, _) => {
             format!(
                 "{} of the attempts of {consumer} were repeats",
-                share(1.0 - handled * run.seconds(rows) / pool.gain("attempts", rows).max(1.0))
+                share((pool.gain("attempts", rows) - pool.gain("tried", rows)) / pool.gain("attempts", rows).max(1.0))
             )
         }
         (Sleeping, _) => spent(&["sleeping"], "asleep between retries"),

@@ -97,6 +97,19 @@ impl Incident {
         Self { harm: harm.max(0.0), ..self }
     }
 
+    /// A storm of retries that call no service overloads nothing but their own consumer.
+    pub fn told_as(&self) -> Cause {
+        if self.cause == Cause::RetryStorm && self.service.is_none() { Cause::Retries } else { self.cause }
+    }
+
+    pub fn first_seen(&self) -> f64 {
+        self.again.iter().map(|time| time.0).fold(self.since, f64::min)
+    }
+
+    pub fn last_seen(&self) -> f64 {
+        self.again.iter().map(|time| time.1).fold(self.until, f64::max)
+    }
+
     /// Adds results below the subject, or below `total` if it has none.
     pub fn with_totals(self, totals: &[(&str, &'static str)]) -> Self {
         let owner = if self.subject.0.is_empty() { Path::new(&["total"]) } else { self.subject.clone() };

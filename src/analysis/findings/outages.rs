@@ -3,7 +3,7 @@
 use super::backlog::TROUBLE_MESSAGES;
 use super::incident::{Incident, Subject};
 use super::run::*;
-use crate::base::time::{Time, seconds};
+use crate::base::time::seconds;
 use crate::brokers::Cause;
 use crate::scenario::{NodeFailure, NodeFault};
 
@@ -19,7 +19,7 @@ pub fn broker_outages(run: &Run) -> Vec<Incident> {
         event.starts(run.scenario.duration).take(100).map(|start| (start, start.saturating_add(event.lasts)))
     });
     let outage = |(from, to): (u64, u64)| {
-        let rows = rows_between(run, from, to);
+        let rows = run.rows_between(seconds(from), seconds(to));
         let down = seconds(to.min(run.scenario.duration) - from);
         let sent = run.part(&["total"]).gain("created", &rows) * down / run.seconds(&rows);
         let incident =
@@ -67,7 +67,7 @@ fn cut_off_producer(run: &Run, index: usize) -> Option<Incident> {
         .find(|event| event.fail_node == Some(own) && event.at < scenario.duration && !scenario.has_topics())?;
     let end =
         event.at.saturating_add(event.lasts.min(scenario.broker.heartbeat.saturating_mul(2))).min(scenario.duration);
-    let (rows, part) = (rows_between(run, event.at, end), run.part(&["producer", &producer.name]));
+    let (rows, part) = (run.rows_between(seconds(event.at), seconds(end)), run.part(&["producer", &producer.name]));
     let (sent, lasted) = (part.gain("created", &rows), seconds(end - event.at));
     let evidence = format!(
         "{} wrote into a frozen node for {}, and no queue got those messages meanwhile",
@@ -76,11 +76,6 @@ fn cut_off_producer(run: &Run, index: usize) -> Option<Incident> {
     );
     (sent >= TROUBLE_MESSAGES && lasted >= STOP_LEAST)
         .then(|| run.incident(Cause::NodeLost, Subject::Run, &rows, evidence).with_harm(sent * lasted / 2.0))
-}
-
-fn rows_between(run: &Run, from: Time, to: Time) -> Rows {
-    let row = |time| run.series.times.partition_point(|&end| end <= seconds(time));
-    row(from)..row(to).max(row(from) + 1).min(run.all().end)
 }
 
 /// What a full node has yet to take waits outside the partitions of a log, where no pile-up shows it.

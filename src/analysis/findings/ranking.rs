@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::incident::Incident;
-use super::run::Run;
+use super::run::{Rows, Run};
 use crate::analysis::remedies::{remedies, usual_remedies};
 use crate::base::time::seconds;
 use crate::brokers::Cause;
@@ -61,13 +61,15 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
         Finding {
             kind: first.cause.kind(),
             cause: format!("{:?}", first.cause),
-            summary: first.cause.in_words(&format!("`{}`", first.subject.last())),
+            summary: first.told_as().in_words(&format!("`{}`", first.subject.last())),
             subject: first.subject.clone(),
             others: group[1..].iter().map(|incident| incident.subject.clone()).collect(),
             since: group.iter().map(|incident| incident.since).fold(first.since, f64::min),
             until: group.iter().map(|incident| incident.until).fold(first.until, f64::max),
             explains: (!first.cause.is_effect() && whole > 0.0).then(|| (harm(group) / whole).min(1.0)),
-            follows: trigger(first, &groups).map(|trigger| (trigger.cause.kind().into(), trigger.since)),
+            follows: trigger(first, &groups)
+                .or_else(|| cause_of_damage(run, first, &groups))
+                .map(|trigger| (trigger.cause.kind().into(), trigger.since)),
             is_fault: is_fault(first, &remedies),
             evidence: first.evidence.clone() + &first.recurrence(run.scenario.start_time),
             totals: cited.collect(),
@@ -89,6 +91,20 @@ fn trigger<'a>(incident: &Incident, groups: &'a [Vec<Incident>]) -> Option<&'a I
     let earlier =
         |trigger: &&Incident| (trigger.since - 1.0..=trigger.until + SETS_OFF_WITHIN).contains(&incident.since);
     groups.iter().flatten().filter(fits).filter(earlier).max_by(|a, b| a.since.total_cmp(&b.since))
+}
+
+/// The most harmful incident that led to lost or parked messages, unless most of those would have gone that way without it.
+fn cause_of_damage<'a>(run: &Run, damage: &Incident, groups: &'a [Vec<Incident>]) -> Option<&'a Incident> {
+    let fits =
+        |it: &&Incident| it.told_as().can_lead_to(damage.cause) && damage.since <= it.last_seen() + SETS_OFF_WITHIN;
+    let mut causes = groups.iter().flatten().filter(fits);
+    let began = causes.clone().map(Incident::first_seen).fold(f64::INFINITY, f64::min);
+    let (total, before) = (run.part(&["total"]), 0..run.series.times.partition_point(|&end| end <= began));
+    let column = if matches!(damage.cause, Cause::Lost(_)) { "lost" } else { "healthy.parked" };
+    let share = |rows: &Rows| total.gain(column, rows) / total.gain("messages", rows).max(1.0);
+    // A replay takes parked messages back, so their earlier count says nothing.
+    let is_replayed = run.scenario.events.iter().any(|event| event.replay.is_some()) && column != "lost";
+    causes.next().filter(|_| is_replayed || share(&before) < share(&run.all()) / 2.0)
 }
 
 /// Whether it only names something that happened to the system, and that no setting can prevent.
@@ -117,6 +133,8 @@ fn cures(run: &Run, group: &[Incident], propose: fn(&Case) -> Vec<Remedy>) -> Ve
             service,
             shortfall,
             seconds: until - since,
+            service_limit: service
+                .and_then(|service| super::services::limit(run, service, &run.rows_between(since, until))),
             scales_late: limits.zip(halfway).is_some_and(|(limits, row)| instances[row] < limits.max as f64),
         })
     };

@@ -175,6 +175,13 @@ pub fn repeated_work(run: &Run, index: usize) -> Option<Incident> {
         _ if events().any(|event| event.rewind.is_some_and(|rewind| rewind.consumer == index)) => {
             "a rewind made it read old records"
         }
+        _ if run.scenario.consumers[index]
+            .from
+            .iter()
+            .any(|&queue| run.replays_into(queue, &(rows.start.saturating_sub(1)..rows.start + 1))) =>
+        {
+            "a replay brought them back"
+        }
         _ if resent >= consumer.gain("duplicates", &all) / 2.0 => "producers sent them again before a confirm came",
         _ if run.scenario.consumers[index].blocks_heartbeat && consumer.gain("disconnects", &all) > 0.0 => {
             "its handler held up its heartbeats, and the broker closed the connection"
@@ -185,6 +192,9 @@ pub fn repeated_work(run: &Run, index: usize) -> Option<Incident> {
         }
         _ if run.scenario.has_topics() && consumer.gain("rebalances", &all) > 0.0 => {
             "their partitions moved before they were committed"
+        }
+        _ if consumer.gain("disconnects", &all) > 0.0 && !run.can_time_out(index, &all) => {
+            "its connection closed before their acks arrived"
         }
         _ => "the broker took them back after a timeout, before they were acked",
     };

@@ -77,6 +77,13 @@ impl<'a> Run<'a> {
         (self.happens_in(consumer, rows, |event| event.fail_node.is_some()) && was_hit()).then_some(Cause::NodeLost)
     }
 
+    /// Whether a consumer can have lost its connection by its own slowness, up to the end of a stretch. In a live run
+    /// the broker can also fail, and no event of the scenario shows that.
+    pub fn can_time_out(&self, consumer: usize, rows: &Rows) -> bool {
+        let timeout = self.settings_in(rows).broker.consumer_timeout.min(self.scenario.broker.consumer_timeout);
+        self.scenario.consumers[consumer].blocks_heartbeat || self.start_of(rows.end) >= timeout
+    }
+
     /// Whether such an event was in force in a stretch, or a consumer was not yet due to be back from it.
     pub fn happens_in(&self, consumer: usize, rows: &Rows, is_such: impl Fn(&Event) -> bool) -> bool {
         // During a deploy, a new instance takes the place of one that is down, and has to start first.
@@ -107,6 +114,12 @@ impl<'a> Run<'a> {
 
     pub fn all(&self) -> Rows {
         0..self.series.times.len()
+    }
+
+    /// The times are in seconds.
+    pub fn rows_between(&self, from: f64, to: f64) -> Rows {
+        let row = |time| self.series.times.partition_point(|&end| end <= time);
+        row(from)..row(to).max(row(from) + 1).min(self.all().end)
     }
 
     /// The last one in `parts` of the run.

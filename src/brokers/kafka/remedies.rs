@@ -107,7 +107,7 @@ fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
             || case.consumer.startup >= group.session_timeout;
     let redeployed = case.redeployed("\"100%\"", 0);
     let session = |time| vec![case.own("session_timeout", time)];
-    vec![
+    let mut remedies = vec![
         one("pause only the partitions that move", [case.own("assignor", "cooperative-sticky")])
             .filter(|_| is_eager && (!group.is_static || rebalances)),
         shorten("notice a crashed member sooner", group.session_timeout, SESSION_LEAST, session).filter(|_| crashes),
@@ -117,7 +117,12 @@ fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
         )
         .filter(|_| (crashes || !redeployed.is_empty()) && !group.is_static),
         one("replace all instances at once, in one rebalance", redeployed).filter(|_| !group.is_static),
-    ]
+    ];
+    // A static member's partitions stand still until its successor has started.
+    if case.consumer.startup > 0 {
+        remedies.swap(2, 3);
+    }
+    remedies
 }
 
 fn shorter_polls(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {

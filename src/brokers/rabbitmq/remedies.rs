@@ -251,7 +251,9 @@ fn more_room(case: &Case, reason: &str) -> Option<Remedy> {
 fn survive_restarts(case: &Case) -> Vec<Option<Remedy>> {
     let scenario = case.scenario;
     let queues = || scenario.queues.iter().filter(|queue| queue.waits_for.is_none());
-    let transient = scenario.producers.iter().filter(|producer| !producer.persistent);
+    // A quorum queue writes every message to disk.
+    let has_classic = scenario.queues.iter().any(|queue| !queue.quorum);
+    let transient = scenario.producers.iter().filter(|producer| !producer.persistent && has_classic);
     let kept = transient.map(|producer| set(&["producer", &producer.name], "persistent", true));
     let kept =
         kept.chain(queues().filter(|queue| !queue.durable).map(|queue| set(&["queue", &queue.name], "durable", true)));

@@ -2,7 +2,7 @@
 
 use super::harm::{Harm, is_clearly_better};
 use super::quoted;
-use super::run::{main_finding, missed};
+use super::run::{damage, main_finding, missed};
 use crate::base::path::Path;
 use crate::report::findings::{options, set_options};
 use crate::report::text::{clip, first_few, prose, sentence};
@@ -63,12 +63,16 @@ pub fn changes(from: &Outcome, to: &Outcome) -> Option<String> {
 /// What to do if no variant is better, with its options.
 pub fn remedy(study: &Study, variant: &Outcome, is_troubled: bool, has_rivals: bool) -> (String, Option<String>) {
     let lead = if has_rivals { "No other variant does clearly better. " } else { "" };
-    let mut findings = main_finding(variant).into_iter().chain(&variant.measured.findings);
-    let advice = match findings.find_map(|finding| finding.advised().first()) {
-        Some(remedy) => {
+    let (main, damage) = (main_finding(variant), damage(variant));
+    // Nobody can prevent a fault, so the change must be to the damage that it does.
+    let to_the_point = [main.filter(|main| !main.is_fault), damage, main].into_iter().flatten().map(|it| (it, true));
+    let mut findings = to_the_point.chain(variant.measured.findings.iter().map(|it| (it, false)));
+    let advice = match findings.find_map(|(it, is_direct)| Some((it.advised().first()?, it.kind, is_direct))) {
+        Some((remedy, kind, is_direct)) => {
+            let other = format!("no setting is known to prevent that. For the {} finding, ", kind.replace('-', " "));
             let text = format!(
                 "{lead}{} This has not been tried: `queuelab fix` tries each remedy and sizes it.",
-                sentence(&remedy.title)
+                sentence(&format!("{}{}", if is_direct { "" } else { &other }, remedy.title))
             );
             return (text, Some(options(remedy)));
         }

@@ -88,15 +88,45 @@ pub fn missed(variant: &Outcome) -> Option<&Check> {
     (!check.passed && variant.checks.iter().all(|check| !check.is_too_good)).then_some(check)
 }
 
-/// The first finding, unless the harm is one that waiting does not explain and that has a finding of its own.
+/// The result that the verdict is about: that of the missed condition, or else the worst harm.
+fn at_stake(variant: &Outcome) -> Option<&str> {
+    let harm = Harm::of(variant).map(|harm| harm.result);
+    missed(variant).map_or(harm, |check| match check.path.last() {
+        _ if check.objection.is_some() => harm,
+        _ if check.path.0.iter().any(|part| part == "lost_by") => Some("lost"),
+        _ if check.path.0.iter().any(|part| part == "latency") => Some("latency"),
+        "success_rate" | "succeeded" => harm,
+        result => Some(result),
+    })
+}
+
+/// The finding about that result itself, if waiting does not explain it.
+pub fn damage(variant: &Outcome) -> Option<&Finding> {
+    let kind = match at_stake(variant)? {
+        "lost" => "silent-loss",
+        "parked" => "healthy-dead-lettered",
+        "stale_keys" | "stale_writes" => "stale-writes",
+        "duplicates" => "repeated-work",
+        _ => return None,
+    };
+    variant.measured.findings.iter().find(|finding| finding.kind == kind)
+}
+
+/// The finding that explains that result.
 pub fn main_finding(variant: &Outcome) -> Option<&Finding> {
     let findings = &variant.measured.findings;
-    let kind = match missed(variant).map(|check| check.path.last()).or(Harm::of(variant).map(|harm| harm.result)) {
-        Some("stale_keys" | "stale_writes") => "stale-writes",
-        Some("duplicates") => "repeated-work",
-        _ => "",
-    };
-    findings.iter().find(|finding| finding.kind == kind).or(findings.first())
+    match (damage(variant), at_stake(variant)) {
+        (Some(damage), _) => followed(findings, damage).or(Some(damage)),
+        (None, Some("latency")) => findings.iter().find(|it| it.explains.is_some() || it.kind == "growing-backlog"),
+        (None, _) => findings.first(),
+    }
+}
+
+/// The finding that set this one off or led to it.
+fn followed<'a>(findings: &'a [Finding], finding: &Finding) -> Option<&'a Finding> {
+    let (kind, since) = finding.follows.as_ref()?;
+    let alike = findings.iter().filter(|it| it.kind == kind && !std::ptr::eq(*it, finding));
+    alike.min_by(|a, b| (a.since - since).abs().total_cmp(&(b.since - since).abs()))
 }
 
 /// What happens and why, as one clause.
@@ -108,6 +138,12 @@ pub fn outcome(variant: &Outcome) -> String {
     match (missed(variant), Harm::of(variant), because) {
         (Some(check), _, Some(because)) => format!("the target is missed{because}: {}", words::miss(check)),
         (Some(check), _, None) => format!("the target is missed: {}", words::miss(check)),
+        // Its cause would only say the same again.
+        (None, Some(harm), _)
+            if harm.result == "duplicates" && main_finding(variant).is_some_and(|it| it.cause == "RepeatedWork") =>
+        {
+            harm.clause
+        }
         (None, Some(harm), because) => harm.clause + &because.unwrap_or_default(),
         _ if results.value("total.messages") == 0.0 => "no message is sent".into(),
         (None, None, Some(because)) => match results.value("total.backlog_max") {
@@ -141,14 +177,8 @@ pub fn outcome(variant: &Outcome) -> String {
 
 /// The evidence for the main finding, after what set it off.
 pub fn cause(variant: &Outcome) -> Option<String> {
-    let findings = &variant.measured.findings;
     let main = main_finding(variant)?;
-    let trigger = main.follows.as_ref().and_then(|(kind, since)| {
-        findings
-            .iter()
-            .filter(|it| it.kind == kind && !std::ptr::eq(*it, main))
-            .min_by(|a, b| (a.since - since).abs().total_cmp(&(b.since - since).abs()))
-    });
+    let trigger = followed(&variant.measured.findings, main);
     let told = |finding: &Finding| sentence(&format!("{}: {}", finding.dates(), clip(&finding.evidence, 260)));
     Some(trigger.map_or(told(main), |trigger| {
         format!("{} {}", sentence(&format!("{}, {}", trigger.dates(), printable(&trigger.summary))), told(main))
@@ -160,5 +190,7 @@ fn busiest(variant: &Outcome) -> Option<String> {
     let names = variant.scenario.consumers.iter().map(|consumer| &*consumer.name);
     let name = names.clone().filter(|name| busy(name) > 0.0).max_by(|a, b| busy(a).total_cmp(&busy(b)))?;
     let subject = if names.count() > 1 { format!("The busiest consumer, {},", quoted(name)) } else { quoted(name) };
-    Some(format!("{subject} is busy {} of the time, and the run shows no fault.", Unit::Share.show(busy(name))))
+    let is_well = variant.measured.findings.is_empty() && Harm::of(variant).is_none();
+    let rest = if is_well { ", and the run shows no fault" } else { "" };
+    Some(format!("{subject} is busy {} of the time{rest}.", Unit::Share.show(busy(name))))
 }

@@ -43,6 +43,7 @@ fn more_capacity(outcome: &Outcome) -> Vec<Remedy> {
     let propose = |consumer: &Consumer| {
         let case = Case {
             scales_late: false,
+            service_limit: None,
             scenario,
             cause: Cause::TooFewThreads,
             consumer,
