@@ -114,6 +114,19 @@ fn metrics(source: &Arc<Source>) -> Result<Option<Vec<Metric>>, Problem> {
         |labels: Labels| labels.contains_key("le") || labels.get(NAME).is_some_and(|name| name.ends_with("_sum"));
     let buckets = Vec::from_iter(sheet.rows[index].filled().filter(|(_, heading)| is_wanted(labels(heading))));
     let mut rows = sheet.body(Some(index), index + 1)?;
+    // Without one of its buckets, a histogram would still look whole.
+    let is_stray = |&column: &usize| {
+        let heading = sheet.rows[index].cell(column);
+        let is_known =
+            is_wanted(labels(heading)) || heading.contains("_count") || heading.to_lowercase().contains("time");
+        !is_known && rows.iter().any(|row| row.cell(column).replace(',', ".").parse::<f64>().is_ok())
+    };
+    if let Some(column) = (1..sheet.rows[index].width()).find(is_stray) {
+        let complaint = format!("column {} has numbers, but its heading is no bucket's bound", column + 1);
+        return Err(sheet
+            .problem(&sheet.rows[index], &complaint)
+            .help("head it with its bound alone, as in 0.25, or remove it"));
+    }
     // A row that lacks one bucket would make that one look too small.
     rows.retain(|row| !buckets.iter().any(|(column, _)| is_gap(row.cell(*column))));
     let metric = |&(column, heading): &(usize, &str)| {
@@ -126,7 +139,7 @@ fn metrics(source: &Arc<Source>) -> Result<Option<Vec<Metric>>, Problem> {
 /// From `NAME{le="0.5"}`, or from a legend that is the bound alone.
 fn labels(text: &str) -> Labels {
     let bound = text.replace(',', ".");
-    if bound.parse::<f64>().is_ok() {
+    if bound.parse::<f64>().is_ok_and(|bound| bound >= 0.0) {
         return Labels::from([("le".into(), bound)]);
     }
     let name = text.split('{').next().filter(|name| !name.is_empty()).map(|name| (NAME.into(), name.into()));

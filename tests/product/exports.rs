@@ -147,3 +147,12 @@ fn a_table_of_buckets_keeps_its_sum() {
         format!("Time,{},h_seconds_sum\n0,0,0,0,0\n60,0,1000,1000,20\n", ["0.01", "1", "+Inf"].map(bucket).join(","));
     assert_eq!(mean_of(&table, ""), Ok(20.0));
 }
+
+#[test]
+fn a_bucket_with_an_unreadable_bound_is_not_left_out() {
+    for bound in ["100 ms", "", "#REF!", "NaN"] {
+        let refusal = mean_of(&format!("Time,{bound},0.3,+Inf\n0,1,4,4\n15,3,4,4\n"), "").unwrap_err();
+        assert!(refusal.contains("column 2 has numbers"), "{refusal}");
+    }
+    assert_eq!(mean_of("Time,0.1,0.3,+Inf,Remarks\n0,1,4,4,calm\n15,3,4,4,\n", ""), Ok(125.0));
+}
