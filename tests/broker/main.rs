@@ -10,6 +10,7 @@ mod external;
 mod kafka_cases;
 mod kafka_external;
 mod kafka_safety;
+mod limit;
 mod policies;
 mod refusals;
 mod safety;

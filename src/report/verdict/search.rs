@@ -272,7 +272,11 @@ pub fn fix(study: &Study, found: &Fix) -> Verdict {
 
 pub fn limit(limit: &LoadLimit) -> Verdict {
     let (setting, load) = (words::setting(&limit.path), |step: &LoadStep| limit.unit.show(step.setting.number));
-    let failure = |step: &LoadStep| format!("At {}: {}.", load(step), printable(&step.failures.join("; ")));
+    let most = limit.steps.iter().map(|step| step.measured.throughput).fold(0.0, f64::max);
+    let failure = |step: &LoadStep| {
+        let reason = printable(&step.failures[0]);
+        format!("It finished at most {} in any step. At {}, {reason}.", Unit::PerSecond.show(most), load(step))
+    };
     let (step, above) =
         (&limit.steps[limit.answer.unwrap_or(0)], limit.answer.and_then(|answer| limit.steps.get(answer + 1)));
     let (headline, why, advice) = match (limit.answer, above) {

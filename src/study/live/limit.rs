@@ -4,11 +4,12 @@ use super::{LoadTestResults, MakeTrial, Oversight, model, run_trial};
 use crate::base::failure::{Failure, Stopped};
 use crate::base::path::Path;
 use crate::base::problem::Problem;
+use crate::base::time::seconds;
 use crate::base::units::Unit;
 use crate::engine::live::Session;
 use crate::results::{LoadLimit, LoadStep, Measured, Outcome, Performance, Setting};
 use crate::scenario::range::Range;
-use crate::scenario::{Override, Scenario};
+use crate::scenario::{Override, Producer, Scenario, UNLIMITED};
 use crate::study::Trial;
 
 /// The load rises by this factor until a step fails, so it never goes far above what the system can take.
@@ -28,6 +29,8 @@ pub struct LimitSearch<'a> {
 
 /// One step, as it ran.
 pub(super) struct Step {
+    /// Among the candidates.
+    index: usize,
     pub setting: Setting,
     pub outcome: Outcome,
     pub failures: Vec<String>,
@@ -78,7 +81,7 @@ impl<'a> LimitSearch<'a> {
         let span = self.candidates[self.candidates.len() - 1].number / self.candidates[0].number;
         let (whole, most) = (oversight.progress, libm::log(span) / libm::log(RISE) + 4.0);
         let progress = |share: f64| whole(share / most);
-        let (mut steps, mut passed, mut failed, mut next) = (Vec::new(), None, None, Some(0));
+        let (mut steps, mut next) = (Vec::new(), Some(0));
         while let Some(index) = next {
             let setting = self.candidates[index].clone();
             let run = match run_trial(
@@ -100,13 +103,10 @@ impl<'a> LimitSearch<'a> {
             if results.cut_short.is_some() {
                 break;
             }
-            let mut failures = failures(&run.measured);
-            if failures.is_empty() {
-                failures.extend(slight_overload(&run.measured, &steps));
-            }
-            *(if failures.is_empty() { &mut passed } else { &mut failed }) = Some(index);
-            steps.push(Step { setting, outcome: run.measured, failures });
-            next = self.next(passed, failed);
+            steps.push(Step { index, setting, failures: failures(&run.measured), outcome: run.measured });
+            fail_slight_overloads(&mut steps);
+            let that = |pass: bool| steps.iter().filter(move |it| it.failures.is_empty() == pass).map(|it| it.index);
+            next = self.next(that(true).max(), that(false).min());
         }
         if let Some(cause) = &results.cut_short {
             if steps.is_empty() {
@@ -118,7 +118,7 @@ impl<'a> LimitSearch<'a> {
         let fitted = if results.cut_short.is_none() { model::fit(self, &broker, &steps)? } else { None };
         let answer = steps.iter().rposition(|step| step.failures.is_empty());
         results.outcomes.push(steps[answer.unwrap_or(0)].outcome.clone());
-        let told = steps.into_iter().enumerate().map(|(index, Step { setting, outcome, failures })| LoadStep {
+        let told = steps.into_iter().enumerate().map(|(index, Step { setting, outcome, failures, .. })| LoadStep {
             setting,
             failures,
             measured: Performance::of(&outcome.measured.results),
@@ -133,12 +133,28 @@ impl<'a> LimitSearch<'a> {
 }
 
 /// A load that is just too high makes the backlog grow too slowly to see. A step that was far too high shows the capacity.
-fn slight_overload(outcome: &Outcome, earlier: &[Step]) -> Option<String> {
-    earlier.iter().find(|step| growth(&step.outcome.measured).is_some())?;
-    let all = earlier.iter().map(|step| &step.outcome).chain([outcome]);
-    let capacity = all.map(|outcome| Performance::of(&outcome.measured.results).throughput).fold(0.0, f64::max);
-    let offered = outcome.measured.results.value("total.messages") / outcome.measured.series.times.last()?;
-    (offered > 1.02 * capacity).then(|| format!("no step got more than {} through", Unit::PerSecond.show(capacity)))
+fn fail_slight_overloads(steps: &mut [Step]) {
+    if steps.iter().all(|step| growth(&step.outcome.scenario, &step.outcome.measured).is_none()) {
+        return;
+    }
+    let capacity =
+        steps.iter().map(|step| Performance::of(&step.outcome.measured.results).throughput).fold(0.0, f64::max);
+    for step in steps.iter_mut().filter(|step| step.failures.is_empty() && offered(&step.outcome) > 1.02 * capacity) {
+        step.failures.push("the load is higher than what it can finish".into());
+    }
+}
+
+/// The messages a second that the producers are to send, if that never changes. By chance, a short run sends more or fewer.
+fn steady_rate(scenario: &Scenario) -> Option<f64> {
+    let is_steady = |it: &Producer| it.callers.is_none() && it.trace.is_none() && it.count == UNLIMITED;
+    (scenario.producers.iter().all(is_steady) && scenario.changes().next().is_none() && scenario.shard.is_none())
+        .then(|| scenario.producers.iter().map(Producer::sending_rate).sum())
+}
+
+/// In messages a second, with each copy of a message that fans out.
+fn offered(Outcome { scenario, measured, .. }: &Outcome) -> f64 {
+    let [messages, created] = ["total.messages", "total.created"].map(|path| measured.results.value(path));
+    steady_rate(scenario).map_or(messages / seconds(scenario.duration), |rate| rate * messages / created)
 }
 
 fn failures(outcome: &Outcome) -> Vec<String> {
@@ -149,20 +165,24 @@ fn failures(outcome: &Outcome) -> Vec<String> {
     let turned_away = Some(results.sum_over("producer", "refused") + results.sum_over("producer", "unroutable"))
         .filter(|&count| count > 0.0);
     let turned_away = turned_away.map(|count| format!("the broker turned {} away", Unit::Count.show(count)));
-    growth(&outcome.measured).into_iter().chain(turned_away).chain(failed).collect()
+    growth(&outcome.scenario, &outcome.measured).into_iter().chain(turned_away).chain(failed).collect()
 }
 
 /// Compares the mean backlog of the run's last quarter with that of its second. The first has the start in it.
-pub(super) fn growth(measured: &Measured) -> Option<String> {
+pub(super) fn growth(scenario: &Scenario, measured: &Measured) -> Option<String> {
     let column = |key| Some(&measured.series.columns.get(&Path::new(&["total", key]))?.values);
     let backlog =
         ["unfinished", "ready"].into_iter().filter_map(column).find(|values| !values.iter().any(|it| it.is_nan()))?;
-    let quarter = |nth: usize| {
-        let rows = &backlog[backlog.len() * nth / 4..backlog.len() * (nth + 1) / 4];
-        rows.iter().sum::<f64>() / rows.len() as f64
+    let rise = |values: &[f64]| {
+        let quarter = |nth: usize| {
+            let rows = &values[values.len() * nth / 4..values.len() * (nth + 1) / 4];
+            rows.iter().sum::<f64>() / rows.len() as f64
+        };
+        quarter(3) - quarter(1)
     };
-    let (gain, arrivals) = (quarter(3) - quarter(1), measured.results.value("total.created") / 2.0);
-    let seconds = measured.series.times.last()? / 2.0;
-    (gain > (GROWTH.0 * arrivals).max(GROWTH.1))
-        .then(|| format!("the backlog grew by {}", Unit::PerSecond.show(gain / seconds)))
+    let (arrivals, half) = (measured.results.value("total.created") / 2.0, rise(&measured.series.times));
+    // What came above the stated rate by chance does not show that the rate is too high.
+    let chance = steady_rate(scenario).zip(column("created")).map_or(0.0, |(rate, sent)| rise(sent) - rate * half);
+    (rise(backlog) - chance.max(0.0) > (GROWTH.0 * arrivals).max(GROWTH.1))
+        .then(|| format!("the backlog grew by {}", Unit::PerSecond.show(rise(backlog) / half)))
 }

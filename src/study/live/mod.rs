@@ -112,11 +112,12 @@ pub(super) fn announcements(scenario: &Scenario) -> Vec<String> {
 }
 
 /// What is wrong with the user's own service, if anything is.
-pub(super) fn service_note(measured: &Measured) -> Option<String> {
+pub(super) fn service_note(scenario: &Scenario, measured: &Measured) -> Option<String> {
+    const NO_REPLY: &str = "No reply came within the run, so the latencies are only lower bounds. Check that each reply holds the message's id.";
     match measured.results.value("total.succeeded") == 0.0 {
-true => Some("No reply came within the run, so the latencies are only lower bounds. Check that each reply holds the message's id.".into()),
-false => limit::growth(measured).map(|growth| format!("Your service did not keep up: {growth}.")),
-}
+        true => Some(NO_REPLY.into()),
+        false => limit::growth(scenario, measured).map(|growth| format!("Your service did not keep up: {growth}.")),
+    }
 }
 
 /// Who hears of a run as it goes, and when it must stop.
@@ -258,7 +259,9 @@ impl<'a> LoadTest<'a> {
         let label = |side: &str| if is_alone { side.into() } else { format!("{} {side}", trial.name) };
 
         let mut run = run_trial(self.session, trial, trace, oversight)?;
-        run.notes.extend(trial.scenario.is_external().then(|| service_note(&run.measured.measured)).flatten());
+        run.notes.extend(
+            trial.scenario.is_external().then(|| service_note(&trial.scenario, &run.measured.measured)).flatten(),
+        );
         live.notes
             .extend(run.notes.into_iter().map(|note| if is_alone { note } else { format!("{}: {note}", trial.name) }));
         outcomes.push(if self.compare { Outcome { name: label("live"), ..run.measured } } else { run.measured });

@@ -115,7 +115,8 @@ pub(super) fn fit(search: &LimitSearch, broker: &[Override], steps: &[Step]) -> 
             runs.map(|run| run.map(|run| Performance::of(&run.results))).collect::<Result<_, _>>()?;
         Ok((error(&measured, &at_steps), guess, Fitted { settings, at_steps }))
     };
-    let is_saturated = steps.iter().any(|step| super::limit::growth(&step.outcome.measured).is_some());
+    let is_saturated =
+        steps.iter().any(|step| super::limit::growth(&step.outcome.scenario, &step.outcome.measured).is_some());
     let mut best = judge(first_guess(scenario, &measured, is_saturated))?;
     for factor in FACTORS {
         for _ in 0..MOVES_MAX {

@@ -83,7 +83,7 @@ pub(super) fn merge(trial: &Trial, parts: Vec<(String, LivePart)>) -> Result<(Ou
     let broker = parts[0].1.broker.clone();
     let measured = sum(parts.into_iter().map(|part| part.1.measured).collect());
     let outcome = trial.judged(Summary::new(measured));
-    notes.extend(service_note(&outcome.measured));
+    notes.extend(service_note(&outcome.scenario, &outcome.measured));
     Ok((outcome, Live { broker, notes, ..Live::default() }))
 }
 
