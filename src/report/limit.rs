@@ -67,7 +67,8 @@ pub fn sections(limit: &LoadLimit) -> Vec<Section> {
             tables: vec![Table { title: "The model, and its error at each load".into(), ..table(errors.collect()) }],
             note:
                 "What the model gives at each step, and how far that is from the measurement. Near the limit, a small \
-                   error in capacity makes a large one in latency."
+                   error in capacity makes a large one in latency. The `sd` is rough, because it has little effect on the \
+                   latencies."
                     .into(),
         });
     }

@@ -60,7 +60,7 @@ fn a_lucky_step_does_not_raise_the_limit_above_the_capacity() {
         let search = LimitSearch::new(&make_trial, BASE, &range).unwrap();
         let limit = search.run(&Simulated, Oversight::default()).unwrap().0.live.limit.unwrap();
         let answer = limit.steps[limit.answer.unwrap()].setting.number;
-        // One thread finishes 50 a second. The search may be 2% above that, and the aim is to be within 15%.
-        assert!((42.5..=51.0).contains(&answer), "seed {seed}: {answer}");
+        // One thread finishes 50 a second. Random arrivals may use 95% of that, and the aim is to be within 15%.
+        assert!((42.5..=47.5).contains(&answer), "seed {seed}: {answer}");
     }
 }

@@ -15,7 +15,13 @@ use crate::study::Trial;
 /// The load rises by this factor until a step fails, so it never goes far above what the system can take.
 const RISE: f64 = 1.5;
 /// The search ends when a step that passes and one that fails are this close.
-const CLOSE: f64 = 1.06;
+const CLOSE: f64 = 1.04;
+/// The share of its capacity that a system can go on using. Random arrivals leave backlogs that a short step does not
+/// show. A step measures a little less than the capacity, so even arrivals may be above that.
+const BUSIEST_AT_RANDOM: f64 = 0.95;
+const BUSIEST_WHEN_EVEN: f64 = 1.02;
+/// A system has collapsed if it got this many times more through before it was overloaded.
+const COLLAPSE: f64 = 1.1;
 /// A backlog grows if it gains this share of the messages that arrive, and at least so many.
 const GROWTH: (f64, f64) = (0.04, 5.0);
 
@@ -77,9 +83,9 @@ impl<'a> LimitSearch<'a> {
     ) -> Result<(LoadTestResults, Option<Scenario>), Failure> {
         let (broker, mut results) = (session.overrides(None)?, LoadTestResults::new(session));
         session.check_topology(&self.trial(&self.candidates[0], &broker)?.scenario)?;
-        // The steps up to the top of the range, and three to narrow it down.
+        // The steps up to the top of the range, and four to narrow it down.
         let span = self.candidates[self.candidates.len() - 1].number / self.candidates[0].number;
-        let (whole, most) = (oversight.progress, libm::log(span) / libm::log(RISE) + 4.0);
+        let (whole, most) = (oversight.progress, libm::log(span) / libm::log(RISE) + 5.0);
         let progress = |share: f64| whole(share / most);
         let (mut steps, mut next) = (Vec::new(), Some(0));
         while let Some(index) = next {
@@ -134,13 +140,20 @@ impl<'a> LimitSearch<'a> {
 
 /// A load that is just too high makes the backlog grow too slowly to see. A step that was far too high shows the capacity.
 fn fail_slight_overloads(steps: &mut [Step]) {
-    if steps.iter().all(|step| growth(&step.outcome.scenario, &step.outcome.measured).is_none()) {
+    let throughput = |step: &Step| Performance::of(&step.outcome.measured.results).throughput;
+    let overloaded = steps.iter().filter(|step| growth(&step.outcome.scenario, &step.outcome.measured).is_some());
+    let (overloaded, capacity) =
+        (overloaded.map(throughput).fold(0.0, f64::max), steps.iter().map(throughput).fold(0.0, f64::max));
+    // A system that collapses under overload does not show its capacity there.
+    if capacity >= COLLAPSE * overloaded {
         return;
     }
-    let capacity =
-        steps.iter().map(|step| Performance::of(&step.outcome.measured.results).throughput).fold(0.0, f64::max);
-    for step in steps.iter_mut().filter(|step| step.failures.is_empty() && offered(&step.outcome) > 1.02 * capacity) {
-        step.failures.push("the load is higher than what it can finish".into());
+    for step in steps.iter_mut().filter(|step| step.failures.is_empty()) {
+        let is_random =
+            step.outcome.scenario.producers.iter().any(|producer| producer.poisson && producer.callers.is_none());
+        if offered(&step.outcome) > capacity * if is_random { BUSIEST_AT_RANDOM } else { BUSIEST_WHEN_EVEN } {
+            step.failures.push("there is no room left for a backlog to drain".into());
+        }
     }
 }
 
