@@ -119,15 +119,16 @@ fn speed(study: &Study) -> Table {
 }
 
 fn originals(study: &Study) -> Table {
+    let note = "A message that fans out counts once here. It has succeeded when its last branch has, and is lost if \
+                any branch is.";
     Builder::new(study)
-.if_known("succeeded", Count, at("original.succeeded"))
-.if_any("parked", Count, at("original.parked"))
-.if_any("unfinished", Count, at("original.unfinished"))
-.if_any("lost", Count, at("original.lost"))
-
-.if_known("p50", Seconds, at("original.latency.p50"))
-.if_known("p99", Seconds, at("original.latency.p99"))
-.titled("Original messages, through every branch", "A message that fans out counts once here. It has succeeded when its last branch has, and is lost if any branch is.")
+        .if_known("succeeded", Count, at("original.succeeded"))
+        .if_any("parked", Count, at("original.parked"))
+        .if_any("unfinished", Count, at("original.unfinished"))
+        .if_any("lost", Count, at("original.lost"))
+        .if_known("p50", Seconds, at("original.latency.p50"))
+        .if_known("p99", Seconds, at("original.latency.p99"))
+        .titled("Original messages, through every branch", note)
 }
 
 fn callers(study: &Study) -> Table {

@@ -56,12 +56,15 @@ pub fn sections(study: &Study, fits: &[Fit]) -> Vec<Section> {
         let verb = if fit.fits { "fits" } else { "does not fit" };
         let verdict = (fits.len() > 1)
             .then(|| ("verdict".into(), format!("It {verb}, with an error of {}.", rough_share(fit.error))));
+        let warnings = warnings(fit).into_iter().map(|warning| ("warning".into(), warning));
         Section {
-title: if fits.len() > 1 { format!("The fit of {}", clip(&variant.name, 60)) } else { "The fit".into() },
-facts: verdict.into_iter().chain(misses).chain([chance]).chain(warnings(fit).into_iter().map(|warning| ("warning".into(), warning))).collect(),
-tables: vec![table(fit, variant)],
-note: "A range holds the values that fit nearly as well when the other unknowns are readjusted. It assumes that the rest of the scenario is right.".into(),
-}
+            title: if fits.len() > 1 { format!("The fit of {}", clip(&variant.name, 60)) } else { "The fit".into() },
+            facts: verdict.into_iter().chain(misses).chain([chance]).chain(warnings).collect(),
+            tables: vec![table(fit, variant)],
+            note: "A range holds the values that fit nearly as well when the other unknowns are readjusted. \
+                   It assumes that the rest of the scenario is right."
+                .into(),
+        }
     };
     fits.iter().zip(&study.variants).map(section).collect()
 }
@@ -94,13 +97,19 @@ pub fn as_json(fit: &Fit, variant: &Outcome) -> Value {
         (estimate.path.clone(), about)
     };
     let curves = variant.overlays.iter().map(|overlay| {
-json!({ "path": overlay.label, "error": overlay.error, "times": overlay.times, "observed": overlay.observed, "simulated": overlay.simulated })
-});
+        json!({
+            "path": overlay.label,
+            "error": overlay.error,
+            "times": overlay.times,
+            "observed": overlay.observed,
+            "simulated": overlay.simulated,
+        })
+    });
     json!({
-    "error": fit.error,
-    "chance": fit.chance,
-    "warnings": warnings(fit),
-    "unknowns": Value::from_iter(fit.estimates.iter().map(unknown)),
-    "curves": Vec::from_iter(curves),
+        "error": fit.error,
+        "chance": fit.chance,
+        "warnings": warnings(fit),
+        "unknowns": Value::from_iter(fit.estimates.iter().map(unknown)),
+        "curves": Vec::from_iter(curves),
     })
 }

@@ -104,8 +104,8 @@ fn describe_outcome(outcome: &Outcome, object: &mut Value) {
 
 fn agreement(study: &Study, agreement: &Agreement) -> Value {
     let gaps = agreement.gaps.iter().map(|gap| {
-json!({ "path": gap.path.to_string(), "live": gap.live, "simulated": gap.simulated, "error": gap.error() })
-});
+        json!({ "path": gap.path.to_string(), "live": gap.live, "simulated": gap.simulated, "error": gap.error() })
+    });
     let name = |index: usize| &study.variants[index].name;
     json!({ "live": name(agreement.live), "simulated": name(agreement.simulated), "gaps": Vec::from_iter(gaps) })
 }
@@ -186,12 +186,12 @@ fn finding(finding: &Finding) -> Value {
 
 fn check(check: &Check) -> Value {
     json!({
-            "condition": check.condition,
-            "path": check.path.to_string(),
-            "actual": number(check.actual.value, check.actual.unit),
-            "judged": check.judged,
-            "passed": check.passed,
-    "objection": check.objection.as_ref().map(|objection| objection.in_full()),
+        "condition": check.condition,
+        "path": check.path.to_string(),
+        "actual": number(check.actual.value, check.actual.unit),
+        "judged": check.judged,
+        "passed": check.passed,
+        "objection": check.objection.as_ref().map(|objection| objection.in_full()),
     })
 }
 

@@ -59,7 +59,10 @@ pub fn bottleneck(bottleneck: &Bottleneck) -> (String, String) {
 pub fn long_run(steadiness: Steadiness) -> (String, String) {
     let text = match steadiness {
         Steadiness::LoadEnds => "The load ends within the run, so no longer run was needed.".into(),
-        Steadiness::AmpleRoom => "The end of the run has room to spare, so no longer run was needed.".into(),
+        Steadiness::AmpleRoom => {
+            "The run ends with room to spare. A peak or a fault that lasts longer than the scenario's was not tried."
+                .into()
+        }
         Steadiness::Settled(duration) => {
             format!("The answer also passes in runs of {}, where the backlog has settled.", show_time(duration))
         }

@@ -162,3 +162,15 @@ fn the_first_advice_lessens_what_the_verdict_is_about() {
         assert!(after < before / 2.0, "{scenario}, {variant}: {result} went from {before} to {after}\n{text}");
     }
 }
+
+#[test]
+fn a_plan_that_only_catches_up_after_its_peak_says_so() {
+    let peak = format!(
+        "{JOBS}expect = ['total.latency.p99 < 5s']\nevent.peak = {{ at = '2s', for = '4s', set.producer.p.rate = 500 }}"
+    );
+    let warns = |range| {
+        on_one_line(&run(&format!("plan - --min consumer.c.instances={range} --set consumer.c.prefetch=9"), &peak).0)
+            .contains("a longer peak")
+    };
+    assert!(warns("2..8") && !warns("4..8"));
+}

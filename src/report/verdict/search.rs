@@ -10,7 +10,12 @@ use crate::report::sweep::label;
 use crate::report::text::{clip, counted, first_few, listed, printable, sentence};
 use crate::report::totals::overall;
 use crate::report::{fit, fix, fleet, plan, uncertainty, words};
-use crate::results::{Assignment, Fit, Fix, FleetPlan, Goal, LoadLimit, LoadStep, Plan, Probe, Setting, Study, Sweep};
+use crate::results::{
+    Assignment, Bottleneck, Fit, Fix, FleetPlan, Goal, LoadLimit, LoadStep, Plan, Probe, Setting, Steadiness, Study,
+    Sweep,
+};
+
+const FULLY_BUSY: f64 = 0.99;
 
 fn standing(passed: bool) -> Standing {
     if passed { Standing::Good } else { Standing::Failed }
@@ -89,6 +94,13 @@ fn shortfall(probe: &Probe) -> String {
     sentence(&format!("at {}, {reason}", label(&probe.setting)))
 }
 
+/// A plan can pass while it falls behind, if the run gives it time to catch up.
+fn short_peak(steadiness: Option<Steadiness>, bottleneck: &Option<Bottleneck>) -> Option<String> {
+    let is_full = bottleneck.as_ref().is_some_and(|it| it.utilization >= FULLY_BUSY);
+    (is_full && matches!(steadiness, Some(Steadiness::AmpleRoom)))
+        .then(|| "It is fully busy for a while, so a longer peak or fault than the scenario's needs more.".into())
+}
+
 pub fn plan(study: &Study, plan: &Plan) -> Verdict {
     let (search, setting) = (&plan.searches[0], words::setting(&plan.path));
     let owner =
@@ -139,7 +151,7 @@ pub fn plan(study: &Study, plan: &Plan) -> Verdict {
             None => format!("{owner}the target is met even when {setting} is {}", value(answer)),
         }),
         why: joined([Some(edge), bottleneck]),
-        advice: joined([margin, price, plan::others(study, plan)]),
+        advice: joined([margin, short_peak(search.steadiness, &search.bottleneck), price, plan::others(study, plan)]),
         options: Some(set_options(&[assignment(&plan.path, &search.tried[answer].setting)])),
         ..verdict
     }
@@ -174,9 +186,13 @@ pub fn fleet(study: &Study, plans: &[FleetPlan]) -> Verdict {
         headline: answers.remove(0),
         why: joined([if passed { bolder } else { Some(sentence(&clip(&plan.failures.join("; "), 240))) }, bottleneck]),
         advice: joined(
-            [advice, variant.uncertainty.as_ref().map(uncertainty::advice)]
-                .into_iter()
-                .chain(answers.into_iter().map(Some)),
+            [
+                advice,
+                short_peak(plan.steadiness, &plan.bottleneck),
+                variant.uncertainty.as_ref().map(uncertainty::advice),
+            ]
+            .into_iter()
+            .chain(answers.into_iter().map(Some)),
         ),
         options: passed
             .then(|| set_options(&Vec::from_iter(plan.choices.iter().map(|it| assignment(&it.path, &it.setting))))),
@@ -191,6 +207,9 @@ pub fn fit(study: &Study, fits: &[Fit]) -> Verdict {
     let estimates = found.estimates.iter().map(|it| (words::setting(&it.path), fit::best(it, variant)));
     let values = first_few(estimates.clone().map(|(setting, value)| format!("{setting} is {value}")).collect());
     let is_vague = found.estimates.iter().any(|estimate| estimate.is_uninformed || estimate.trades_with.is_some());
+    let is_depth = |label: &str| ["ready", "depth", "lag"].iter().any(|key| label.ends_with(&format!(".{key}")));
+    let guesses_the_cause = variant.overlays.iter().all(|overlay| is_depth(&overlay.label))
+        && found.estimates.iter().any(|estimate| estimate.path.starts_with("event."));
     let tiles = estimates
         .take(4)
         .map(|(setting, value)| KeyFigure::new(setting.trim_start_matches("the ").replace('`', ""), value));
@@ -211,6 +230,10 @@ pub fn fit(study: &Study, fits: &[Fit]) -> Verdict {
             match (found.fits, is_vague) {
                 (false, _) => "Widen the ranges, free another setting, or add what the scenario leaves out.",
                 (true, true) => "Other values fit too. Set one of the unknowns with `--set`, or add a second graph.",
+                (true, false) if guesses_the_cause => {
+                    "Check that this is what happened: a surge, slower handlers and lost instances can draw the same \
+                     depth. A graph of the acks tells them apart. Then run `queuelab fix` on `fitted.toml` for a remedy."
+                }
                 (true, false) => {
                     "Run `queuelab fix` on `fitted.toml`. It finds a remedy, and proves it on this incident."
                 }
