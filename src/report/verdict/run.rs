@@ -65,7 +65,8 @@ pub fn verdict(study: &Study, among: &[usize]) -> Verdict {
                 .and(variant.uncertainty.as_ref())
                 .map(uncertainty::reason)
                 .or_else(|| cause(variant))
-                .or_else(|| busiest(variant)),
+                .or_else(|| busiest(variant))
+                .or_else(|| seen_from_outside(variant)),
             milder,
         ]),
         advice: Some(
@@ -193,4 +194,18 @@ fn busiest(variant: &Outcome) -> Option<String> {
     let is_well = variant.measured.findings.is_empty() && Harm::of(variant).is_none();
     let rest = if is_well { ", and the run shows no fault" } else { "" };
     Some(format!("{subject} is busy {} of the time{rest}.", Unit::Share.show(busy(name))))
+}
+
+/// The user's own service has no findings and no utilization.
+fn seen_from_outside(variant: &Outcome) -> Option<String> {
+    let Performance { throughput, p50, .. } = Performance::of(&variant.measured.results);
+    let backlog = variant.measured.results.value("total.backlog_max");
+    (variant.scenario.is_external() && p50.is_finite() && backlog.is_finite()).then(|| {
+        format!(
+            "It finished {}, and half of the answers came within {}. The backlog peaked at {}.",
+            Unit::PerSecond.show(throughput),
+            Unit::Seconds.show(p50),
+            counted(backlog, "message")
+        )
+    })
 }

@@ -152,7 +152,7 @@ fn fail_slight_overloads(steps: &mut [Step]) {
         let is_random =
             step.outcome.scenario.producers.iter().any(|producer| producer.poisson && producer.callers.is_none());
         if offered(&step.outcome) > capacity * if is_random { BUSIEST_AT_RANDOM } else { BUSIEST_WHEN_EVEN } {
-            step.failures.push("there is no room left for a backlog to drain".into());
+            step.failures.push("the load is too near its capacity to last".into());
         }
     }
 }
