@@ -10,7 +10,7 @@ use crate::base::path::Path;
 use crate::base::time::seconds;
 use crate::base::units::Unit::{self, Count, Factor, PerSecond, Seconds, Share};
 use crate::base::units::whole;
-use crate::results::{Check, Inquiry, Outcome, Results, Study};
+use crate::results::{Check, Inquiry, Outcome, Performance, Results, Study};
 
 /// Where the messages went, how long they took, and the work that they caused; or a sweep's one table.
 pub fn tables(study: &Study) -> Vec<Table> {
@@ -30,6 +30,13 @@ pub fn tables(study: &Study) -> Vec<Table> {
 /// One row for each variant, with the figures that tell them apart.
 pub fn overview(study: &Study) -> Table {
     let of = |key| move |variant: &Outcome| reading(overall(variant, key))(variant);
+    // Without replies, the user's own service shows only in its queue.
+    let of_queues = |read: fn(Performance) -> f64| {
+        move |variant: &Outcome| {
+            let is_silent = variant.scenario.is_external() && variant.measured.results.value("total.goodput").is_nan();
+            (if is_silent { read(Performance::of(&variant.measured.results)) } else { f64::NAN }, None)
+        }
+    };
     let mut table = Builder::new(study)
         .always("success", Share, of("success_rate"))
         .if_any("lost", Count, of("lost"))
@@ -38,6 +45,8 @@ pub fn overview(study: &Study) -> Table {
         .if_any("stale keys", Count, of_consumers("stale_keys"))
         .always("p99", Seconds, of("latency.p99"))
         .always("max backlog", Count, at("total.backlog_max"))
+        .if_known("throughput", PerSecond, of_queues(|it| it.throughput))
+        .if_known("mean wait", Seconds, of_queues(|it| it.mean))
         .titled(
             "",
             "Success is the share of finished messages that succeeded. 99% of the messages finished within the p99.",

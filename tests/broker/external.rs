@@ -159,6 +159,7 @@ fn without_replies_it_reports_what_the_broker_shows() {
         live(&sandbox, &["--json", "--set", &format!("consumer.c.replies={{exchange='{exchange}', key='done'}}")]);
     assert_eq!(echoed.json()["variants"][0]["results"]["consumer"]["c"]["unanswered"], 40);
     assert!(sandbox.read("out/report.md").contains("left the queue at 20/s"));
+    live(&sandbox, &[]).ended(0, &["throughput", "mean wait"]);
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn grids(table: &Table) -> Vec<String> {
     let strips = |narrow| table.columns.iter().map(|column| Strip::of(column, narrow)).collect::<Vec<_>>();
     let width = |strips: &[Strip]| strips.iter().map(|strip| strip.width).sum::<usize>();
     let strips = Some(strips(false)).filter(|wide| width(wide) <= room).unwrap_or_else(|| strips(true));
-    let whole = table.columns[0].cells.iter().any(|cell| cell.tone == Tone::Key);
+    let whole = table.columns.iter().take(1).flat_map(|first| &first.cells).any(|cell| cell.tone == Tone::Key);
     let (mut rest, mut grids) = (&strips[..], Vec::new());
     while !rest.is_empty() {
         let fitting = (2..=rest.len()).rfind(|&count| whole || width(&rest[..count]) <= room).unwrap_or(1);
