@@ -1,5 +1,8 @@
 //! Clock time, and the page of a post-mortem.
 
+use queuelab::scenario::ScenarioFile;
+use queuelab::study::Trial;
+
 use crate::support::*;
 
 const EARLY: &str = "Time,a\n2026-03-01 14:00:00,10\n2026-03-01 14:01:00,10\n";
@@ -27,6 +30,24 @@ fn recordings_line_up_by_their_timestamps() {
     let last_year = EARLY.replace("2026", "2025");
     assert_eq!(in_the_first_minute(run(&last_year, &[])), 600.0);
     run(&last_year, &["--set", "start_time=2026-03-01T14:00:00"]).assert_refused(&["align = false"]);
+}
+
+#[test]
+fn an_observed_graph_lines_up_too_and_takes_its_column() {
+    let rows = String::from_iter((45..55).map(|second| format!("2026-03-01 14:00:{second},1,2\n")));
+    let first_row = |more: &str| {
+        let desk = Desk::new();
+        let scenario = format!("{TWO}observed.'queue.q.ready' = {{ trace = 'c.csv', {more} }}");
+        desk.write("s.toml", scenario)
+            .write("a.csv", EARLY)
+            .write("b.csv", EARLY)
+            .write("c.csv", format!("Time,x,y\n{rows}"));
+        let scenario = ScenarioFile::open(desk.path("s.toml")).unwrap().scenario("base", &[]).unwrap();
+        let outcome = Trial::new("base", scenario).unwrap().run_watched(None, &|_| {}, None).unwrap();
+        (outcome.overlays[0].times[0], outcome.overlays[0].observed[0])
+    };
+    assert_eq!(first_row("column = 'x'"), (45.0, 1.0));
+    assert_eq!(first_row("column = 'y', align = false"), (0.0, 2.0));
 }
 
 #[test]

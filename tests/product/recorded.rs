@@ -108,7 +108,8 @@ fn exports_in_every_form_give_the_same_curve() {
 #[test]
 fn series_csv_keeps_its_times_and_asks_for_a_variant() {
     let data = "variant,time,x,\"queue.\"\"a.b\"\".ready\"\nbase,0.5,1,2\nbase,1,3,4\nfix,0.5,5,6\nfix,1,7,8\n";
-    assert!(curve(data, None, false).unwrap_err().contains("choose one"));
+    run(data, "\"10/s\"", "[queue.\"a.b\"]\n[observed.'queue.\"a.b\".ready']\ntrace = 'data'", &[])
+        .assert_refused(&["--column queue.\"a.b\".ready=NAME"]);
     assert_eq!(curve(data, Some("fix"), false), Ok((vec![0.5, 1.0], vec![6.0, 8.0])));
     assert_eq!(curve(data, Some("base:x"), false), Ok((vec![0.5, 1.0], vec![1.0, 3.0])));
 }
