@@ -3,7 +3,6 @@
 //! None changes what happens to the team: traffic, poison, events, or the time that a handler or a service takes.
 
 use crate::base::time::{NEVER, SECOND};
-
 use crate::brokers::remedy::{Case, lengthen, lower, one, raise, set, shorten, sized};
 use crate::brokers::{self, Cause};
 use crate::results::Remedy;

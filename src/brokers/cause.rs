@@ -128,6 +128,11 @@ impl Cause {
         clause.replace("{}", it)
     }
 
+    /// As a finding holds it.
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
     pub fn kind(self) -> &'static str {
         use Cause::*;
         match self {
@@ -171,7 +176,6 @@ impl Cause {
     pub fn can_lead_to(self, effect: Self) -> bool {
         use Cause::*;
         let (Lost(reason) | Parked(reason)) = effect else { return false };
-
         let fails_attempts = matches!(
             self,
             ServiceOut

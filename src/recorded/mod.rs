@@ -18,6 +18,7 @@ pub use amounts::Quantity;
 pub(crate) use clock::stamp;
 pub use recording::Recording;
 pub(crate) use samples::samples;
+pub use series::Choice;
 pub use trace::Trace;
 
 use crate::base::time::Time;

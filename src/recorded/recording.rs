@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::amounts::{self, Amounts, Quantity};
 use super::numbers::is_gap;
 use super::query::{Query, Window};
-use super::series::Series;
+use super::series::{Choice, Series};
 use super::sheet::Column;
 use super::{Curve, Noted, clock, counter, gaps};
 use crate::base::problem::{Problem, Source};
@@ -34,14 +34,8 @@ impl std::fmt::Debug for Recording {
 }
 
 impl Recording {
-    /// `column` names a series, and `preferred` decides among those that are left. `how` tells the user how to name one.
-    pub fn read(
-        source: &Arc<Source>,
-        column: Option<&str>,
-        preferred: Option<&str>,
-        how: &str,
-    ) -> Result<Self, Problem> {
-        let series = Series::read(source, column, preferred, how)?;
+    pub fn read(source: &Arc<Source>, choice: &Choice) -> Result<Self, Problem> {
+        let series = Series::read(source, choice)?;
         let (times, start) = clock::read(&series.times)?;
         let missing = gaps::find(&series, &times, start.is_some())?;
         let known = times.into_iter().zip(series.values.cells.iter().cloned()).filter(|row| !is_gap(&row.1.text));

@@ -34,21 +34,15 @@ pub struct Choice<'a> {
     pub column: Option<&'a str>,
     /// Decides among the series that `column` leaves.
     pub preferred: Option<&'a str>,
+    /// Tells the user how to name a series.
     pub how: &'a str,
 }
 
 impl Series {
-    /// `how` tells the user how to name a column.
-    pub fn read(
-        source: &Arc<Source>,
-        column: Option<&str>,
-        preferred: Option<&str>,
-        how: &str,
-    ) -> Result<Self, Problem> {
-        let choice = Choice { column, preferred, how };
+    pub fn read(source: &Arc<Source>, choice: &Choice) -> Result<Self, Problem> {
         match prometheus::is_json(source) {
-            true => prometheus::read(source, &choice),
-            false => from_sheet(&Sheet::read(source)?, &choice),
+            true => prometheus::read(source, choice),
+            false => from_sheet(&Sheet::read(source)?, choice),
         }
     }
 }

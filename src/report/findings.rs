@@ -86,7 +86,7 @@ pub fn notices(study: &Study) -> Vec<Notice> {
 }
 
 fn name(finding: &Finding) -> String {
-    if finding.cause == format!("{:?}", crate::brokers::Cause::LostInstances) {
+    if finding.cause == crate::brokers::Cause::LostInstances.name() {
         return "Lost instances".into();
     }
     capitalised(

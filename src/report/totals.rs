@@ -18,6 +18,10 @@ pub fn overall(variant: &Outcome, key: &str) -> Path {
     if variant.measured.results.at(&original).is_nan() { Path::new(&["total"]).join(key) } else { original }
 }
 
+pub fn overall_p99(variant: &Outcome) -> f64 {
+    variant.measured.results.at(&overall(variant, "latency.p99"))
+}
+
 /// The share of messages left unfinished, if it is more than the few that any run under load has in flight.
 pub fn unfinished_share(results: &Results) -> Option<f64> {
     Some(results.value("total.unfinished") / results.value("total.messages")).filter(|&share| share > 0.01)

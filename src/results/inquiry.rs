@@ -175,6 +175,13 @@ pub struct Plan {
     pub searches: Vec<Search>,
 }
 
+impl Plan {
+    /// The value that was tried just beyond a search's answer, and failed.
+    pub fn bolder<'a>(&self, search: &'a Search) -> Option<&'a Probe> {
+        search.tried.get(if self.least { search.answer?.checked_sub(1)? } else { search.answer? + 1 })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Search {
     /// Every value that was run, ascending. The first and the last are the ends of the range.

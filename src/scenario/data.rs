@@ -9,7 +9,7 @@ use super::values;
 use crate::base::problem::{Problem, Source};
 use crate::base::random::{Draw, TimeTaken};
 use crate::base::time::Time;
-use crate::recorded::{self, Curve, Noted, Recording};
+use crate::recorded::{self, Choice, Curve, Noted, Recording};
 
 /// By file, column, and the options that say how to read it.
 type Parsed<How, T> = Mutex<BTreeMap<(String, Option<String>, How), T>>;
@@ -90,7 +90,7 @@ impl DataFiles {
             None => "choose one with column = \"...\" beside `trace`".into(),
         };
         self.once(&self.recordings, setting, "trace", result.map(String::from), |source, column| {
-            Recording::read(source, column, result, &how).map(Arc::new)
+            Recording::read(source, &Choice { column, preferred: result, how: &how }).map(Arc::new)
         })
     }
 

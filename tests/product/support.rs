@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use assert_cmd::Command;
 use queuelab::base::problem::{Problem, Source};
-use queuelab::recorded::{Curve, Quantity, Recording};
+use queuelab::recorded::{Choice, Curve, Quantity, Recording};
 use serde_json::Value;
 
 /// A small healthy scenario. Keys appended to it land in the consumer's table.
@@ -115,7 +115,8 @@ pub fn run_text(scenario: impl Into<Vec<u8>>, options: &[&str]) -> Ran {
 
 /// A file's curve, as `fit` reads it.
 pub fn observed(file: &Path, result: &str, column: Option<&str>, counter: bool) -> Result<Curve, Problem> {
-    let recording = Recording::read(&Source::read(file)?, column, Some(result), "choose one")?;
+    let recording =
+        Recording::read(&Source::read(file)?, &Choice { column, preferred: Some(result), how: "choose one" })?;
     let curve = if counter { recording.observed_counter()? } else { recording.levels(Quantity::PerSecond)? };
     Ok(curve.value)
 }

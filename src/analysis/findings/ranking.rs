@@ -60,7 +60,7 @@ pub fn findings(run: &Run, sightings: Vec<Incident>) -> Vec<Finding> {
         });
         Finding {
             kind: first.cause.kind(),
-            cause: format!("{:?}", first.cause),
+            cause: first.cause.name(),
             summary: first.told_as().in_words(&format!("`{}`", first.subject.last())),
             subject: first.subject.clone(),
             others: group[1..].iter().map(|incident| incident.subject.clone()).collect(),

@@ -107,22 +107,22 @@ fn shorter_pauses(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {
             || case.consumer.startup >= group.session_timeout;
     let redeployed = case.redeployed("\"100%\"", 0);
     let session = |time| vec![case.own("session_timeout", time)];
-    let mut remedies = vec![
+    let static_members = one(
+        "let a restarted member take its partitions back",
+        [vec![case.own("static_membership", true)], case.redeployed(0, 1)].concat(),
+    )
+    .filter(|_| (crashes || !redeployed.is_empty()) && !group.is_static);
+    let all_at_once = one("replace all instances at once, in one rebalance", redeployed).filter(|_| !group.is_static);
+    // A static member's partitions stand still until its successor has started.
+    let (better, worse) =
+        if case.consumer.startup > 0 { (all_at_once, static_members) } else { (static_members, all_at_once) };
+    vec![
         one("pause only the partitions that move", [case.own("assignor", "cooperative-sticky")])
             .filter(|_| is_eager && (!group.is_static || rebalances)),
         shorten("notice a crashed member sooner", group.session_timeout, SESSION_LEAST, session).filter(|_| crashes),
-        one(
-            "let a restarted member take its partitions back",
-            [vec![case.own("static_membership", true)], case.redeployed(0, 1)].concat(),
-        )
-        .filter(|_| (crashes || !redeployed.is_empty()) && !group.is_static),
-        one("replace all instances at once, in one rebalance", redeployed).filter(|_| !group.is_static),
-    ];
-    // A static member's partitions stand still until its successor has started.
-    if case.consumer.startup > 0 {
-        remedies.swap(2, 3);
-    }
-    remedies
+        better,
+        worse,
+    ]
 }
 
 fn shorter_polls(case: &Case, group: KafkaGroup) -> Vec<Option<Remedy>> {

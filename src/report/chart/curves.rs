@@ -77,8 +77,7 @@ pub fn plan(study: &Study, plan: &Plan) -> Vec<Chart> {
         };
         let panels: Vec<Panel> = variant.checks.iter().enumerate().map(panel).collect();
         let several = plan.searches.len() > 1;
-        let bolder = search.answer.and_then(|answer| if plan.least { answer.checked_sub(1) } else { Some(answer + 1) });
-        let edge = bolder.and_then(|index| search.tried.get(index)).filter(|probe| !probe.checks.is_empty());
+        let edge = plan.bolder(search).filter(|probe| !probe.checks.is_empty());
         let deciding = words::deciding(edge.map_or(&variant.checks, |probe| &probe.checks)).unwrap_or(0);
         let owner = if several { format!(", in {}", variant.name) } else { String::new() };
         let title = against(&caption(&variant.checks[deciding].path), &plan.path) + &owner;

@@ -71,13 +71,14 @@ fn summary(study: &Study, room: usize) -> String {
     let findings = at_most(ITEMS_LISTED, notices(study).iter().map(heading).collect());
     let findings = if findings.is_empty() { findings } else { spaced(styled(BOLD, "Findings") + &findings) };
     let mut blocks = Vec::from_iter(warnings.chain([(1, figures), (0, expectations(study, ITEMS_LISTED))]));
+    let sections = answer(study);
     blocks.extend(
-        answer(study)
+        sections
             .iter()
             .map(|it| (2, spaced(styled(BOLD, &it.title) + &facts(it))))
             .filter(|it| it.1.lines().count() > 2),
     );
-    blocks.extend(answer(study).iter().flat_map(|it| &it.tables).map(|it| (4, table(it))));
+    blocks.extend(sections.iter().flat_map(|it| &it.tables).map(|it| (4, table(it))));
     blocks.extend([(3, findings)].into_iter().chain(parts(study, true).iter().map(|it| (5, table(it)))));
     let last = spaced(styled(
         DIM,

@@ -6,7 +6,7 @@ use super::run::{damage, main_finding, missed};
 use crate::base::path::Path;
 use crate::report::findings::{options, set_options};
 use crate::report::text::{clip, first_few, prose, sentence};
-use crate::report::totals::overall;
+use crate::report::totals::overall_p99;
 use crate::results::{Assignment, Inquiry, Outcome, Study};
 use crate::scenario::UNSET;
 use crate::scenario::variable::Owner;
@@ -18,7 +18,7 @@ const OPTIONS_MAX: usize = 4;
 pub fn best(study: &Study, among: &[usize], subject: usize) -> Vec<usize> {
     let beats = |one: usize, other: usize| is_clearly_better(&study.variants[one], &study.variants[other]);
     let is_best = |&index: &usize| beats(index, subject) && !among.iter().any(|&other| beats(other, index));
-    let p99 = |index: usize| study.variants[index].measured.results.at(&overall(&study.variants[index], "latency.p99"));
+    let p99 = |index: usize| overall_p99(&study.variants[index]);
     let mut best = Vec::from_iter(among.iter().copied().filter(is_best));
     best.sort_by(|&a, &b| p99(a).total_cmp(&p99(b)));
     best

@@ -7,8 +7,9 @@ use super::harm::Harm;
 use super::{Standing, Verdict, joined, quoted};
 use crate::base::path::Path;
 use crate::base::units::{Unit, whole};
+use crate::brokers::Cause;
 use crate::report::text::{clip, counted, printable, sentence};
-use crate::report::totals::overall;
+use crate::report::totals::overall_p99;
 use crate::report::{uncertainty, words};
 use crate::results::{Check, Finding, Outcome, Performance, Study};
 use crate::scenario::BASE;
@@ -133,7 +134,7 @@ fn followed<'a>(findings: &'a [Finding], finding: &Finding) -> Option<&'a Findin
 /// What happens and why, as one clause.
 pub fn outcome(variant: &Outcome) -> String {
     let results = &variant.measured.results;
-    let p99 = results.at(&overall(variant, "latency.p99"));
+    let p99 = overall_p99(variant);
     let because = main_finding(variant).map(|finding| format!(", because {}", clip(&finding.summary, 160)));
     let is_unseen = results.value("total.lost").is_nan();
     match (missed(variant), Harm::of(variant), because) {
@@ -141,7 +142,8 @@ pub fn outcome(variant: &Outcome) -> String {
         (Some(check), _, None) => format!("the target is missed: {}", words::miss(check)),
         // Its cause would only say the same again.
         (None, Some(harm), _)
-            if harm.result == "duplicates" && main_finding(variant).is_some_and(|it| it.cause == "RepeatedWork") =>
+            if harm.result == "duplicates"
+                && main_finding(variant).is_some_and(|it| it.cause == Cause::RepeatedWork.name()) =>
         {
             harm.clause
         }

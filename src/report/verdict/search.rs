@@ -8,7 +8,7 @@ use crate::base::units::{Unit, rough_share};
 use crate::report::findings::set_options;
 use crate::report::sweep::label;
 use crate::report::text::{clip, counted, first_few, listed, printable, sentence};
-use crate::report::totals::overall;
+use crate::report::totals::overall_p99;
 use crate::report::{fit, fix, fleet, plan, uncertainty, words};
 use crate::results::{
     Assignment, Bottleneck, Fit, Fix, FleetPlan, Goal, LoadLimit, LoadStep, Plan, Probe, Setting, Steadiness, Study,
@@ -42,8 +42,7 @@ pub fn sweep(study: &Study, sweep: &Sweep) -> Verdict {
     let passing = Vec::from_iter((0..points.len()).filter(|&point| points[point].passed()));
     let tried =
         counted(points.len() as f64, if sweep.axes.len() == 1 && !has_variants { "value" } else { "combination" });
-    let p99 =
-        |point: usize| Unit::Seconds.show(points[point].measured.results.at(&overall(&points[point], "latency.p99")));
+    let p99 = |point: usize| Unit::Seconds.show(overall_p99(&points[point]));
     let is_judged = points.iter().any(|point| !point.checks.is_empty());
     let headline = match passing[..] {
         _ if !is_judged && best == worst => format!("over {tried}, {axes} makes no clear difference"),
@@ -128,9 +127,7 @@ pub fn plan(study: &Study, plan: &Plan) -> Verdict {
             ..verdict
         };
     };
-    let (bound, bolder) =
-        if plan.least { ("must be at least", answer.checked_sub(1)) } else { ("can be at most", Some(answer + 1)) };
-    let bolder = bolder.and_then(|index| search.tried.get(index));
+    let (bound, bolder) = (if plan.least { "must be at least" } else { "can be at most" }, plan.bolder(search));
     verdict.figures.insert(0, KeyFigure::new("the answer", value(answer)));
     verdict.figures.truncate(5);
     let edge = bolder

@@ -150,6 +150,11 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// KEDA writes its flags as text.
+pub fn is_on(value: &Value) -> bool {
+    *value == "true" || *value == true
+}
+
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

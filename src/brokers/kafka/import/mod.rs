@@ -9,7 +9,7 @@ use serde_json::Value;
 use self::client::Client;
 use crate::base::problem::Problem;
 use crate::brokers::import::draft::{Draft, DraftTable};
-use crate::brokers::import::kubernetes::{Trigger, number_or};
+use crate::brokers::import::kubernetes::{Trigger, is_on, number_or, text};
 use crate::brokers::import::spring::stream;
 use crate::brokers::import::spring::types::TEXT;
 use crate::brokers::import::{Claim, Files, Importer, Options};
@@ -122,14 +122,13 @@ fn trigger(trigger: &Value) -> Vec<Trigger> {
         return Vec::new();
     }
     let metadata = &trigger["metadata"];
-    let is_on = |key: &&str| metadata[key] == "true" || metadata[key] == true;
     let mut settings = DraftTable::default();
-    if is_on(&"allowIdleConsumers") {
+    if is_on(&metadata["allowIdleConsumers"]) {
         settings.set("autoscale.allow_idle_consumers", true);
     }
     let left_out = ["excludePersistentLag", "limitToPartitionsWithLag", "ensureEvenDistributionOfPartitions"]
         .into_iter()
-        .filter(is_on);
+        .filter(|key| is_on(&metadata[key]));
     let left_out = left_out.chain(metadata.get("partitionLimitation").map(|_| "partitionLimitation"));
     let of_topic = |topic: &str| Trigger {
         source: Some(topic.trim()).filter(|topic| !topic.is_empty()).map(String::from),
@@ -139,5 +138,5 @@ fn trigger(trigger: &Value) -> Vec<Trigger> {
         settings: settings.clone(),
         ignored: left_out.clone().map(|key| format!("`{key}`")).collect(),
     };
-    metadata["topic"].as_str().unwrap_or_default().split(',').map(of_topic).collect()
+    text(&metadata["topic"]).split(',').map(of_topic).collect()
 }

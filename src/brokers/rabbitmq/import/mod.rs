@@ -13,7 +13,7 @@ use serde_json::Value;
 use self::definitions::Definitions;
 use crate::base::problem::Problem;
 use crate::brokers::import::draft::{Draft, DraftTable};
-use crate::brokers::import::kubernetes::{Trigger, number_or, text};
+use crate::brokers::import::kubernetes::{Trigger, is_on, number_or, text};
 use crate::brokers::import::{Claim, Files, Importer, Options, checked};
 
 pub static IMPORTER: Importer = Importer { claim, write, trigger };
@@ -88,11 +88,10 @@ fn trigger(trigger: &Value) -> Vec<Trigger> {
         return Vec::new();
     }
     let metadata = &trigger["metadata"];
-    let is_on = |key: &str| metadata[key] == "true" || metadata[key] == true;
     let scheme = text(&metadata["host"]).split_once("://").map_or("", |parts| parts.0);
     let protocol = Some(text(&metadata["protocol"])).filter(|it| !matches!(*it, "" | "auto")).unwrap_or(scheme);
     let mut read = Trigger {
-        source: metadata["queueName"].as_str().filter(|_| !is_on("useRegex")).map(String::from),
+        source: metadata["queueName"].as_str().filter(|_| !is_on(&metadata["useRegex"])).map(String::from),
         target: number_or(
             if metadata["value"].is_null() { &metadata["queueLength"] } else { &metadata["value"] },
             20.0,
@@ -100,7 +99,8 @@ fn trigger(trigger: &Value) -> Vec<Trigger> {
         activation: number_or(&metadata["activationValue"], 0.0),
         ..Trigger::default()
     };
-    let counts_unacked = protocol.starts_with("http") && !is_on("excludeUnacknowledged") || is_on("includeUnacked");
+    let counts_unacked = protocol.starts_with("http") && !is_on(&metadata["excludeUnacknowledged"])
+        || is_on(&metadata["includeUnacked"]);
     read.settings.set("autoscale.metric", if counts_unacked { "depth" } else { "ready" });
     read.settings
         .placeholder(protocol.is_empty() && !counts_unacked)
