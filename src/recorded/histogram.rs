@@ -125,7 +125,7 @@ fn metrics(source: &Arc<Source>) -> Result<Option<Vec<Metric>>, Problem> {
         let complaint = format!("column {} has numbers, but its heading is no bucket's bound", column + 1);
         return Err(sheet
             .problem(&sheet.rows[index], &complaint)
-            .help("head it with its bound alone, as in 0.25, or remove it"));
+            .help("write only the bound in the heading, as in 0.25, or remove the column"));
     }
     // A row that lacks one bucket would make that one look too small.
     rows.retain(|row| !buckets.iter().any(|(column, _)| is_gap(row.cell(*column))));

@@ -97,7 +97,7 @@ fn shortfall(probe: &Probe) -> String {
 fn short_peak(steadiness: Option<Steadiness>, bottleneck: &Option<Bottleneck>) -> Option<String> {
     let is_full = bottleneck.as_ref().is_some_and(|it| it.utilization >= FULLY_BUSY);
     (is_full && matches!(steadiness, Some(Steadiness::AmpleRoom)))
-        .then(|| "It is fully busy for a while, so a longer peak or fault than the scenario's needs more.".into())
+        .then(|| "It is fully busy for a while, so a longer peak or fault would need more capacity.".into())
 }
 
 pub fn plan(study: &Study, plan: &Plan) -> Verdict {
